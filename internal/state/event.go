@@ -1,0 +1,103 @@
+package state
+
+import "log/slog"
+
+// State is the position of a circuit.
+type State string
+
+// The three states.
+const (
+	Closed   State = "closed"
+	HalfOpen State = "half_open"
+	Open     State = "open"
+)
+
+// Severity orders states: 0 closed, 1 half-open, 2 open.
+func (s State) Severity() int {
+	switch s {
+	case Open:
+		return 2
+	case HalfOpen:
+		return 1
+	default:
+		return 0
+	}
+}
+
+// LogLevel is the level at which entering the state is logged.
+func (s State) LogLevel() slog.Level {
+	return [...]slog.Level{slog.LevelInfo, slog.LevelWarn, slog.LevelError}[s.Severity()]
+}
+
+// Cause says why an event happened.
+type Cause string
+
+// The causes. The first four are the trip rules.
+const (
+	ByFailurePercent Cause = "failure_percent"
+	BySlowCalls      Cause = "slow_percent"
+	ByFailureCount   Cause = "failure_count"
+	ByConsecutive    Cause = "consecutive_failures"
+	CooldownEnded    Cause = "cooldown_ended"
+	ProbeFailed      Cause = "probe_failed"
+	ProbeSucceeded   Cause = "probe_succeeded"
+	Forced           Cause = "forced"
+	Released         Cause = "released"
+	OverrideExpired  Cause = "override_expired"
+	WasReset         Cause = "reset"
+	PolicyEdited     Cause = "policy_edited"
+	PolicyDeclared   Cause = "policy_declared"
+)
+
+// Reason says why a call was refused.
+type Reason string
+
+// The reasons for which the service refuses a permit.
+const (
+	RefusedOpen    Reason = "open"
+	RefusedForced  Reason = "forced_open"
+	RefusedProbing Reason = "half_open"
+	RefusedRamp    Reason = "ramp"
+)
+
+// Note attributes an operator's action.
+type Note struct {
+	Actor  string `json:"actor,omitempty"`
+	Token  string `json:"token,omitempty"`
+	Reason string `json:"reason,omitempty"`
+	// Detail is the policy that was written, or how long an override was to last.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Evidence is what a trip rule saw.
+type Evidence struct {
+	Calls          int64 `json:"calls,omitempty"`
+	Failures       int64 `json:"failures,omitempty"`
+	Slow           int64 `json:"slow,omitempty"`
+	FailingMembers int64 `json:"failing_members,omitempty"`
+	Members        int64 `json:"members,omitempty"`
+}
+
+// Event is one entry of a breaker's history. From equals To when the state was kept.
+type Event struct {
+	At       int64
+	From, To State
+	Cause    Cause
+	Evidence
+	Cooldown int64
+	Note
+}
+
+// Step is the world as one atomic operation sees it, and collects what happened.
+type Step struct {
+	Now    int64
+	Policy Policy
+	// Random is uniform in [0, RandomRange).
+	Random int64
+	// Token is unique to the step. It seeds generations.
+	Token  string
+	Events []Event
+}
+
+// RandomRange bounds [Step.Random].
+const RandomRange = 10000

@@ -1,0 +1,127 @@
+package state
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+)
+
+// Policy holds a value for every field. Durations are milliseconds, Backoff is
+// in hundredths, and 0 is off.
+type Policy [NumFields]int64
+
+// Resolve lays each layer over the defaults, the last one highest.
+func Resolve(layers ...Layer) Policy {
+	var p Policy
+	for f := range NumFields {
+		p[f] = specs[f].byDefault
+	}
+	for _, layer := range layers {
+		for f, value := range layer.All() {
+			p[f] = value
+		}
+	}
+	return p
+}
+
+// Layer returns the policy as a layer that sets everything.
+func (p *Policy) Layer() Layer { return Layer{set: 1<<NumFields - 1, values: *p} }
+
+// Lenient returns the policy of a connected client's local circuit. Its
+// percentages sit halfway to 100, so it catches a sick instance and not noise.
+func (p *Policy) Lenient() Policy {
+	lenient := *p
+	for _, f := range []Field{FailurePercent, SlowPercent} {
+		if p[f] > 0 {
+			lenient[f] = (p[f] + 101) / 2
+		}
+	}
+	return lenient
+}
+
+func (p *Policy) cooldownCap() int64 { return max(p[MaxCooldown], p[Cooldown]) }
+
+// Layer is the part of a policy that one source sets. Layers are comparable.
+type Layer struct {
+	set    uint32
+	values Policy
+}
+
+// IsZero reports whether the layer sets nothing.
+func (l Layer) IsZero() bool { return l.set == 0 }
+
+// Has reports whether the layer sets f.
+func (l Layer) Has(f Field) bool { return l.set&(1<<f) != 0 }
+
+// All yields the fields that are set, in a fixed order.
+func (l Layer) All() iter.Seq2[Field, int64] {
+	return func(yield func(Field, int64) bool) {
+		for f := range NumFields {
+			if l.Has(f) && !yield(f, l.values[f]) {
+				return
+			}
+		}
+	}
+}
+
+// Set stores a value, if it is in the field's range.
+func (l *Layer) Set(f Field, value int64) error {
+	if err := f.check(value); err != nil {
+		return err
+	}
+	l.set |= 1 << f
+	l.values[f] = value
+	return nil
+}
+
+// Under returns l with the values of top laid over it.
+func (l Layer) Under(top Layer) Layer {
+	for f, value := range top.All() {
+		l.values[f] = value
+	}
+	l.set |= top.set
+	return l
+}
+
+// Without returns l with the given fields unset.
+func (l Layer) Without(fields ...Field) Layer {
+	for _, f := range fields {
+		l.set &^= 1 << f
+		l.values[f] = 0
+	}
+	return l
+}
+
+// Shared returns the part of a layer set in code that holds for the whole fleet.
+func (l Layer) Shared() Layer { return l.Without(CallTimeout, MaxConcurrent) }
+
+// Patch is a policy as someone wrote it: values to set and fields to clear.
+type Patch struct {
+	Set   Layer
+	Clear []Field
+}
+
+// Apply returns l with the patch made.
+func (p Patch) Apply(l Layer) Layer { return l.Without(p.Clear...).Under(p.Set) }
+
+// Add reads one "name: value" pair as typed. The value "null" clears the field.
+func (p *Patch) Add(name, text string) error {
+	f, err := ParseField(name)
+	if err != nil {
+		return err
+	}
+	if p.mentions(f) {
+		return fmt.Errorf("%s is given twice", f)
+	}
+	if text == "null" {
+		p.Clear = append(p.Clear, f)
+		return nil
+	}
+	value, err := f.parse(text)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f, err)
+	}
+	return p.Set.Set(f, value)
+}
+
+func (p *Patch) mentions(f Field) bool { return p.Set.Has(f) || slices.Contains(p.Clear, f) }

@@ -1,0 +1,70 @@
+package state
+
+import "slices"
+
+// maxLapsedLeases bounds the unreported probes whose results are still awaited.
+const maxLapsedLeases = 100
+
+// Lease is permission for one probe. It lives as long as its generation, but
+// holds a slot only until it expires.
+type Lease struct {
+	ID       string
+	Instance string
+	Expires  int64
+	Lapsed   bool
+}
+
+// ProbeIn is how long until a probe slot is sure to be free; 0 if one is.
+func (c *Circuit) ProbeIn(now, slots int64) int64 {
+	var soonest int64
+	for _, lease := range c.Leases {
+		if left := lease.Expires - now; left > 0 {
+			slots--
+			if soonest == 0 || left < soonest {
+				soonest = left
+			}
+		}
+	}
+	if slots > 0 {
+		return 0
+	}
+	return soonest
+}
+
+// Grant leases a probe. The caller has checked [Circuit.ProbeIn].
+func (c *Circuit) Grant(s *Step, id, instance string) {
+	if int64(len(c.Leases)) >= s.Policy[Probes]+maxLapsedLeases {
+		oldest := slices.IndexFunc(c.Leases, func(l Lease) bool { return l.Expires <= s.Now })
+		c.Leases = slices.Delete(c.Leases, oldest, oldest+1)
+	}
+	c.Leases = append(c.Leases, Lease{ID: id, Instance: instance, Expires: s.Now + s.Policy[ProbeLease]})
+}
+
+func (c *Circuit) findLease(id string) int {
+	return slices.IndexFunc(c.Leases, func(l Lease) bool { return l.ID == id })
+}
+
+// failsProbe holds for a slow success too, if slow calls can open the circuit.
+func (o *Outcomes) failsProbe(p *Policy) bool {
+	return o.Failures > 0 || o.Slow > 0 && p[SlowPercent] > 0
+}
+
+// Settle ends the probe leased under id with its one outcome. It reports
+// false, and does nothing, if this generation has no such lease.
+func (c *Circuit) Settle(s *Step, id string, o Outcomes) bool {
+	i := c.findLease(id)
+	if i < 0 {
+		return false
+	}
+	c.Leases = slices.Delete(c.Leases, i, i+1)
+	switch {
+	case o.failsProbe(&s.Policy):
+		c.noteRetryAfter(s, o.RetryAfter)
+		c.open(s, ProbeFailed, Evidence{})
+	case o.Successes > 0:
+		if c.ProbeSuccesses++; c.ProbeSuccesses >= s.Policy[ProbeSuccesses] {
+			c.recover(s)
+		}
+	}
+	return true
+}
