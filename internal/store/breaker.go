@@ -1,0 +1,88 @@
+package store
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// latencyMemory is two of report.lua's periods.
+const latencyMemory = 10 * time.Minute
+
+// Breaker is a breaker as it was read at Now.
+type Breaker struct {
+	state.Fleet
+	Name string
+	Now  int64
+	View state.View
+	// Trip is the event that began the outage, while there is one.
+	Trip     *state.Event
+	Timeline state.Window
+	Latency  state.Latency
+	// Complete says that Members and History were read.
+	Complete bool
+	// History is newest first.
+	History []state.Event
+
+	// skew is how far the breaker's clock runs ahead of a server's that stepped back.
+	skew    int64
+	deleted bool
+}
+
+// Time converts one of the breaker's timestamps.
+func (b *Breaker) Time(ms int64) time.Time { return time.UnixMilli(ms - b.skew).UTC() }
+
+// Sum totals the rolling window.
+func (b *Breaker) Sum() state.Counts { return b.Window.Sum(b.Now, b.Policy()[state.WindowLength]) }
+
+// decodeBreaker reads the fields that scripts/lua/lib/record.lua writes.
+func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *Breaker {
+	b := &Breaker{Name: name, Latency: state.Latency{}}
+	b.File, b.Members = file, map[string]state.Member{}
+	history := map[int64]state.Event{}
+	hash := make(map[string]string, min(len(pairs)/2, 48))
+	for pair := range slices.Chunk(pairs, 2) {
+		switch kind, rest, _ := strings.Cut(pair[0], ":"); kind {
+		case "m":
+			b.Members[decodeInstance(rest)] = decodeMember(pair[1])
+		case "h":
+			serial, event, _ := strings.Cut(pair[1], "|")
+			history[atoi(serial)] = decodeEvent(event)
+		case "c", "s":
+		default:
+			hash[kind] = pair[1]
+		}
+	}
+	number := func(field string) int64 { return atoi(hash[field]) }
+
+	b.skew = max(number("skew"), number("at")-clock)
+	b.Now = clock + b.skew
+	b.Circuit = state.Circuit{
+		State: state.State(hash["state"]), Generation: hash["generation"], Transitions: number("transitions"),
+		Epoch: number("epoch"), Since: number("since"), EndsAt: number("ends_at"), DownSince: number("down_since"),
+		Cooldown: number("cooldown"), HealthyAt: number("healthy_at"), Ramp: number("ramp"), Busy: number("busy") == 1,
+		Window: decodeWindow(hash["window"]), Run: number("run"), RunSince: number("run_since"),
+		RetryAfter: number("retry_after"), RetryAfterAt: number("retry_after_at"),
+		Leases: decodeLeases(hash["leases"]), ProbeSuccesses: number("probe_successes"),
+	}
+	b.Declared, b.Conflict, b.Live = decodeLayer(hash["declared"]), decodeLayer(hash["conflict"]), decodeLayer(hash["live"])
+	b.DeclaredAt, b.ConflictAt, b.SweepAt = number("declared_at"), number("conflict_at"), number("sweep_at")
+	b.GoodReports, b.Strikes, b.ProbeAt = number("good_reports"), number("strikes"), number("probe_at")
+	b.Timeline = decodeWindow(hash["timeline"])
+	if b.Forced = number("forced") == 1; b.Forced {
+		b.Note = decodeNote(hash["note"])
+	}
+	if trip := hash["trip"]; trip != "" {
+		b.Trip = new(decodeEvent(trip))
+	}
+	if b.Now < number("latency_at")+latencyMemory.Milliseconds() {
+		decodeLatency(hash["latency"]+","+hash["latency_before"], b.Latency)
+	}
+	for _, serial := range slices.Backward(slices.Sorted(maps.Keys(history))) {
+		b.History = append(b.History, history[serial])
+	}
+	return b
+}

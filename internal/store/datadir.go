@@ -1,0 +1,161 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// dataDir keeps a namespace's overrides and live edits in one JSON file.
+type dataDir struct {
+	path string
+	lock *flock.Flock
+
+	mu       sync.Mutex
+	breakers map[string]keptBreaker
+}
+
+type dataFile struct {
+	Format   int                    `json:"format"`
+	Breakers map[string]keptBreaker `json:"breakers"`
+}
+
+type keptBreaker struct {
+	Override *keptOverride `json:"override,omitempty"`
+	Edit     *keptEdit     `json:"edit,omitempty"`
+}
+
+type keptOverride struct {
+	State   state.State `json:"state"`
+	Expires time.Time   `json:"expires,omitzero"`
+	Forever bool        `json:"forever,omitempty"`
+	state.Note
+}
+
+type keptEdit struct {
+	Policy state.Patch `json:"policy"`
+	state.Note
+}
+
+func openDataDir(dir, namespace string) (*dataDir, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("the data directory: %w", err)
+	}
+	d := &dataDir{path: filepath.Join(dir, namespace+".json"), lock: flock.New(filepath.Join(dir, "lock"))}
+	if locked, err := d.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("locking the data directory: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another breakerd is using the data directory %s; stop it, or choose another --data-dir", dir)
+	}
+	data, err := os.ReadFile(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		d.breakers = map[string]keptBreaker{}
+		return d, nil
+	}
+	if err == nil {
+		d.breakers, err = parseDataFile(data)
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("cannot use %s, which is left untouched: %w", d.path, err), d.lock.Close())
+	}
+	return d, nil
+}
+
+func parseDataFile(data []byte) (map[string]keptBreaker, error) {
+	damaged := func(cause error) error {
+		return fmt.Errorf("it is damaged (%w); repair it, or move it away to start without its overrides and live edits", cause)
+	}
+	var header struct{ Format int }
+	if err := json.Unmarshal(data, &header); err != nil {
+		return nil, damaged(err)
+	}
+	if header.Format > Format {
+		return nil, fmt.Errorf("it holds format %d and this breakerd reads format %d; upgrade breakerd", header.Format, Format)
+	}
+	var file dataFile
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&file); err != nil {
+		return nil, damaged(err)
+	}
+	if file.Format != Format || file.Breakers == nil {
+		return nil, damaged(errors.New("no format or no breakers"))
+	}
+	for name, kept := range file.Breakers {
+		if err := state.CheckName(name); err != nil {
+			return nil, damaged(err)
+		}
+		if o := kept.Override; o != nil && (o.State != state.Open && o.State != state.Closed || o.Forever != o.Expires.IsZero()) {
+			return nil, damaged(fmt.Errorf("the override of %s needs a state and an expiry", name))
+		}
+	}
+	return file.Breakers, nil
+}
+
+// keep runs change, and syncs the breaker that it returns to disk.
+func (d *dataDir) keep(change func() (*Breaker, error)) (*Breaker, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	b, err := change()
+	if err != nil {
+		return nil, err
+	}
+	var kept keptBreaker
+	if b.Forced {
+		kept.Override = &keptOverride{State: b.State, Forever: b.EndsAt == 0, Note: b.Note}
+		if b.EndsAt > 0 {
+			kept.Override.Expires = b.Time(b.EndsAt)
+		}
+	}
+	if !b.Live.IsZero() {
+		kept.Edit = &keptEdit{Policy: state.Patch{Set: b.Live}}
+		if i := slices.IndexFunc(b.History, func(e state.Event) bool { return e.Cause == state.PolicyEdited }); i >= 0 {
+			kept.Edit.Note = b.History[i].Note
+		} else if before := d.breakers[b.Name].Edit; before != nil {
+			kept.Edit.Note = before.Note
+		}
+	}
+	d.breakers[b.Name] = kept
+	if b.deleted || kept == (keptBreaker{}) {
+		delete(d.breakers, b.Name)
+	}
+	if err := d.write(); err != nil {
+		return nil, fmt.Errorf("%w: the change is in force but would not survive a restart: %w", ErrUnavailable, err)
+	}
+	return b, nil
+}
+
+// write replaces the file whole, so that a crash leaves the old one or the new.
+func (d *dataDir) write() error {
+	data, err := json.MarshalIndent(dataFile{Format: Format, Breakers: d.breakers}, "", " ")
+	if err != nil {
+		return err
+	}
+	next, err := os.OpenFile(d.path+".next", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = next.Write(data)
+	if err = errors.Join(err, next.Sync(), next.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(next.Name(), d.path); err != nil {
+		return err
+	}
+	dir, err := os.Open(filepath.Dir(d.path))
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

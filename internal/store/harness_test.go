@@ -1,0 +1,151 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/state"
+	. "github.com/breakerd/breakerd/internal/testenv"
+)
+
+const startOfTime = 1_800_000_000_000
+
+// world is one store on a fake clock, with helpers for the breaker "dep".
+type world struct {
+	*testing.T
+	*Store
+	ctx      context.Context
+	now      atomic.Int64
+	sequence int64
+	holders map[string]string
+}
+
+// onBothServers runs a test on miniredis and on Redis, whose Lua differ.
+func onBothServers(t *testing.T, test func(*world)) {
+	t.Parallel()
+	t.Run("miniredis", func(t *testing.T) { test(newWorld(t, "", Options{})) })
+	t.Run("redis", func(t *testing.T) { test(newWorld(t, StartRedis(t).URL(), Options{})) })
+}
+
+// newWorld uses the embedded store if url is empty.
+func newWorld(t *testing.T, url string, opts Options) *world {
+	w := &world{T: t, ctx: t.Context(), holders: map[string]string{}}
+	w.now.Store(startOfTime)
+	opts.Clock = w.now.Load
+	var err error
+	if url == "" {
+		w.Store, err = OpenEmbedded(w.ctx, t.TempDir(), opts)
+	} else {
+		w.Store, err = Open(Address{URL: url}, opts)
+	}
+	Must(t, err)
+	t.Cleanup(func() { Must(t, w.Close()) })
+	return w
+}
+
+func (w *world) pass(d time.Duration) { w.now.Add(d.Milliseconds()) }
+
+func patch(t testing.TB, text string) state.Patch {
+	var p state.Patch
+	for pair := range strings.FieldsSeq(text) {
+		name, value, _ := strings.Cut(pair, "=")
+		Must(t, p.Add(name, value))
+	}
+	return p
+}
+
+func (w *world) policy(text string) {
+	w.Helper()
+	_, err := w.Edit(w.ctx, Target{Name: "dep", Create: true}, patch(w, text), false)
+	Must(w, err)
+}
+
+// calls makes a report of successes followed by failures.
+func calls(instance string, successes, failures int64) state.Report {
+	return state.Report{
+		Caller:   state.Caller{Instance: instance},
+		Outcomes: state.Outcomes{Counts: state.Counts{Successes: successes, Failures: failures}, Run: failures},
+	}
+}
+
+func (w *world) send(reports ...state.Report) state.View {
+	w.Helper()
+	batch := &Batch{Name: "dep"}
+	for _, r := range reports {
+		w.sequence++
+		batch.Reports = append(batch.Reports, Report{Report: r, Client: "client", Sequence: w.sequence})
+	}
+	w.Report(w.ctx, batch)
+	Must(w, batch.Err)
+	return batch.View
+}
+
+// everyone sends one report from each of n instances, named i0, i1 and so on.
+func (w *world) everyone(n int, outcomes func(i int) (successes, failures int64)) state.View {
+	w.Helper()
+	var reports []state.Report
+	for i := range n {
+		successes, failures := outcomes(i)
+		reports = append(reports, calls(fmt.Sprint("i", i), successes, failures))
+	}
+	return w.send(reports...)
+}
+
+func joins(int) (successes, failures int64) { return 0, 0 }
+
+func (w *world) get() *Breaker {
+	w.Helper()
+	b, err := w.Get(w.ctx, "dep")
+	Must(w, err)
+	return b
+}
+
+func (w *world) expect(want state.State) *Breaker {
+	w.Helper()
+	b := w.get()
+	Equal(w, "state", b.State, want)
+	return b
+}
+
+func (w *world) trip() {
+	w.Helper()
+	w.send(calls("a", 0, 20))
+	w.expect(state.Open)
+}
+
+func (w *world) endCooldown() { w.now.Store(max(w.now.Load(), w.get().EndsAt)) }
+
+// ask requests a permit, and returns its id if it is a probe.
+func (w *world) ask(instance string) (lease string, decision state.Decision) {
+	w.Helper()
+	id := NewID()
+	decision, _, err := w.Permit(w.ctx, "dep", state.Caller{Instance: instance}, id, false)
+	Must(w, err)
+	if decision.Probe {
+		lease, w.holders[id] = id, instance
+	}
+	return lease, decision
+}
+
+func (w *world) probe(instance string) string {
+	w.Helper()
+	lease, decision := w.ask(instance)
+	if lease == "" {
+		w.Fatalf("%s was given no probe: %+v", instance, decision)
+	}
+	return lease
+}
+
+func (w *world) settle(lease string, counts state.Counts) {
+	w.Helper()
+	w.send(state.Report{Caller: state.Caller{Instance: w.holders[lease]}, Permit: lease, Generation: "unknown", Outcomes: state.Outcomes{Counts: counts}})
+}
+
+var (
+	success = state.Counts{Successes: 1}
+	failure = state.Counts{Failures: 1}
+)

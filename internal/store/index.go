@@ -1,0 +1,190 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// The index is a sorted set of names, all with score 0 so that they page in
+// order. It lives in another cluster slot than the breakers, so a name is added
+// before its breaker is created, and an entry may have no breaker.
+
+const readsPerExchange = 1000
+
+// admit makes room in the index for calls whose breaker is missing, and
+// returns those that may now create it.
+func (s *Store) admit(ctx context.Context, calls []*call) []*call {
+	if len(calls) == 0 {
+		return nil
+	}
+	limit := s.opts.MaxBreakers
+	if calls[0].creation == always {
+		limit = math.MaxInt32
+	}
+	args := []string{strconv.Itoa(limit)}
+	for _, c := range calls {
+		args = append(args, c.name)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	refused, err := admitScript.Run(ctx, s.client, []string{s.keys.index()}, args).StringSlice()
+	if err != nil {
+		fail(calls, s.unavailable(err))
+		return nil
+	}
+	return slices.DeleteFunc(calls, func(c *call) bool {
+		if c.create = !slices.Contains(refused, c.name); !c.create {
+			c.err = fmt.Errorf("%w (%d); delete some, or raise --max-breakers", ErrFull, limit)
+		}
+		return !c.create
+	})
+}
+
+// reindex restores entries that a prune or a failover may have lost.
+func (s *Store) reindex(ctx context.Context, calls []*call) {
+	var entries []redis.Z
+	for _, c := range calls {
+		if c.reindex {
+			entries = append(entries, redis.Z{Member: c.name})
+		}
+	}
+	if len(entries) > 0 {
+		// On failure the scripts ask again later.
+		_ = s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) { pipe.ZAdd(ctx, s.keys.index(), entries...) })
+	}
+}
+
+// Names returns up to limit indexed names that sort after the given one.
+func (s *Store) Names(ctx context.Context, after string, limit int) ([]string, error) {
+	var names *redis.StringSliceCmd
+	err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
+		names = pipe.ZRangeArgs(ctx, redis.ZRangeArgs{
+			Key: s.keys.index(), ByLex: true, Start: "(" + after, Stop: "+", Count: int64(limit),
+		})
+	})
+	return names.Val(), err
+}
+
+// AllNames returns every indexed name, in order.
+func (s *Store) AllNames(ctx context.Context) ([]string, error) {
+	const page = 10 * readsPerExchange
+	var all []string
+	for after := ""; ; after = all[len(all)-1] {
+		names, err := s.Names(ctx, after, page)
+		if all = append(all, names...); err != nil || len(names) < page {
+			return all, err
+		}
+	}
+}
+
+// scan reads some fields of many breakers with plain commands, which cost far
+// less than scripts. The first field must be "state". Visit gets field and
+// value pairs, or nil for a breaker that is missing; unreadable ones are skipped.
+func (s *Store) scan(ctx context.Context, names, fields []string, visit func(name string, pairs []string)) error {
+	for chunk := range slices.Chunk(names, readsPerExchange) {
+		commands := make([]*redis.SliceCmd, len(chunk))
+		err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
+			for i, name := range chunk {
+				commands[i] = pipe.HMGet(ctx, s.keys.breaker(name), fields...)
+			}
+		})
+		for i, command := range commands {
+			values := command.Val()
+			if command.Err() != nil || len(values) == 0 {
+				continue
+			}
+			var pairs []string
+			for j, value := range values {
+				if text, ok := value.(string); ok && values[0] != nil {
+					pairs = append(pairs, fields[j], text)
+				}
+			}
+			visit(chunk[i], pairs)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Notices returns, for each name that could be read, the breaker's version
+// unless it is plainly closed or missing, and otherwise 0. It also takes the
+// missing ones out of the index.
+func (s *Store) Notices(ctx context.Context, names []string) (map[string]int64, error) {
+	notices := make(map[string]int64, len(names))
+	var missing []string
+	err := s.scan(ctx, names, []string{"state", "notice"}, func(name string, pairs []string) {
+		notices[name] = 0
+		if pairs == nil {
+			missing = append(missing, name)
+		} else if len(pairs) == 4 {
+			notices[name] = atoi(pairs[3])
+		}
+	})
+	if err != nil {
+		return notices, err
+	}
+	return notices, s.prune(ctx, missing)
+}
+
+// prune removes names from the index, then puts back any created meanwhile.
+func (s *Store) prune(ctx context.Context, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) { pipe.ZRem(ctx, s.keys.index(), names) })
+	if err != nil {
+		return err
+	}
+	var revived []*call
+	err = s.scan(ctx, names, []string{"state"}, func(name string, pairs []string) {
+		revived = append(revived, &call{name: name, reindex: pairs != nil})
+	})
+	s.reindex(ctx, revived)
+	return err
+}
+
+var (
+	glanceFields  = []string{"state", "forced", "window", "declared", "live", "at", "skew"}
+	summaryFields = slices.Concat(glanceFields, []string{
+		"generation", "since", "ends_at", "down_since", "ramp", "leases", "probe_successes", "run", "trip", "note",
+		"conflict", "conflict_at", "latency", "latency_before", "latency_at",
+	})
+)
+
+// Glance visits the named breakers that exist, with only their state, window and policy.
+func (s *Store) Glance(ctx context.Context, names []string, visit func(*Breaker)) error {
+	return s.scanBreakers(ctx, names, glanceFields, visit)
+}
+
+// Summaries returns the named breakers that exist, without members or history.
+func (s *Store) Summaries(ctx context.Context, names []string) ([]*Breaker, error) {
+	var found []*Breaker
+	if err := s.scanBreakers(ctx, names, summaryFields, func(b *Breaker) { found = append(found, b) }); err != nil {
+		return nil, err
+	}
+	for i, b := range found {
+		if !b.Due(b.Now) {
+			continue
+		}
+		if advanced, err := s.Get(ctx, b.Name); err == nil {
+			found[i] = advanced
+		}
+	}
+	return found, nil
+}
+
+func (s *Store) scanBreakers(ctx context.Context, names, fields []string, visit func(*Breaker)) error {
+	policies := s.Policies()
+	return s.scan(ctx, names, fields, func(name string, pairs []string) {
+		if pairs != nil {
+			visit(decodeBreaker(name, s.Now(), policies.For(name), pairs))
+		}
+	})
+}

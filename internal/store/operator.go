@@ -1,0 +1,128 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// Target is the breaker that an operator acts on.
+type Target struct {
+	Name string
+	// Create makes a missing breaker, even past the limit.
+	Create bool
+	Note   state.Note
+}
+
+func (t Target) call(c call) *call {
+	c.name, c.args = t.Name, append(c.args, encodeNote(t.Note))
+	if t.Create {
+		c.creation = always
+	}
+	return &c
+}
+
+func (s *Store) operate(ctx context.Context, c *call) (*Breaker, error) {
+	c.detail = everyField
+	s.run(ctx, c)
+	if len(c.events) > 0 {
+		s.opts.Observe(c.effect())
+	}
+	if c.err != nil {
+		return nil, c.err
+	}
+	return c.breaker(), nil
+}
+
+// operateDurably is for the scripts whose work an embedded store must keep on disk.
+func (s *Store) operateDurably(ctx context.Context, c *call) (*Breaker, error) {
+	if s.embedded == nil {
+		return s.operate(ctx, c)
+	}
+	// A caller that hangs up must not leave memory and disk apart.
+	return s.embedded.dir.keep(func() (*Breaker, error) {
+		b, err := s.operate(context.WithoutCancel(ctx), c)
+		if err == nil {
+			b.deleted = c.script == deleteScript
+		}
+		return b, err
+	})
+}
+
+// Get makes the changes that are due, and returns the whole breaker.
+func (s *Store) Get(ctx context.Context, name string) (*Breaker, error) {
+	return s.operate(ctx, &call{script: readScript, name: name})
+}
+
+// Views makes the changes that are due, and returns the view of each name that
+// could be read. A missing breaker is plainly closed, with version 0.
+func (s *Store) Views(ctx context.Context, names []string) ([]state.View, error) {
+	calls := make([]*call, len(names))
+	for i, name := range names {
+		calls[i] = &call{script: readScript, name: name, detail: viewOnly}
+	}
+	s.run(ctx, calls...)
+	var views []state.View
+	var err error
+	for _, c := range calls {
+		switch {
+		case errors.Is(c.err, ErrNotFound):
+			views = append(views, state.View{Name: c.name, State: state.Closed})
+		case c.err != nil:
+			err = c.err
+		default:
+			views = append(views, c.view)
+		}
+		if len(c.events) > 0 {
+			s.opts.Observe(c.effect())
+		}
+	}
+	return views, err
+}
+
+// Force sets an override that lasts for length milliseconds, or for ever if that is 0.
+func (s *Store) Force(ctx context.Context, t Target, to state.State, length int64) (*Breaker, error) {
+	return s.operateDurably(ctx, forceCall(t, to, length))
+}
+
+func forceCall(t Target, to state.State, length int64) *call {
+	return t.call(call{script: forceScript, args: []string{string(to), itoa(length)}})
+}
+
+// Release ends the override, if there is one.
+func (s *Store) Release(ctx context.Context, t Target) (*Breaker, error) {
+	return s.operateDurably(ctx, t.call(call{script: releaseScript}))
+}
+
+// Reset closes and empties the breaker. During an override it returns [ErrForced].
+func (s *Store) Reset(ctx context.Context, t Target) (*Breaker, error) {
+	return s.operate(ctx, t.call(call{script: resetScript}))
+}
+
+// Edit patches the live policy layer, or an empty one if replace is set.
+func (s *Store) Edit(ctx context.Context, t Target, patch state.Patch, replace bool) (*Breaker, error) {
+	return s.operateDurably(ctx, editCall(t, patch, replace))
+}
+
+func editCall(t Target, patch state.Patch, replace bool) *call {
+	var cleared []string
+	for _, field := range patch.Clear {
+		cleared = append(cleared, field.String())
+	}
+	return t.call(call{script: editScript, args: []string{encodeLayer(patch.Set), strings.Join(cleared, ","), bit(replace)}})
+}
+
+// Delete forgets a breaker and returns it as it was. During an override it returns [ErrForced].
+func (s *Store) Delete(ctx context.Context, name string) (*Breaker, error) {
+	b, err := s.operateDurably(ctx, &call{script: deleteScript, name: name})
+	if err != nil {
+		return nil, err
+	}
+	if b.State == "" { // a resend finds only the tombstone
+		b.Circuit = state.NewCircuit(b.Now, "")
+	}
+	_ = s.prune(ctx, []string{name}) // the periodic walk of the index would do it too
+	return b, nil
+}

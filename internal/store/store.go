@@ -1,0 +1,146 @@
+// Package store keeps breakers in Redis, or in an embedded miniredis. It has
+// one method per Lua script, and the feed on which the scripts publish changes.
+package store
+
+import (
+	"cmp"
+	"context"
+	cryptorand "crypto/rand"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// The default limits.
+const (
+	DefaultMaxBreakers = 50_000
+	DefaultMaxMembers  = 5_000
+)
+
+// The errors that callers tell apart.
+var (
+	ErrNotFound      = errors.New("no such breaker")
+	ErrForced        = errors.New("the breaker has an override")
+	ErrFull          = errors.New("the limit on breakers is reached")
+	ErrUnavailable   = errors.New("the store is unavailable")
+	ErrMisconfigured = errors.New("the store cannot be used")
+)
+
+// Options configures a store. Every field is optional.
+type Options struct {
+	Namespace   string
+	MaxBreakers int
+	MaxMembers  int
+	// Observe is told what each script run by this store did. It must not block.
+	Observe func(Effect)
+	// Clock replaces the server's TIME, in Unix milliseconds, for tests.
+	Clock func() int64
+}
+
+// Effect is what one script did to one breaker.
+type Effect struct {
+	Name    string
+	Events  []state.Event
+	Counted state.Counts
+	// Probes holds the probes among Counted.
+	Probes  state.Counts
+	Latency state.Latency
+}
+
+// Store is one namespace on one Redis. It is safe for concurrent use.
+type Store struct {
+	client      redis.UniversalClient
+	opts        Options
+	keys        keys
+	description string
+	id          string
+	// pipeline is the most scripts sent in one exchange.
+	pipeline int
+	embedded *embedded
+
+	random func() int64
+	token  func() string
+
+	pulseMu sync.Mutex
+	own     atomic.Pointer[ownPolicies]
+	latest  atomic.Pointer[Pulse]
+}
+
+func newStore(config *redis.UniversalOptions, description string, opts Options) (*Store, error) {
+	opts.Namespace = cmp.Or(opts.Namespace, "default")
+	opts.MaxBreakers = cmp.Or(opts.MaxBreakers, DefaultMaxBreakers)
+	opts.MaxMembers = cmp.Or(opts.MaxMembers, DefaultMaxMembers)
+	if opts.Observe == nil {
+		opts.Observe = func(Effect) {}
+	}
+	keys, err := newKeys(opts.Namespace, config.DB)
+	if err != nil {
+		return nil, err
+	}
+	return &Store{
+		client: connect(config), opts: opts, keys: keys, description: description, id: NewID(), pipeline: 200,
+		random: func() int64 { return rand.Int64N(state.RandomRange) }, token: NewID,
+	}, nil
+}
+
+// NewID returns 60 random bits as letters and digits.
+func NewID() string { return cryptorand.Text()[:12] }
+
+// String describes the store, without any secret.
+func (s *Store) String() string { return s.description }
+
+// Namespace returns the store's namespace.
+func (s *Store) Namespace() string { return s.opts.Namespace }
+
+// Now estimates the store's time from the latest pulse; it is 0 before the first.
+func (s *Store) Now() int64 {
+	if s.opts.Clock != nil {
+		return s.opts.Clock()
+	}
+	if pulse := s.latest.Load(); pulse != nil {
+		return pulse.time + time.Since(pulse.received).Milliseconds()
+	}
+	return 0
+}
+
+// Close releases the connections, and stops an embedded store.
+func (s *Store) Close() error {
+	err := s.client.Close()
+	if s.embedded != nil {
+		err = errors.Join(err, s.embedded.close())
+	}
+	return err
+}
+
+// exchange sends one pipeline within the timeout, and returns its first error.
+func (s *Store) exchange(ctx context.Context, queue func(context.Context, redis.Pipeliner)) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	pipe := s.client.Pipeline()
+	queue(ctx, pipe)
+	commands, err := pipe.Exec(ctx)
+	for _, command := range commands {
+		if failure := command.Err(); failure != nil && !errors.Is(failure, redis.Nil) {
+			return s.unavailable(failure)
+		}
+	}
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return s.unavailable(err)
+	}
+	return nil
+}
+
+func (s *Store) unavailable(err error) error {
+	// With short deadlines go-redis takes a minute to notice a cluster's failover by itself.
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		cluster.ReloadState(context.Background())
+	}
+	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+}

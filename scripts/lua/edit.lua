@@ -1,0 +1,30 @@
+-- Changes the live policy layer, and keeps the state.
+--
+-- Arguments after the header (lib/step.lua): the layer to set, the fields to clear
+-- (comma-separated), 1 to replace the layer rather than merge, the note.
+local step = require('step')
+local circuit = require('circuit')
+local policy = require('policy')
+local seen = require('seen')
+local b = require('record').breaker
+
+return require('operation').run(function()
+  if not seen.first(step.token) then
+    return
+  end
+  local values = policy.merge({}, step.arg(3) == '1' and '' or b.live)
+  for field in string.gmatch(step.arg(2), '[%a_]+') do
+    values[field] = nil
+  end
+  local parts = {}
+  for field, value in pairs(policy.merge(values, step.arg(1))) do
+    parts[#parts + 1] = string.format('%s=%d', field, value)
+  end
+  table.sort(parts)
+  local live = table.concat(parts, ',')
+  if live ~= b.live then
+    b.live = live
+    policy.resolve()
+    circuit.log(b.state, 'policy_edited', { note = step.arg(4) })
+  end
+end, {})

@@ -1,0 +1,82 @@
+-- The frame around every breaker script: load, advance, act, save, publish.
+--
+-- The reply is a flat list of strings: status, the server's time, the view, the
+-- script's result, 1 if the name should be indexed again, the number of events,
+-- those events, then field and value pairs. Status is ok, late, missing or forced.
+local step = require('step')
+local record = require('record')
+local policy = require('policy')
+local circuit = require('circuit')
+local leases = require('leases')
+local b = record.breaker
+
+local IDLE_LIFETIME = 24 * 3600 * 1000
+-- The index lives in another slot, and a failover can lose its entry alone.
+local INDEX_EVERY = 10 * 60 * 1000
+
+local operation = {}
+
+local function view()
+  local function until_time(time)
+    return math.max(0, time - step.now)
+  end
+  return string.format('%s|%d|%s|%s|%d|%d|%d|%d|%d|%d|%s|%s', step.name, b.version, b.generation, b.state, b.forced,
+    until_time(b.ends_at), b.ramp, until_time(b.since + b.ramp), b.leases == '' and 0 or leases.free_in(leases.load()),
+    b.down_since > 0 and step.now - b.down_since or 0, b.declared, b.live)
+end
+
+function operation.reply(status, text, result, index)
+  local reply = { status, string.format('%d', step.clock), text or '', result or '', index and '1' or '0',
+    string.format('%d', #step.events) }
+  for _, event in ipairs(step.events) do
+    reply[#reply + 1] = event
+  end
+  return reply
+end
+
+-- Runs act, which returns a result and a status; either may be nil.
+-- Options: passive, for a read, which must not keep a breaker alive; generation, for a new breaker.
+function operation.run(act, options)
+  if step.clock > step.deadline then
+    return operation.reply('late')
+  end
+  local created = b.state == ''
+  if created then
+    if not step.create then
+      return operation.reply('missing')
+    end
+    b.state = 'closed'
+    b.since = step.now
+    b.generation = options.generation or step.token
+  end
+  local was_kept = b.forced == 1 or b.live ~= ''
+  policy.resolve()
+  circuit.advance()
+  local result, status = act()
+
+  local kept = b.forced == 1 or b.live ~= ''
+  if created or step.changed then
+    -- Starting from the time keeps versions rising across a wipe.
+    b.version = math.max(b.version + 1, step.now)
+    b.notice = (kept or b.state ~= 'closed' or b.ramp > 0) and b.version or 0
+  end
+  local index = step.now >= b.indexed_at + INDEX_EVERY
+  b.indexed_at = index and step.now or b.indexed_at
+  b.at = step.now
+  record.save()
+  if kept then
+    redis.call('PERSIST', step.key)
+  elseif was_kept or not options.passive then
+    redis.call('PEXPIRE', step.key, IDLE_LIFETIME)
+  end
+
+  local text = view()
+  local reply = operation.reply(status or 'ok', text, result, index)
+  record.describe(reply)
+  if step.changed then
+    redis.call('PUBLISH', step.channel, 'v' .. text)
+  end
+  return reply
+end
+
+return operation

@@ -1,0 +1,87 @@
+-- Reads and writes a breaker's hash. docs/storage.md describes the fields.
+local step = require('step')
+
+local TEXT_FIELDS = 12
+local FIELDS = {
+  'state', 'generation', 'window', 'timeline', 'leases', 'trip', 'note', 'declared', 'conflict', 'live',
+  'latency', 'latency_before',
+  -- The rest are integers.
+  'at', 'skew', 'version', 'notice', 'transitions', 'epoch', 'since', 'ends_at', 'down_since', 'cooldown',
+  'healthy_at', 'ramp', 'busy', 'run', 'run_since', 'retry_after', 'retry_after_at', 'probe_successes', 'probe_at',
+  'good_reports', 'strikes', 'forced', 'declared_at', 'conflict_at', 'members', 'sweep_at', 'census_at',
+  'census_gap', 'events', 'indexed_at', 'latency_at',
+}
+-- unpack fails on long lists, so commands are sent in slices.
+local SLICE = 1000
+
+local stored = redis.call('HMGET', step.key, unpack(FIELDS))
+local b = {}
+for i = 1, TEXT_FIELDS do
+  stored[i] = stored[i] or ''
+  b[FIELDS[i]] = stored[i]
+end
+for i = TEXT_FIELDS + 1, #FIELDS do
+  stored[i] = stored[i] and tonumber(stored[i]) or 0
+  b[FIELDS[i]] = stored[i]
+end
+
+-- After the server's clock steps back, the breaker's runs on from where it was.
+-- Merely clamping it would hold a circuit open for the length of the step.
+b.skew = math.max(b.skew, b.at - step.clock)
+step.now = step.clock + b.skew
+
+local record = { breaker = b }
+local writes = {}
+
+local function send(command, list)
+  for first = 1, #list, SLICE do
+    redis.call(command, step.key, unpack(list, first, math.min(first + SLICE - 1, #list)))
+  end
+end
+
+-- Queues a field that is not one of FIELDS.
+function record.put(field, value)
+  writes[#writes + 1] = field
+  writes[#writes + 1] = value
+end
+
+function record.drop(fields)
+  send('HDEL', fields)
+end
+
+-- Writes what changed. A zero or empty field is not stored.
+function record.save()
+  local emptied = {}
+  for i = 1, #FIELDS do
+    local value = b[FIELDS[i]]
+    if value ~= stored[i] then
+      if value == 0 or value == '' then
+        emptied[#emptied + 1] = FIELDS[i]
+      elseif i > TEXT_FIELDS then
+        record.put(FIELDS[i], string.format('%d', value))
+      else
+        record.put(FIELDS[i], value)
+      end
+    end
+  end
+  send('HSET', writes)
+  send('HDEL', emptied)
+end
+
+-- Appends as much of the hash as the caller asked for, as field, value pairs.
+function record.describe(reply)
+  if step.detail == 'all' then
+    for _, item in ipairs(redis.call('HGETALL', step.key)) do
+      reply[#reply + 1] = item
+    end
+  elseif step.detail == 'core' then
+    for i, field in ipairs(FIELDS) do
+      if b[field] ~= 0 and b[field] ~= '' then
+        reply[#reply + 1] = field
+        reply[#reply + 1] = i > TEXT_FIELDS and string.format('%d', b[field]) or b[field]
+      end
+    end
+  end
+end
+
+return record

@@ -1,0 +1,43 @@
+-- The arguments that every breaker script starts with, and what it has done so far.
+--
+-- KEYS[1]   the breaker's hash
+-- ARGV[1]   a random token, the same on a resend
+-- ARGV[2]   the server time after which the request is too late to act on
+-- ARGV[3]   the time to use in place of TIME, or 0
+-- ARGV[4]   a random number in [0, 10000)
+-- ARGV[5]   the change feed's channel
+-- ARGV[6]   the breaker's name
+-- ARGV[7]   the config file's policy layer for that name
+-- ARGV[8]   1 to create a breaker that is missing
+-- ARGV[9]   the most members a breaker may have
+-- ARGV[10]  how much of the hash to return: none, core or all
+local HEADER = 10
+
+local clock = tonumber(ARGV[3])
+if clock == 0 then
+  local time = redis.call('TIME')
+  clock = tonumber(time[1]) * 1000 + math.floor(tonumber(time[2]) / 1000)
+end
+
+return {
+  key = KEYS[1],
+  token = ARGV[1],
+  deadline = tonumber(ARGV[2]),
+  clock = clock,
+  random = tonumber(ARGV[4]),
+  channel = ARGV[5],
+  name = ARGV[6],
+  file = ARGV[7],
+  create = ARGV[8] == '1',
+  max_members = tonumber(ARGV[9]),
+  detail = ARGV[10],
+  -- The script's own arguments follow the header.
+  arg = function(i) return ARGV[HEADER + i] end,
+  args = #ARGV - HEADER,
+
+  now = clock,
+  policy = false,
+  events = {},
+  -- Set when clients must be told.
+  changed = false,
+}
