@@ -1,0 +1,622 @@
+openapi: 3.0.3
+info:
+  title: breakerd
+  version: "1"
+  description: |
+    A circuit breaker that a whole fleet shares.
+
+    Errors are RFC 9457 problem documents, and a 4xx changes nothing. Requests are strict: an unknown field or query
+    parameter is an error. Replies may gain fields. Durations in a policy or an override are strings such as "30s";
+    fields that end in _ms are milliseconds.
+
+    When the server has tokens, each route needs the role in its x-role or a higher one: viewer, client, operator.
+servers:
+  - url: /
+security:
+  - bearer: []
+paths:
+  /v1/status:
+    get:
+      operationId: getStatus
+      summary: Describe this replica and the caller's role
+      x-role: viewer
+      responses:
+        "200":
+          description: The replica.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Status"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/breakers:
+    get:
+      operationId: listBreakers
+      summary: List breakers, without their members and timeline
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/Match"
+        - {name: q, in: query, description: Only names that hold this text, schema: {type: string}, example: pay}
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+        - {name: forced, in: query, description: Only breakers with or without an override, schema: {type: boolean}}
+        - name: order
+          in: query
+          description: By name, in pages; or the worst ones, with totals. worst reads every breaker that matches.
+          schema: {type: string, enum: [name, worst], default: name}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 5000, default: 1000}}
+        - {name: after, in: query, description: The previous page's next, schema: {type: string}}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [breakers]
+                properties:
+                  breakers: {type: array, items: {$ref: "#/components/schemas/Breaker"}}
+                  next: {type: string, description: Absent on the last page.}
+                  totals:
+                    type: object
+                    description: Counts of open, half_open, closed and forced breakers. Forced ones also count under their state.
+                    additionalProperties: {type: integer}
+              example: {breakers: []}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/breakers/{name}:
+    parameters: [$ref: "#/components/parameters/Name"]
+    get:
+      operationId: getBreaker
+      summary: Read a breaker, without taking a probe slot
+      x-role: viewer
+      responses: &breaker
+        "200": {$ref: "#/components/responses/Breaker"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: deleteBreaker
+      summary: Forget a breaker with its history and live edits, and return it as it was (409 during an override)
+      x-role: operator
+      responses: *breaker
+  /v1/breakers/{name}/permits:
+    parameters: [$ref: "#/components/parameters/Name"]
+    post:
+      operationId: askPermit
+      summary: Ask whether one call may go ahead, creating the breaker if needed
+      x-role: client
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                instance: {$ref: "#/components/schemas/Instance"}
+                policy: {$ref: "#/components/schemas/PolicyInput"}
+                lease:
+                  description: For a caller that reports in batches. A probe is leased under this id, nothing is counted, and the reply has a view.
+                  allOf: [$ref: "#/components/schemas/ID"]
+            example: {instance: web-1, policy: {failure_percent: 30}}
+      responses:
+        "200":
+          description: The decision. A refusal is also a 200.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [allowed, permit, probe, reason, retry_after_ms]
+                properties:
+                  allowed: {type: boolean}
+                  permit: {type: string, description: Send it back with the outcome. Empty if the call is refused.}
+                  probe: {type: boolean}
+                  reason:
+                    type: string
+                    enum: ["", open, forced_open, half_open, ramp]
+                    description: Why the call is refused or, in shadow mode, would have been.
+                  retry_after_ms: {type: integer}
+                  view: {$ref: "#/components/schemas/View"}
+              example: {allowed: false, permit: "", probe: false, reason: open, retry_after_ms: 27410}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/breakers/{name}/outcomes:
+    parameters: [$ref: "#/components/parameters/Name"]
+    post:
+      operationId: reportOutcome
+      summary: Report one call, creating the breaker if needed
+      description: Resent with its permit, an outcome counts once. Without a permit it counts every time, and cannot settle a probe.
+      x-role: client
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [outcome]
+              properties:
+                outcome: {type: string, enum: [success, failure, ignored]}
+                instance: {$ref: "#/components/schemas/Instance"}
+                permit: {type: string}
+                duration_ms: {type: number, minimum: 0}
+                retry_after_ms: {type: number, minimum: 0, description: 'With a failure, a floor on the next cooldown.'}
+            example: {outcome: failure, instance: web-1, permit: KX4T7QZ2MB5A1.R6WD3HNC2YFE, duration_ms: 212.5}
+      responses: *breaker
+  /v1/breakers/{name}/override:
+    parameters: [$ref: "#/components/parameters/Name", $ref: "#/components/parameters/Create"]
+    put:
+      operationId: forceBreaker
+      summary: Force a breaker open or closed, or renew the override
+      x-role: operator
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [state, reason]
+              properties:
+                state: {type: string, enum: [open, closed]}
+                reason: {type: string, maxLength: 1000}
+                duration: {type: string, default: 1h, description: 'Up to 365d, or "forever".'}
+                actor: {type: string, maxLength: 200, description: Defaults to the token's name.}
+            example: {state: open, reason: maintenance, duration: 30m, actor: oncall}
+      responses: *breaker
+    delete:
+      operationId: releaseBreaker
+      summary: End the override, if there is one
+      x-role: operator
+      requestBody: {$ref: "#/components/requestBodies/Attribution"}
+      responses: *breaker
+  /v1/breakers/{name}/reset:
+    parameters: [$ref: "#/components/parameters/Name", $ref: "#/components/parameters/Create"]
+    post:
+      operationId: resetBreaker
+      summary: Close and empty a breaker (409 during an override)
+      x-role: operator
+      requestBody: {$ref: "#/components/requestBodies/Attribution"}
+      responses: *breaker
+  /v1/breakers/{name}/policy:
+    parameters:
+      - $ref: "#/components/parameters/Name"
+      - $ref: "#/components/parameters/Create"
+      - {name: actor, in: query, description: For the history, schema: {type: string}}
+      - {name: reason, in: query, description: For the history, schema: {type: string}}
+    put:
+      operationId: replacePolicy
+      summary: Replace the live edits
+      x-role: operator
+      requestBody: {$ref: "#/components/requestBodies/Policy"}
+      responses: *breaker
+    patch:
+      operationId: patchPolicy
+      summary: Merge into the live edits; null clears a field
+      x-role: operator
+      requestBody: {$ref: "#/components/requestBodies/Policy"}
+      responses: *breaker
+    delete:
+      operationId: clearPolicy
+      summary: Clear the live edits
+      x-role: operator
+      responses: *breaker
+  /v1/breakers/{name}/events:
+    parameters: [$ref: "#/components/parameters/Name"]
+    get:
+      operationId: getEvents
+      summary: Read the latest 100 events, newest first
+      x-role: viewer
+      responses:
+        "200":
+          description: The history.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [events]
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/reports:
+    post:
+      operationId: sendReport
+      summary: Report a client's outcomes for many breakers
+      description: Send one report at a time. After a 5xx or no reply, send the same one again, to any replica; it counts once.
+      x-role: client
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [client, sequence, breakers]
+              properties:
+                instance: {$ref: "#/components/schemas/Instance"}
+                client: {$ref: "#/components/schemas/ID"}
+                sequence: {type: integer, minimum: 1, description: Rises with each new report of this client.}
+                at_ms: {type: integer, description: 'The time of the oldest outcome on the clock of now_ms. Over 5 s ago, the outcomes are dropped.'}
+                breakers: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/Entry"}}
+            example:
+              instance: web-1
+              client: T3KQ7ZB2XW5M
+              sequence: 42
+              breakers: [{name: stripe, generation: KX4T7QZ2MB5A1, started: 30, successes: 27, failures: 2, failure_run: 1}]
+      responses:
+        "200":
+          description: The receipt.
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [now_ms, pace_ms]
+                properties:
+                  now_ms: {type: integer, description: The store's time.}
+                  pace_ms: {type: integer, description: Leave this long between reports.}
+                  late: {type: boolean, description: The outcomes were dropped.}
+                  views:
+                    type: array
+                    description: The breakers whose version or generation differs from the entry's.
+                    items: {$ref: "#/components/schemas/View"}
+                  rejected:
+                    type: array
+                    description: Entries that were not counted. Run these breakers on their local circuits.
+                    items:
+                      type: object
+                      required: [name, detail]
+                      properties: {name: {type: string}, detail: {type: string}}
+              example: {now_ms: 1798230000000, pace_ms: 100}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/watch:
+    get:
+      operationId: watch
+      summary: Stream changes as server-sent events
+      description: |
+        `snapshot` (a Snapshot) comes first and may come again. `view` (a View) carries one change.
+        `heartbeat` (a Heartbeat) comes every second while the store is alive. Skip events of any other kind.
+      x-role: viewer
+      parameters: [$ref: "#/components/parameters/Match"]
+      responses:
+        "200":
+          description: The stream.
+          content:
+            text/event-stream:
+              schema: {type: string}
+              example: |
+                event: snapshot
+                data: {"now_ms":1798230000000,"views":[]}
+
+                event: view
+                data: {"name":"stripe","version":1798230000412,"generation":"KX4T7QZ2MB5A2","state":"open","left_ms":27410}
+
+                event: heartbeat
+                data: {"now_ms":1798230001000}
+        default: {$ref: "#/components/responses/Problem"}
+  /-/reload:
+    post:
+      operationId: reload
+      summary: Read the config file again; a bad one gives 400 and the old config stays
+      x-role: operator
+      responses: &text
+        "200":
+          description: Plain text.
+          content:
+            text/plain:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+  /metrics:
+    get: {operationId: metrics, summary: Prometheus metrics, x-role: viewer, responses: *text}
+  /-/healthy:
+    get: {operationId: healthy, summary: The process is up, security: [], responses: *text}
+  /-/ready:
+    get: {operationId: ready, summary: The store answers (otherwise 503), security: [], responses: *text}
+  /openapi.yaml:
+    get:
+      operationId: openapi
+      summary: This document
+      security: []
+      responses: &file
+        "200": {description: A file.}
+        default: {description: An error.}
+  /:
+    get: {operationId: dashboard, summary: The dashboard, security: [], responses: *file}
+  /assets/{file}:
+    get:
+      operationId: asset
+      summary: A file of the dashboard
+      security: []
+      parameters: [{name: file, in: path, required: true, schema: {type: string}}]
+      responses: *file
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+  parameters:
+    Name:
+      name: name
+      in: path
+      required: true
+      schema: {$ref: "#/components/schemas/Name"}
+    Create:
+      name: create
+      in: query
+      description: Create the breaker if it does not exist, rather than answer 404.
+      schema: {type: boolean}
+    Match:
+      name: match
+      in: query
+      description: Only names that fit one of these patterns, in which * is any text.
+      schema: {type: array, maxItems: 100, items: {type: string}}
+      example: ["stripe:*"]
+  requestBodies:
+    Attribution:
+      content:
+        application/json:
+          schema:
+            type: object
+            additionalProperties: false
+            properties: {actor: {type: string}, reason: {type: string}}
+          example: {actor: oncall, reason: fixed upstream}
+    Policy:
+      required: true
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/PolicyInput"}
+  responses:
+    Breaker:
+      description: The breaker.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/Breaker"}
+    Problem:
+      description: |
+        400 bad input; 401 no known token; 403 the wrong role, a foreign Host or a cross-site write; 404 an unknown name or route;
+        405 the wrong method; 408 a slow body; 409 an override is in the way; 413 a large body; 429 a limit;
+        503 the store did not answer, so a write may or may not have been made.
+      content:
+        application/problem+json:
+          schema:
+            type: object
+            additionalProperties: false
+            required: [title, status, detail]
+            properties:
+              title: {type: string}
+              status: {type: integer}
+              detail: {type: string}
+              near_matches: {type: array, items: {type: string}}
+          example: {title: Not Found, status: 404, detail: 'no breaker named "strpie" in namespace default; did you mean stripe?', near_matches: [stripe]}
+  schemas:
+    Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._:-]{0,199}$", example: "stripe:charge"}
+    ID: {type: string, pattern: "^[A-Za-z0-9-]{8,40}$", description: Random.}
+    Instance: {type: string, maxLength: 200, description: A stable name for the caller. Callers that give none are one member together.}
+    State: {type: string, enum: [closed, open, half_open]}
+    Time: {type: string, format: date-time}
+    Count: {type: integer, minimum: 0, maximum: 1000000000}
+    Status:
+      type: object
+      additionalProperties: false
+      required: [version, namespace, store, store_up, role]
+      properties:
+        version: {type: string}
+        namespace: {type: string}
+        store: {type: string}
+        store_up: {type: boolean}
+        role: {type: string, enum: [viewer, client, operator]}
+        token: {type: string, description: The name of the caller's token.}
+      example: {version: v1.0.0, namespace: default, store: "redis://127.0.0.1:6379", store_up: true, role: operator}
+    PolicyInput:
+      type: object
+      description: Any fields of a Policy. 0 or "off" turns a rule off, null clears a field, and a percentage may be written "50%".
+      additionalProperties: {nullable: true}
+      example: {failure_percent: 30, cooldown: 1m}
+    Policy:
+      type: object
+      additionalProperties: false
+      properties:
+        window: {type: string}
+        failure_percent: {type: integer}
+        min_calls: {type: integer}
+        failure_count: {type: integer}
+        consecutive_failures: {type: integer}
+        consecutive_for: {type: string}
+        slow_call: {type: string}
+        slow_percent: {type: integer}
+        quorum_percent: {type: integer}
+        cooldown: {type: string}
+        jitter_percent: {type: integer}
+        backoff: {type: number}
+        max_cooldown: {type: string}
+        probes: {type: integer}
+        probe_successes: {type: integer}
+        probe_lease: {type: string}
+        ramp: {type: string}
+        call_timeout: {type: string}
+        max_concurrent: {type: integer}
+        shadow: {type: boolean}
+    Breaker:
+      type: object
+      additionalProperties: false
+      required: [name, namespace, state, summary, now, since, admit_percent, override, probes, window, policy, policy_sources]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        namespace: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        summary: {type: string, description: For people. Its wording may change.}
+        now: {$ref: "#/components/schemas/Time"}
+        since: {$ref: "#/components/schemas/Time"}
+        down_since: {$ref: "#/components/schemas/Time"}
+        next_probe_ms: {type: integer}
+        admit_percent: {type: integer, description: Under 100 during a ramp; 0 unless closed.}
+        trip: {$ref: "#/components/schemas/Event"}
+        override:
+          type: object
+          nullable: true
+          additionalProperties: false
+          required: [state, reason, actor, expires_at]
+          properties:
+            state: {type: string, enum: [open, closed]}
+            reason: {type: string}
+            actor: {type: string}
+            token: {type: string}
+            expires_at: {type: string, format: date-time, nullable: true, description: Null for one that lasts for ever.}
+        probes:
+          type: object
+          additionalProperties: false
+          required: [in_flight, successes]
+          properties:
+            in_flight: {type: array, items: {$ref: "#/components/schemas/Instance"}}
+            successes: {type: integer}
+        window:
+          type: object
+          additionalProperties: false
+          required: [successes, failures, slow, started, ignored, refused, stale, failure_percent, slow_percent, consecutive_failures]
+          properties:
+            successes: {type: integer}
+            failures: {type: integer}
+            slow: {type: integer}
+            started: {type: integer}
+            ignored: {type: integer}
+            refused: {type: integer}
+            stale: {type: integer}
+            failure_percent: {type: number}
+            slow_percent: {type: number}
+            consecutive_failures: {type: integer}
+        latency:
+          type: object
+          description: Successful calls of the last 5 to 10 minutes. Quantiles are up to 19% high.
+          additionalProperties: false
+          properties:
+            calls: {type: integer}
+            p50_ms: {type: number}
+            p99_ms: {type: number}
+            suggested_call_timeout: {type: string}
+        policy: {$ref: "#/components/schemas/Policy"}
+        policy_sources:
+          type: object
+          additionalProperties: {type: string, enum: [default, code, file, live]}
+        policy_conflict:
+          type: object
+          description: Present while some instances' code declares another policy than the one in force.
+          additionalProperties: false
+          properties:
+            in_force: {$ref: "#/components/schemas/Policy"}
+            other: {$ref: "#/components/schemas/Policy"}
+        members:
+          type: object
+          description: Absent from lists and from replies to outcomes.
+          additionalProperties: false
+          required: [count, failing_count, failing]
+          properties:
+            count: {type: integer}
+            failing_count: {type: integer}
+            failing: {type: array, maxItems: 200, items: {$ref: "#/components/schemas/Instance"}}
+        timeline:
+          type: array
+          description: The last 20 windows, oldest first. Absent from lists and from replies to outcomes.
+          items:
+            type: object
+            additionalProperties: false
+            properties:
+              at: {$ref: "#/components/schemas/Time"}
+              length_ms: {type: integer}
+              successes: {type: integer}
+              failures: {type: integer}
+              refused: {type: integer}
+      example:
+        name: stripe
+        namespace: default
+        state: open
+        summary: "Open for 3s: 31 of 40 calls failed (77%), on 4 of 4 instances. Next probe in 27s."
+        now: "2026-12-25T03:00:03Z"
+        since: "2026-12-25T03:00:00Z"
+        down_since: "2026-12-25T03:00:00Z"
+        next_probe_ms: 27410
+        admit_percent: 0
+        override: null
+        probes: {in_flight: [], successes: 0}
+        window: {successes: 9, failures: 31, slow: 0, started: 40, ignored: 0, refused: 52, stale: 1, failure_percent: 77.5, slow_percent: 0, consecutive_failures: 31}
+        policy: {window: 30s, failure_percent: 30}
+        policy_sources: {window: default, failure_percent: code}
+    Event:
+      type: object
+      description: from equals to when the state was kept, as for a policy edit.
+      additionalProperties: false
+      required: [at, from, to, cause, summary]
+      properties:
+        at: {$ref: "#/components/schemas/Time"}
+        from: {$ref: "#/components/schemas/State"}
+        to: {$ref: "#/components/schemas/State"}
+        cause:
+          type: string
+          enum: [failure_percent, slow_percent, failure_count, consecutive_failures, cooldown_ended, probe_failed, probe_succeeded,
+            forced, released, override_expired, reset, policy_edited, policy_declared]
+        summary: {type: string, description: For people. Its wording may change.}
+        calls: {type: integer}
+        failures: {type: integer}
+        slow: {type: integer}
+        failing_members: {type: integer}
+        members: {type: integer}
+        cooldown_ms: {type: integer}
+        actor: {type: string}
+        token: {type: string, description: The name of the token that was used.}
+        reason: {type: string}
+        detail: {type: string, description: 'The policy that was written, or the length of the override.'}
+      example: {at: "2026-12-25T03:00:00Z", from: closed, to: open, cause: failure_percent, summary: "31 of 40 calls failed (77%), on 4 of 4 instances",
+        calls: 40, failures: 31, failing_members: 4, members: 4, cooldown_ms: 30410}
+    Entry:
+      type: object
+      description: One breaker's part of a report. With no counts it only joins.
+      additionalProperties: false
+      required: [name]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        generation: {type: string, description: 'The generation that admitted the calls, if known.'}
+        version: {type: integer, description: The version of the view that the client holds.}
+        policy: {$ref: "#/components/schemas/PolicyInput"}
+        lease: {type: string, description: Marks the entry as the one outcome of a probe.}
+        started: {$ref: "#/components/schemas/Count"}
+        successes: {$ref: "#/components/schemas/Count"}
+        failures: {$ref: "#/components/schemas/Count"}
+        slow: {$ref: "#/components/schemas/Count"}
+        ignored: {$ref: "#/components/schemas/Count"}
+        refused: {$ref: "#/components/schemas/Count"}
+        stale: {$ref: "#/components/schemas/Count"}
+        failure_run: {type: integer, description: How many of the failures came after the last success.}
+        retry_after_ms: {type: integer}
+        latency:
+          type: object
+          description: Successful calls by bucket, 0 to 80. Bucket i holds durations up to 0.125 ms x 2^(i/4).
+          additionalProperties: {$ref: "#/components/schemas/Count"}
+    View:
+      type: object
+      description: What a client needs to decide calls. Durations run from the moment it arrives.
+      additionalProperties: false
+      required: [name, version, state]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        version: {type: integer}
+        generation: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        forced: {type: boolean}
+        forever: {type: boolean}
+        left_ms: {type: integer, description: What remains of the cooldown or the override.}
+        ramp_ms: {type: integer}
+        ramp_left_ms: {type: integer}
+        probe_in_ms: {type: integer, description: Positive while every probe slot is taken.}
+        down_ms: {type: integer, description: Time since the circuit was last closed.}
+        declared: {$ref: "#/components/schemas/Policy"}
+        live: {$ref: "#/components/schemas/Policy"}
+    Snapshot:
+      type: object
+      additionalProperties: false
+      required: [now_ms, views]
+      properties:
+        now_ms: {type: integer}
+        policies:
+          type: object
+          description: The config file's policies, by pattern.
+          additionalProperties: {$ref: "#/components/schemas/Policy"}
+        views: {type: array, description: Every breaker that is not plainly closed., items: {$ref: "#/components/schemas/View"}}
+    Heartbeat:
+      type: object
+      additionalProperties: false
+      required: [now_ms]
+      properties:
+        now_ms: {type: integer}

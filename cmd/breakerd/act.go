@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"os/user"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/breakerd/breakerd/internal/remote"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+// action is a change that a command makes to one breaker, or to all that match a pattern.
+type action struct {
+	wire.Attribution
+	create bool
+
+	method, route string
+	query         url.Values
+	// report says what happened to a breaker.
+	report func(before, after *wire.Breaker) string
+}
+
+func (a *action) addFlags(cmd *cobra.Command) {
+	var login string
+	if current, err := user.Current(); err == nil {
+		login = current.Username
+	}
+	cmd.Flags().StringVar(&a.Reason, "reason", "", "why, for the history")
+	cmd.Flags().StringVar(&a.Actor, "actor", login, "who, for the history")
+}
+
+func (a *action) addCreateFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&a.create, "create", false, "create the breaker if no client has used it yet")
+}
+
+func (a *action) targets(cmd *cobra.Command, service *remote.Service, target string) ([]wire.Breaker, error) {
+	if strings.Contains(target, "*") {
+		breakers, err := service.List(cmd.Context(), url.Values{"match": {target}})
+		if err == nil && len(breakers) == 0 {
+			err = fmt.Errorf("no breaker matches %q on %s (namespace %s), so nothing was changed; see `breakerd list`", target, service.URL, service.Namespace)
+		}
+		return breakers, err
+	}
+	b, err := service.Get(cmd.Context(), target)
+	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status == http.StatusNotFound {
+		if a.create {
+			return []wire.Breaker{{Name: target}}, nil
+		}
+		err = fmt.Errorf("%w\nNothing was changed. See `breakerd list`", err)
+		if cmd.Flag("create") != nil {
+			err = fmt.Errorf("%w, or add --create if the name is right", err)
+		}
+	}
+	return []wire.Breaker{b}, err
+}
+
+// run tries every target, and fails if any one did.
+func (a *action) run(cmd *cobra.Command, s *session, service *remote.Service, target string, body []byte) error {
+	targets, err := a.targets(cmd, service, target)
+	if err != nil {
+		return err
+	}
+	query := url.Values{"create": {strconv.FormatBool(a.create)}}
+	maps.Copy(query, a.query)
+	out, changed := cmd.OutOrStdout(), []wire.Breaker{}
+	var failures []error
+	for _, before := range targets {
+		path, _ := remote.Path(before.Name, a.route+"?"+query.Encode())
+		after, err := remote.Do[wire.Breaker](cmd.Context(), service, a.method, path, body)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", before.Name, err))
+			// Only a conflict or a missing breaker is particular to one target.
+			if problem, ok := errors.AsType[*wire.Problem](err); ok && (problem.Status == http.StatusConflict || problem.Status == http.StatusNotFound) {
+				continue
+			}
+			break
+		}
+		if changed = append(changed, after); !s.json() {
+			fmt.Fprintf(out, "%s: %s\n", after.Name, plain(a.report(&before, &after)))
+		}
+	}
+	switch {
+	case s.json() && strings.Contains(target, "*"):
+		failures = append(failures, printJSON(out, wire.List{Breakers: changed}))
+	case len(changed) == 0:
+	case s.json():
+		failures = append(failures, printJSON(out, changed[0]))
+	default:
+		fmt.Fprintf(out, "Done for %d of %d on %s (namespace %s).\n", len(changed), len(targets), service.URL, service.Namespace)
+	}
+	return errors.Join(failures...)
+}

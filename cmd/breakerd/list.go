@@ -1,0 +1,84 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/breakerd/breakerd/internal/remote"
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+func listCommand(s *session) *cobra.Command {
+	var inState string
+	var forced bool
+	cmd := s.command(&cobra.Command{
+		Use: "list [PATTERN...]", Short: "List breakers, worst first",
+		Example: "  breakerd list\n  breakerd list 'stripe:*' --state open\n  breakerd list --forced -o json",
+	}, func(cmd *cobra.Command, service *remote.Service, patterns []string) error {
+		query := url.Values{"match": patterns}
+		if inState != "" {
+			query.Set("state", inState)
+		}
+		if forced {
+			query.Set("forced", "true")
+		}
+		breakers, err := service.List(cmd.Context(), query)
+		if err != nil {
+			return err
+		}
+		slices.SortStableFunc(breakers, func(a, b wire.Breaker) int { return cmp.Compare(badness(&b), badness(&a)) })
+		out := cmd.OutOrStdout()
+		if s.json() {
+			return printJSON(out, wire.List{Breakers: breakers})
+		}
+		if len(breakers) == 0 {
+			fmt.Fprintf(out, "No such breakers on %s (namespace %s). One appears when a client first uses it.\n", service.URL, service.Namespace)
+			return nil
+		}
+		t := newTable(out)
+		t.row("NAME", "STATE", "FOR", "CALLS", "FAILED", "REFUSED", "NEXT", "WHY")
+		for _, b := range breakers {
+			t.row(b.Name, stateWords(&b), wire.Roughly(b.Now.Sub(*cmp.Or(b.DownSince, &b.Since))), strconv.FormatInt(b.Window.Volume(), 10),
+				fmt.Sprintf("%.0f%%", b.Window.FailurePercent), strconv.FormatInt(b.Window.Refused, 10), next(&b), why(&b))
+		}
+		return t.flush()
+	})
+	cmd.Flags().StringVar(&inState, "state", "", "only closed, open or half_open breakers")
+	cmd.Flags().BoolVar(&forced, "forced", false, "only breakers with an override")
+	return cmd
+}
+
+func badness(b *wire.Breaker) float64 {
+	return wire.Badness(b.State, b.Override != nil, b.Window.Counts)
+}
+
+func next(b *wire.Breaker) string {
+	switch {
+	case b.Override != nil && b.Override.ExpiresAt == nil:
+		return "never expires"
+	case b.Override != nil:
+		return "expires in " + wire.Roughly(b.Override.ExpiresAt.Sub(b.Now))
+	case b.State == state.Open:
+		return "probe in " + wire.Roughly(state.Duration(b.NextProbe))
+	case len(b.Probes.InFlight) > 0:
+		return "probing"
+	case b.State == state.HalfOpen:
+		return "next call probes"
+	}
+	return "-"
+}
+
+func why(b *wire.Breaker) string {
+	if b.Override != nil {
+		return fmt.Sprintf("%.30s: %.60s", b.Override.Actor, b.Override.Reason)
+	} else if b.Trip != nil {
+		return fmt.Sprintf("%.90s", b.Trip.Summary)
+	}
+	return "-"
+}

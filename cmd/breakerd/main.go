@@ -1,0 +1,90 @@
+// Command breakerd is the service of a fleet-wide circuit breaker, and its CLI.
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	if err := rootCommand().ExecuteContext(ctx); err != nil {
+		for line := range strings.Lines(strings.TrimSpace(err.Error())) {
+			fmt.Fprintln(os.Stderr, "breakerd:", plain(strings.TrimSpace(line)))
+		}
+		os.Exit(1)
+	}
+}
+
+func rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "breakerd",
+		Short: "A circuit breaker that a whole fleet shares",
+		Example: `  breakerd demo                  watch an outage and a recovery
+  breakerd serve                 run the service
+  breakerd list                  what is down?
+  breakerd show stripe           since when, why, and what next?`,
+		Version: version(), SilenceErrors: true, SilenceUsage: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	session := &session{}
+	session.addFlags(root)
+	group("Look:", listCommand(session), showCommand(session), eventsCommand(session), watchCommand(session))
+	group("Act:", forceCommand(session, "open"), forceCommand(session, "closed"), releaseCommand(session), resetCommand(session), policyCommand(session))
+	group("Run:", serveCommand(), checkConfigCommand(session), demoCommand())
+	return root
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return cmp.Or(info.Main.Version, "(devel)")
+	}
+	return "(devel)"
+}
+
+// fromEnvironment sets each flag that was not given from its BREAKERD_ variable.
+// Doing so after parsing keeps secrets out of the help text.
+func fromEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := "BREAKERD_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value := os.Getenv(variable); value != "" && !flag.Changed {
+			if failure := flags.Set(flag.Name, value); failure != nil {
+				err = errors.Join(err, fmt.Errorf("%s: %w", variable, failure))
+			}
+		}
+	})
+	return err
+}
+
+// takes accepts from least to most arguments, and shows the usage otherwise.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least {
+			return fmt.Errorf("too few arguments; usage: %s", cmd.UseLine())
+		} else if len(args) > most {
+			return fmt.Errorf("unexpected argument %q; put quotes around a pattern or a reason. Usage: %s", args[most], cmd.UseLine())
+		}
+		return nil
+	}
+}

@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/breakerd/breakerd/internal/remote"
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+func policyCommand(s *session) *cobra.Command {
+	var clearAll bool
+	a := &action{method: http.MethodPatch, route: "/policy", report: liveEdits}
+	cmd := s.command(&cobra.Command{
+		Use: "policy NAME|PATTERN [FIELD=VALUE...]", Short: "Show a breaker's policy, or edit it live", Args: takes(1, math.MaxInt),
+		Long: "With a name alone, show each field and where its value comes from.\n" +
+			"Live edits beat the config file and the code, and stay until they are cleared.",
+		Example: `  breakerd policy stripe
+  breakerd policy stripe failure_percent=30 cooldown=1m
+  breakerd policy stripe cooldown=null      clear one live edit
+  breakerd policy 'stripe:*' --clear        clear them all`,
+	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {
+		if len(args) == 1 && !clearAll {
+			return showPolicy(cmd, s, service, args[0])
+		}
+		var patch state.Patch
+		for _, setting := range args[1:] {
+			field, value, ok := strings.Cut(setting, "=")
+			if !ok {
+				return fmt.Errorf("%q is not FIELD=VALUE; usage: %s", setting, cmd.UseLine())
+			}
+			if err := patch.Add(field, value); err != nil {
+				return err
+			}
+		}
+		if clearAll {
+			a.method = http.MethodPut
+		}
+		a.query = url.Values{"actor": {a.Actor}, "reason": {a.Reason}}
+		return a.run(cmd, s, service, args[0], wire.JSON(patch))
+	})
+	a.addFlags(cmd)
+	a.addCreateFlag(cmd)
+	cmd.Flags().BoolVar(&clearAll, "clear", false, "drop all earlier live edits")
+	return cmd
+}
+
+func liveEdits(_, b *wire.Breaker) string {
+	var edits []string
+	for field, value := range b.Policy.All() {
+		if b.Sources[field.String()] == "live" {
+			edits = append(edits, field.String()+"="+field.Format(value))
+		}
+	}
+	if len(edits) == 0 {
+		return "no live edits"
+	}
+	return "live edits " + strings.Join(edits, " ")
+}
+
+func showPolicy(cmd *cobra.Command, s *session, service *remote.Service, name string) error {
+	b, err := service.Get(cmd.Context(), name)
+	if err != nil {
+		return err
+	}
+	if s.json() {
+		return printJSON(cmd.OutOrStdout(), b)
+	}
+	t := newTable(cmd.OutOrStdout())
+	t.row("FIELD", "VALUE", "SOURCE")
+	for field, value := range b.Policy.All() {
+		text := field.Format(value)
+		if value == 0 {
+			text = "off"
+		}
+		t.row(field.String(), text, b.Sources[field.String()])
+	}
+	return t.flush()
+}

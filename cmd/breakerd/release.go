@@ -1,0 +1,28 @@
+package main
+
+import (
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/breakerd/breakerd/internal/remote"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+func releaseCommand(s *session) *cobra.Command {
+	a := &action{method: http.MethodDelete, route: "/override", report: func(before, after *wire.Breaker) string {
+		if before.Override == nil {
+			return "had no override, and is " + string(after.State)
+		}
+		return "released, and is now " + string(after.State)
+	}}
+	cmd := s.command(&cobra.Command{
+		Use: "release NAME|PATTERN", Short: "End an override", Args: takes(1, 1),
+		Long:    "End an override. A breaker that was forced open probes first; one that was forced closed starts empty.",
+		Example: "  breakerd release stripe --reason \"maintenance is over\"\n  breakerd release 'stripe:*'",
+	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {
+		return a.run(cmd, s, service, args[0], wire.JSON(a.Attribution))
+	})
+	a.addFlags(cmd)
+	return cmd
+}

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/breakerd/breakerd/internal/remote"
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+func showCommand(s *session) *cobra.Command {
+	return s.command(&cobra.Command{
+		Use: "show NAME", Short: "Explain one breaker: its state, since when, why, and what happens next", Args: takes(1, 1),
+		Example: "  breakerd show stripe\n  breakerd show stripe -o json",
+	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {
+		b, err := service.Get(cmd.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		if s.json() {
+			return printJSON(cmd.OutOrStdout(), b)
+		}
+		return show(cmd.OutOrStdout(), service, &b)
+	})
+}
+
+func show(out io.Writer, service *remote.Service, b *wire.Breaker) error {
+	fmt.Fprintf(out, "%s: %s\n\n", b.Name, plain(b.Summary))
+	t, w := newTable(out), b.Window
+	t.row("State", stateWords(b)+" since "+clock(*cmp.Or(b.DownSince, &b.Since)))
+	if b.Override != nil {
+		t.row("Override", expiry(b))
+	}
+	t.row("Window", fmt.Sprintf("%d succeeded, %d failed (%g%%), %d slow, %d ignored, %d refused, %d stale",
+		w.Successes, w.Failures, w.FailurePercent, w.Slow, w.Ignored, w.Refused, w.Stale))
+	if m := b.Members; m != nil {
+		t.row("Instances", strings.TrimSuffix(fmt.Sprintf("%d, of which %d failing: %s", m.Count, m.FailingCount, instances(m.Failing)), ": "))
+	}
+	if len(b.Probes.InFlight) > 0 {
+		t.row("Probing", instances(b.Probes.InFlight))
+	}
+	if l := b.Latency; l != nil {
+		t.row("Latency", fmt.Sprintf("p50 %gms, p99 %gms; suggested call_timeout %s (2 x p99)", l.P50, l.P99, l.SuggestedTimeout))
+	}
+	var changed []string
+	for field, value := range b.Policy.All() {
+		if source := b.Sources[field.String()]; source != "default" {
+			changed = append(changed, fmt.Sprintf("%s=%s (%s)", field, field.Format(value), source))
+		}
+	}
+	t.row("Policy", cmp.Or(strings.Join(changed, ", "), "all defaults"))
+	if c := b.Conflict; c != nil {
+		t.row("Conflict", fmt.Sprintf("some instances' code declares %s, while %s is in force", layerWords(c.Other), layerWords(c.InForce)))
+	}
+	t.row("Server", service.URL+", namespace "+b.Namespace)
+	return t.flush()
+}
+
+func layerWords(layer state.Layer) string { return string(wire.JSON(layer)) }
+
+func instances(names []string) string {
+	const most = 10
+	var shown []string
+	for _, name := range names[:min(most, len(names))] {
+		shown = append(shown, cmp.Or(name, "(unnamed)"))
+	}
+	if len(names) > most {
+		shown = append(shown, "...")
+	}
+	return strings.Join(shown, ", ")
+}
+
+func expiry(b *wire.Breaker) string {
+	if at := b.Override.ExpiresAt; at != nil {
+		return fmt.Sprintf("expires %s (in %s)", clock(*at), wire.Roughly(at.Sub(b.Now)))
+	}
+	return "never expires"
+}

@@ -1,0 +1,79 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/breakerd/breakerd/internal/config"
+)
+
+type tokenKey struct{}
+
+// tokenOf returns the caller's token; without tokens everyone is a nameless operator.
+func tokenOf(r *http.Request) config.Token {
+	token, _ := r.Context().Value(tokenKey{}).(config.Token)
+	return token
+}
+
+// guard admits callers that have the role and use only the given query parameters.
+func (a *API) guard(role config.Role, h handler, parameters []string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		token, err := a.authorize(r, role)
+		if err == nil && role != anyone {
+			err = checkQuery(r, parameters)
+		}
+		if err == nil {
+			r.Body = http.MaxBytesReader(w, r.Body, a.MaxBody)
+			err = h(w, r.WithContext(context.WithValue(r.Context(), tokenKey{}, token)))
+		}
+		if err != nil {
+			writeProblem(w, err)
+		}
+	}
+}
+
+func (a *API) authorize(r *http.Request, role config.Role) (config.Token, error) {
+	current := a.Config()
+	if len(current.Tokens) == 0 {
+		return config.Token{Role: config.Operator}, a.checkBrowser(r)
+	}
+	if role == anyone {
+		return config.Token{}, nil
+	}
+	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return config.Token{}, problem(http.StatusUnauthorized, `this route needs a token, sent as "Authorization: Bearer TOKEN"`)
+	}
+	token, ok := current.Authenticate(strings.TrimSpace(secret))
+	if !ok {
+		return token, problem(http.StatusUnauthorized, "the token is not one that this server knows")
+	}
+	if !token.Role.Covers(role) {
+		return token, problem(http.StatusForbidden, fmt.Sprintf("token %q has the %s role, and this needs %s", token.Name, token.Role, role))
+	}
+	return token, nil
+}
+
+var crossOrigin http.CrossOriginProtection
+
+// checkBrowser keeps web pages from driving a server that has no tokens.
+func (a *API) checkBrowser(r *http.Request) error {
+	if crossOrigin.Check(r) != nil {
+		return problem(http.StatusForbidden, "cross-site writes are refused")
+	}
+	// DNS rebinding needs a name, so any address will do.
+	host := (&url.URL{Host: r.Host}).Hostname()
+	_, notAddress := netip.ParseAddr(host)
+	known := func(name string) bool { return strings.EqualFold(name, host) }
+	if notAddress != nil && !known("localhost") && !slices.ContainsFunc(a.AllowedHosts, known) {
+		return problem(http.StatusForbidden, fmt.Sprintf(
+			"Host %.100q is refused because this server has no tokens; configure tokens, or pass --allow-host", host))
+	}
+	return nil
+}

@@ -1,0 +1,135 @@
+// Package api serves the REST routes and the event stream that api/openapi.yaml describes.
+package api
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-chi/chi/v5"
+
+	spec "github.com/breakerd/breakerd/api"
+	"github.com/breakerd/breakerd/internal/config"
+	"github.com/breakerd/breakerd/internal/hub"
+	"github.com/breakerd/breakerd/internal/merge"
+	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+// The default limits.
+const (
+	DefaultMaxBody    = 1 << 20
+	DefaultMaxStreams = 10_000
+)
+
+// API is the service's HTTP face.
+type API struct {
+	Store     *store.Store
+	Hub       *hub.Hub
+	Merger    *merge.Merger
+	Metrics   http.Handler
+	Dashboard http.Handler
+	// Config returns the config in force; Reload reads the file again.
+	Config  func() *config.Config
+	Reload  func(context.Context) error
+	Version string
+	// AllowedHosts are names, besides localhost, that requests may use when there are no tokens.
+	AllowedHosts []string
+	MaxBody      int64
+	MaxStreams   int64
+	// Closing ends the streams, which would otherwise hold up a shutdown.
+	Closing context.Context
+
+	streams atomic.Int64
+}
+
+// handler answers a request, or returns an error for a problem document.
+type handler func(w http.ResponseWriter, r *http.Request) error
+
+// anyone is the role of routes that need no token.
+const anyone config.Role = ""
+
+// Router returns the routes.
+func (a *API) Router() chi.Router {
+	router := chi.NewRouter()
+	route := func(method, pattern string, role config.Role, h handler, parameters ...string) {
+		router.Method(method, pattern, a.guard(role, h, parameters))
+	}
+	const breaker = "/v1/breakers/{name}"
+	route("GET", "/v1/status", config.Viewer, a.status)
+	route("GET", "/v1/watch", config.Viewer, a.watch, "match")
+	route("GET", "/v1/breakers", config.Viewer, a.list, "match", "q", "state", "forced", "order", "limit", "after")
+	route("GET", breaker, config.Viewer, a.get)
+	route("GET", breaker+"/events", config.Viewer, a.events)
+	route("POST", "/v1/reports", config.Client, a.report)
+	route("POST", breaker+"/permits", config.Client, a.permit)
+	route("POST", breaker+"/outcomes", config.Client, a.outcome)
+	route("DELETE", breaker, config.Operator, a.delete)
+	route("PUT", breaker+"/override", config.Operator, a.force, "create")
+	route("DELETE", breaker+"/override", config.Operator, a.attributed(a.Store.Release), "create")
+	route("POST", breaker+"/reset", config.Operator, a.attributed(a.Store.Reset), "create")
+	for _, method := range []string{"PUT", "PATCH", "DELETE"} {
+		route(method, breaker+"/policy", config.Operator, a.edit, "create", "actor", "reason")
+	}
+	route("POST", "/-/reload", config.Operator, a.reload)
+	route("GET", "/metrics", config.Viewer, serve(a.Metrics))
+	route("GET", "/-/healthy", anyone, healthy)
+	route("GET", "/-/ready", anyone, a.ready)
+	route("GET", "/openapi.yaml", anyone, openAPI)
+	route("GET", "/", anyone, serve(a.Dashboard))
+	route("GET", "/assets/{file}", anyone, serve(a.Dashboard))
+
+	router.NotFound(a.guard(anyone, noRoute, nil))
+	router.MethodNotAllowed(a.guard(anyone, func(w http.ResponseWriter, r *http.Request) error {
+		for _, method := range []string{"GET", "POST", "PUT", "PATCH", "DELETE"} {
+			if router.Match(chi.NewRouteContext(), method, r.URL.EscapedPath()) {
+				w.Header().Add("Allow", method)
+			}
+		}
+		return problem(http.StatusMethodNotAllowed, "this route takes "+strings.Join(w.Header().Values("Allow"), ", "))
+	}, nil))
+	return router
+}
+
+func serve(h http.Handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		h.ServeHTTP(w, r)
+		return nil
+	}
+}
+
+func noRoute(http.ResponseWriter, *http.Request) error {
+	return problem(http.StatusNotFound, "no such route; /openapi.yaml lists them. A breaker name holds only letters, digits and . _ : -")
+}
+
+func openAPI(w http.ResponseWriter, _ *http.Request) error {
+	return send(w, "application/yaml", spec.OpenAPI)
+}
+
+func healthy(w http.ResponseWriter, _ *http.Request) error { return send(w, plainText, []byte("ok\n")) }
+
+func (a *API) ready(w http.ResponseWriter, r *http.Request) error {
+	if !a.Hub.Healthy() {
+		return hub.ErrUnhealthy
+	}
+	if _, err := a.Store.Names(r.Context(), "", 1); err != nil {
+		return err
+	}
+	return healthy(w, r)
+}
+
+func (a *API) reload(w http.ResponseWriter, r *http.Request) error {
+	if err := a.Reload(r.Context()); err != nil {
+		return badInput(err)
+	}
+	return healthy(w, r)
+}
+
+func (a *API) status(w http.ResponseWriter, r *http.Request) error {
+	token := tokenOf(r)
+	return reply(w, wire.Status{
+		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(), StoreUp: a.Hub.Healthy(),
+		Role: string(token.Role), Token: token.Name,
+	})
+}

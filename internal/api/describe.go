@@ -1,0 +1,109 @@
+package api
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+const (
+	maxListedMembers = 200
+	// The timeline of scripts/lua/lib/tally.lua spans this many windows, in this many buckets.
+	timelineWindows = 20
+	timelineBuckets = 60
+)
+
+func (a *API) describe(b *store.Breaker) wire.Breaker {
+	policy, sum := b.Policy(), b.Sum()
+	out := wire.Breaker{
+		Name: b.Name, Namespace: a.Store.Namespace(), State: b.State, Now: b.Time(b.Now), Since: b.Time(b.Since),
+		Window: wire.Window{Counts: sum, FailurePercent: tenths(sum.Percent(sum.Failures)), SlowPercent: tenths(sum.Percent(sum.Slow)), Run: b.Run},
+		Probes: wire.Probes{InFlight: []string{}, Successes: b.ProbeSuccesses},
+		Policy: policy.Layer(), Sources: sources(b), Latency: describeLatency(b.Latency),
+	}
+	if b.State == state.Closed {
+		out.AdmitPercent = state.RampShare(b.Ramp, b.Since+b.Ramp-b.Now) * 100 / state.RandomRange
+	} else {
+		out.DownSince = new(b.Time(b.DownSince))
+	}
+	if b.Forced {
+		out.Override = &wire.Override{State: b.State, Reason: b.Note.Reason, Actor: b.Note.Actor, Token: b.Note.Token}
+		if b.EndsAt > 0 {
+			out.Override.ExpiresAt = new(b.Time(b.EndsAt))
+		}
+	} else if b.State == state.Open {
+		out.NextProbe = b.EndsAt - b.Now
+	}
+	if b.Trip != nil {
+		out.Trip = new(describeEvent(b, *b.Trip))
+	}
+	for _, lease := range b.Leases {
+		if lease.Expires > b.Now {
+			out.Probes.InFlight = append(out.Probes.InFlight, lease.Instance)
+		}
+	}
+	if b.ConflictAt > 0 && b.Now-b.ConflictAt < state.DeclarationHold {
+		out.Conflict = &wire.Conflict{InForce: b.Declared, Other: b.Conflict}
+	}
+	if b.Complete {
+		count, failing := b.Census(&state.Step{Now: b.Now, Policy: policy})
+		out.Members = &wire.Members{
+			Count: count, FailingCount: int64(len(failing)), Failing: append([]string{}, failing[:min(len(failing), maxListedMembers)]...),
+		}
+		out.Timeline = describeTimeline(b, policy[state.WindowLength]*timelineWindows)
+	}
+	out.Summary = summarize(&out, &policy)
+	return out
+}
+
+func tenths(x float64) float64 { return math.Round(x*10) / 10 }
+
+func sources(b *store.Breaker) map[string]string {
+	by := make(map[string]string, state.NumFields)
+	for field := range state.NumFields {
+		switch {
+		case b.Live.Has(field):
+			by[field.String()] = "live"
+		case b.File.Has(field):
+			by[field.String()] = "file"
+		case b.Declared.Has(field):
+			by[field.String()] = "code"
+		default:
+			by[field.String()] = "default"
+		}
+	}
+	return by
+}
+
+func describeLatency(latency state.Latency) *wire.Latency {
+	if latency.Calls() == 0 {
+		return nil
+	}
+	millis := func(q float64) float64 { return tenths(float64(latency.Quantile(q)) / float64(time.Millisecond)) }
+	return &wire.Latency{
+		Calls: latency.Calls(), P50: millis(0.5), P99: millis(0.99),
+		SuggestedTimeout: state.FormatDuration(int64(math.Ceil(2 * millis(0.99)))),
+	}
+}
+
+func describeTimeline(b *store.Breaker, span int64) []wire.Point {
+	var points []wire.Point
+	for _, bucket := range slices.Backward(b.Timeline.Live(b.Now, span)) {
+		points = append(points, wire.Point{
+			At: b.Time(bucket.Start), Length: min(span/timelineBuckets, max(1, b.Now-bucket.Start)),
+			Successes: bucket.Successes, Failures: bucket.Failures, Refused: bucket.Refused,
+		})
+	}
+	return points
+}
+
+func describeEvent(b *store.Breaker, e state.Event) wire.Event {
+	return wire.Event{
+		At: b.Time(e.At), From: e.From, To: e.To, Cause: e.Cause, Summary: explainEvent(e),
+		Evidence: e.Evidence, Cooldown: e.Cooldown, Note: e.Note,
+	}
+}

@@ -1,0 +1,158 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+const maxReasonLength = 1000
+
+// explain turns a missing breaker into a 404 that lists similar names.
+func (a *API) explain(r *http.Request, name string, err error) error {
+	if !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	p := problem(http.StatusNotFound, fmt.Sprintf("no breaker named %q in namespace %s", name, a.Store.Namespace()))
+	names, _ := a.Store.AllNames(r.Context()) // the 404 stands without suggestions
+	if p.NearMatches = state.Nearest(name, slices.DeleteFunc(names, func(n string) bool { return n == name })); len(p.NearMatches) > 0 {
+		p.Detail += "; did you mean " + strings.Join(p.NearMatches, " or ") + "?"
+	}
+	return p
+}
+
+func (a *API) fetch(r *http.Request, from func(context.Context, string) (*store.Breaker, error)) (*store.Breaker, error) {
+	name, err := breakerName(r)
+	if err != nil {
+		return nil, err
+	}
+	b, err := from(r.Context(), name)
+	return b, a.explain(r, name, err)
+}
+
+func (a *API) get(w http.ResponseWriter, r *http.Request) error {
+	b, err := a.fetch(r, a.Store.Get)
+	if err != nil {
+		return err
+	}
+	return reply(w, a.describe(b))
+}
+
+func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
+	b, err := a.fetch(r, a.Store.Delete)
+	if err != nil {
+		return err
+	}
+	return reply(w, a.describe(b))
+}
+
+func (a *API) events(w http.ResponseWriter, r *http.Request) error {
+	b, err := a.fetch(r, a.Store.Get)
+	if err != nil {
+		return err
+	}
+	history := wire.Events{Events: []wire.Event{}}
+	for _, event := range b.History {
+		history.Events = append(history.Events, describeEvent(b, event))
+	}
+	return reply(w, history)
+}
+
+type operation func(context.Context, store.Target) (*store.Breaker, error)
+
+// operate runs an operator's change on the breaker in the path, and replies with the breaker.
+func (a *API) operate(w http.ResponseWriter, r *http.Request, by wire.Attribution, detail string, change operation) error {
+	name, nameErr := breakerName(r)
+	create, createErr := querySwitch(r, "create")
+	textErr := cmp.Or(state.CheckText("reason", by.Reason, maxReasonLength), state.CheckText("actor", by.Actor, state.MaxNameLength))
+	if err := cmp.Or(nameErr, createErr, badInput(textErr)); err != nil {
+		return err
+	}
+	token := tokenOf(r).Name
+	note := state.Note{Actor: cmp.Or(strings.TrimSpace(by.Actor), token, "anonymous"), Token: token, Reason: by.Reason, Detail: detail}
+	b, err := change(r.Context(), store.Target{Name: name, Create: create, Note: note})
+	if err != nil {
+		return a.explain(r, name, err)
+	}
+	return reply(w, a.describe(b))
+}
+
+// attributed serves a change whose body, if any, says only who and why.
+func (a *API) attributed(change operation) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		by, err := decode[wire.Attribution](r, optional)
+		if err != nil {
+			return err
+		}
+		return a.operate(w, r, by, "", change)
+	}
+}
+
+func (a *API) force(w http.ResponseWriter, r *http.Request) error {
+	request, err := decode[wire.OverrideRequest](r, required)
+	if err != nil {
+		return err
+	}
+	to, err := keyword("state", request.State, state.Open, state.Closed)
+	if err != nil {
+		return err
+	}
+	length, err := overrideLength(cmp.Or(request.Duration, "1h"))
+	if err != nil {
+		return badInput(fmt.Errorf("duration: %w", err))
+	}
+	if strings.TrimSpace(request.Reason) == "" {
+		return badInput(errors.New("reason is required, so that whoever finds the override knows why it is there"))
+	}
+	detail := "forever"
+	if length > 0 {
+		detail = "for " + state.FormatDuration(length)
+	}
+	return a.operate(w, r, request.Attribution, detail, func(ctx context.Context, t store.Target) (*store.Breaker, error) {
+		return a.Store.Force(ctx, t, to, length)
+	})
+}
+
+// overrideLength returns milliseconds, or 0 for ever.
+func overrideLength(text string) (int64, error) {
+	if strings.EqualFold(strings.TrimSpace(text), "forever") {
+		return 0, nil
+	}
+	length, err := state.ParseDuration(text)
+	if err == nil && (length == 0 || length > wire.MaxMillis) {
+		err = errors.New(`give between 1ms and 365d, or "forever"`)
+	}
+	return length, err
+}
+
+func (a *API) edit(w http.ResponseWriter, r *http.Request) (err error) {
+	var patch state.Patch
+	if r.Method != http.MethodDelete {
+		if patch, err = decode[state.Patch](r, required); err != nil {
+			return err
+		}
+	}
+	replace := r.Method != http.MethodPatch
+	var words []string
+	for field, value := range patch.Set.All() {
+		words = append(words, field.String()+"="+field.Format(value))
+	}
+	for _, field := range patch.Clear {
+		words = append(words, field.String()+"=null")
+	}
+	if replace {
+		words = append(words, "(earlier edits cleared)")
+	}
+	by := wire.Attribution{Actor: r.URL.Query().Get("actor"), Reason: r.URL.Query().Get("reason")}
+	return a.operate(w, r, by, strings.Join(words, " "), func(ctx context.Context, t store.Target) (*store.Breaker, error) {
+		return a.Store.Edit(ctx, t, patch, replace)
+	})
+}

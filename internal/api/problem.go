@@ -1,0 +1,65 @@
+package api
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/breakerd/breakerd/internal/hub"
+	"github.com/breakerd/breakerd/internal/merge"
+	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+const plainText = "text/plain; charset=utf-8"
+
+func problem(status int, detail string) *wire.Problem {
+	return &wire.Problem{Title: http.StatusText(status), Status: status, Detail: detail}
+}
+
+// badInput blames the caller for err, unless the store is to blame.
+func badInput(err error) error {
+	if err == nil || errors.Is(err, store.ErrUnavailable) {
+		return err
+	}
+	return problem(http.StatusBadRequest, err.Error())
+}
+
+func asProblem(err error) *wire.Problem {
+	if known, ok := errors.AsType[*wire.Problem](err); ok {
+		return known
+	}
+	switch {
+	case errors.Is(err, store.ErrForced):
+		return problem(http.StatusConflict, err.Error()+"; release it first")
+	case errors.Is(err, store.ErrFull):
+		return problem(http.StatusTooManyRequests, err.Error())
+	case errors.Is(err, hub.ErrUnhealthy), errors.Is(err, merge.ErrBusy),
+		errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrMisconfigured):
+		return problem(http.StatusServiceUnavailable, err.Error())
+	}
+	return problem(http.StatusInternalServerError, err.Error())
+}
+
+func writeProblem(w http.ResponseWriter, err error) {
+	p := asProblem(err)
+	switch p.Status {
+	case http.StatusUnauthorized:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	case http.StatusServiceUnavailable:
+		w.Header().Set("Retry-After", "1")
+	}
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(p.Status)
+	_, _ = w.Write(append(wire.JSON(p), '\n'))
+}
+
+func reply[T any](w http.ResponseWriter, value T) error {
+	return send(w, "application/json", append(wire.JSON(value), '\n'))
+}
+
+func send(w http.ResponseWriter, contentType string, body []byte) error {
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Cache-Control", "no-store")
+	_, _ = w.Write(body) // nobody is left to tell if the caller has gone
+	return nil
+}

@@ -1,0 +1,101 @@
+package api
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+// summarize says what state a breaker is in, since when, why, and what happens next.
+func summarize(b *wire.Breaker, policy *state.Policy) string {
+	if b.Override != nil {
+		return summarizeOverride(b)
+	}
+	var text string
+	switch b.State {
+	case state.Closed:
+		text = summarizeClosed(b, policy)
+	case state.Open:
+		text = fmt.Sprintf("Open for %s%s. Next probe in %s.", wire.Roughly(b.Now.Sub(*b.DownSince)), why(b), wire.Roughly(state.Duration(b.NextProbe)))
+	case state.HalfOpen:
+		next := "The next call will probe"
+		if n := len(b.Probes.InFlight); n > 0 {
+			next = plural(int64(n), "probe") + " in flight"
+		}
+		text = fmt.Sprintf("Half-open after %s down%s. %s.", wire.Roughly(b.Now.Sub(*b.DownSince)), why(b), next)
+	}
+	if policy[state.Shadow] != 0 {
+		text += " Shadow mode: no call is really refused."
+	}
+	return text
+}
+
+func why(b *wire.Breaker) string {
+	if b.Trip == nil || b.Trip.Cause == state.Forced {
+		return ", since it was forced open"
+	}
+	return ": " + b.Trip.Summary
+}
+
+func summarizeOverride(b *wire.Breaker) string {
+	o, end := b.Override, "It stays so until released."
+	if o.ExpiresAt != nil {
+		end = fmt.Sprintf("It ends in %s.", wire.Roughly(o.ExpiresAt.Sub(b.Now)))
+	}
+	return fmt.Sprintf("Forced %s by %s %s ago: %s. %s", o.State, o.Actor, wire.Roughly(b.Now.Sub(b.Since)), strings.TrimRight(o.Reason, ". "), end)
+}
+
+func summarizeClosed(b *wire.Breaker, policy *state.Policy) string {
+	window := state.WindowLength.Format(policy[state.WindowLength])
+	text := fmt.Sprintf("Closed: %d of %s failed in the last %s.", b.Window.Failures, plural(b.Window.Volume(), "call"), window)
+	if b.AdmitPercent < 100 {
+		text = fmt.Sprintf("Recovering since %s ago: %d%% of calls are admitted, and rising.", wire.Roughly(b.Now.Sub(b.Since)), b.AdmitPercent)
+	} else if b.Window.Volume() == 0 {
+		text = "Closed, with no calls in the last " + window + "."
+	}
+	if m := b.Members; m != nil && m.FailingCount > 0 {
+		text += fmt.Sprintf(" Failing on %d of %s.", m.FailingCount, plural(m.Count, "instance"))
+	}
+	return text
+}
+
+func explainEvent(e state.Event) string {
+	where := fmt.Sprintf(", on %d of %s", e.FailingMembers, plural(e.Members, "instance"))
+	by := " by " + e.Actor
+	if e.Reason != "" {
+		by += ": " + e.Reason
+	}
+	switch e.Cause {
+	case state.ByFailurePercent, state.ByFailureCount:
+		return fmt.Sprintf("%d of %s failed (%d%%)%s", e.Failures, plural(e.Calls, "call"), 100*e.Failures/max(1, e.Calls), where)
+	case state.BySlowCalls:
+		return fmt.Sprintf("%d of %s ran slow%s", e.Slow, plural(e.Calls, "call"), where)
+	case state.ByConsecutive:
+		return plural(e.Failures, "call") + " failed in a row" + where
+	case state.CooldownEnded:
+		return "the cooldown ended"
+	case state.ProbeFailed:
+		return "a probe failed; next in " + wire.Roughly(state.Duration(e.Cooldown))
+	case state.ProbeSucceeded:
+		return "a probe succeeded"
+	case state.Forced:
+		return fmt.Sprintf("forced %s %s%s", e.To, e.Detail, by)
+	case state.OverrideExpired:
+		return "the override expired"
+	case state.PolicyEdited:
+		return "policy " + e.Detail + by
+	case state.PolicyDeclared:
+		return "the policy in application code changed"
+	default:
+		return string(e.Cause) + by
+	}
+}
+
+func plural(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -1,0 +1,144 @@
+// Package config reads the YAML file of policies and tokens. It is strict, and
+// each error gives the line and the field.
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+const maxFileSize = 1 << 20
+
+// Config is the content of a config file.
+type Config struct {
+	Policies state.FilePolicies
+	Tokens   []Token
+}
+
+// Load reads and checks a file. Its error lists every fault, one to a line.
+func Load(path string) (*Config, error) {
+	data, err := readSmall(path)
+	if err != nil {
+		return nil, err
+	}
+	var document, extra yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
+		return nil, syntaxError(path, err)
+	}
+	p := &parser{path: path, config: Config{Policies: state.FilePolicies{}}}
+	for err := decoder.Decode(&extra); !errors.Is(err, io.EOF); err = decoder.Decode(&extra) {
+		if err != nil {
+			return nil, syntaxError(path, err)
+		}
+		if !isNull(extra.Content[0]) {
+			p.fail(&extra, "a second document; keep everything in one")
+		}
+	}
+	for _, root := range document.Content {
+		p.fields(root, "the file", map[string]func(*yaml.Node){"policies": p.policies, "tokens": p.tokens})
+	}
+	if len(p.faults) > 0 {
+		return nil, errors.Join(p.faults...)
+	}
+	return &p.config, nil
+}
+
+func syntaxError(path string, err error) error {
+	return fmt.Errorf(`%s: %s (indent with spaces, and quote a pattern that starts with *)`, path, strings.TrimPrefix(err.Error(), "yaml: "))
+}
+
+func readSmall(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than 1 MiB", path)
+	}
+	return data, err
+}
+
+type parser struct {
+	path   string
+	config Config
+	faults []error
+}
+
+func (p *parser) fail(at *yaml.Node, message string) {
+	p.faults = append(p.faults, fmt.Errorf("%s: line %d: %s", p.path, at.Line, message))
+}
+
+func resolve(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
+
+func isNull(node *yaml.Node) bool { return node.Tag == "!!null" }
+
+// pairs visits a mapping's entries. An empty value counts as an empty mapping.
+func (p *parser) pairs(node *yaml.Node, what string, visit func(key, value *yaml.Node)) {
+	if node.Kind != yaml.MappingNode && !isNull(node) {
+		p.fail(node, what+` must hold "name: value" pairs`)
+		return
+	}
+	for pair := range slices.Chunk(node.Content, 2) {
+		visit(resolve(pair[0]), resolve(pair[1]))
+	}
+}
+
+// fields visits a mapping whose keys are fixed.
+func (p *parser) fields(node *yaml.Node, what string, readers map[string]func(*yaml.Node)) {
+	seen := map[string]bool{}
+	p.pairs(node, what, func(key, value *yaml.Node) {
+		name := strings.ToLower(key.Value)
+		switch read := readers[name]; {
+		case read == nil:
+			// In "token:secret", with the space forgotten, the secret is part of the key.
+			shown, _, _ := strings.Cut(key.Value, ":")
+			p.fail(key, fmt.Sprintf("unknown field %.15q in %s; %s", shown, what, state.Suggest(name, slices.Sorted(maps.Keys(readers)))))
+		case seen[name]:
+			p.fail(key, name+" is given twice")
+		default:
+			seen[name] = true
+			read(value)
+		}
+	})
+}
+
+func (p *parser) policies(node *yaml.Node) {
+	p.pairs(node, "policies", func(key, value *yaml.Node) {
+		pattern, err := state.ParsePattern(key.Value)
+		if _, repeated := p.config.Policies[pattern]; repeated {
+			err = fmt.Errorf("pattern %q is given twice", pattern)
+		}
+		if err != nil {
+			p.fail(key, err.Error())
+		}
+		p.config.Policies[pattern] = p.policy(value, fmt.Sprintf("policy %.60q", pattern))
+	})
+}
+
+func (p *parser) policy(node *yaml.Node, what string) state.Layer {
+	var patch state.Patch
+	p.pairs(node, what, func(key, value *yaml.Node) {
+		if key.Tag == "!!merge" {
+			p.fail(key, what+": merge keys are not supported; a wider pattern shares fields with the narrower ones")
+		} else if value.Kind != yaml.ScalarNode || isNull(value) {
+			p.fail(key, fmt.Sprintf("%s: %.60q needs one value, after a colon and a space", what, key.Value))
+		} else if err := patch.Add(key.Value, value.Value); err != nil {
+			p.fail(key, what+": "+err.Error())
+		}
+	})
+	return patch.Set
+}

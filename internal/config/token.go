@@ -1,0 +1,106 @@
+package config
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// Role is what a token may do.
+type Role string
+
+// A viewer reads. A client also asks for permits and reports. An operator does everything.
+const (
+	Viewer   Role = "viewer"
+	Client   Role = "client"
+	Operator Role = "operator"
+)
+
+var roles = []Role{Viewer, Client, Operator}
+
+// Covers reports whether the role may do what other may.
+func (r Role) Covers(other Role) bool { return slices.Index(roles, r) >= slices.Index(roles, other) }
+
+// Token is a named credential. It keeps only a digest of its secret.
+type Token struct {
+	Name   string
+	Role   Role
+	digest [sha256.Size]byte
+}
+
+// Authenticate finds the token with this secret, in constant time.
+func (c *Config) Authenticate(secret string) (found Token, ok bool) {
+	digest := sha256.Sum256([]byte(secret))
+	for _, token := range c.Tokens {
+		if subtle.ConstantTimeCompare(digest[:], token.digest[:]) == 1 {
+			found, ok = token, true
+		}
+	}
+	return found, ok
+}
+
+func (p *parser) tokens(node *yaml.Node) {
+	if node.Kind != yaml.SequenceNode && !isNull(node) {
+		p.fail(node, "tokens must be a list of {name, role, token_file}")
+		return
+	}
+	for _, item := range node.Content {
+		var name, role, secret, file string
+		into := func(field *string) func(*yaml.Node) {
+			return func(value *yaml.Node) {
+				if !isNull(value) {
+					*field = strings.TrimSpace(value.Value)
+				}
+			}
+		}
+		before := len(p.faults)
+		p.fields(resolve(item), "a token", map[string]func(*yaml.Node){
+			"name": into(&name), "role": into(&role), "token": into(&secret), "token_file": into(&file),
+		})
+		if len(p.faults) > before {
+			continue
+		}
+		if err := p.addToken(name, Role(strings.ToLower(role)), secret, file); err != nil {
+			p.fail(item, fmt.Sprintf("token %.60q: %v", name, err))
+		}
+	}
+}
+
+func (p *parser) addToken(name string, role Role, secret, file string) error {
+	switch {
+	case name == "" || state.CheckText("name", name, state.MaxNameLength) != nil:
+		return errors.New("name must be 1 to 200 bytes of text")
+	case !slices.Contains(roles, role):
+		return fmt.Errorf("role is %.20q; give client, viewer or operator", role)
+	case (secret == "") == (file == ""):
+		return errors.New("give either token or token_file")
+	case file != "":
+		if !filepath.IsAbs(file) {
+			file = filepath.Join(filepath.Dir(p.path), file)
+		}
+		data, err := readSmall(file)
+		if err != nil {
+			return fmt.Errorf("token_file: %w", err)
+		}
+		secret = strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
+	}
+	if secret == "" || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("the secret must be one word of printable ASCII")
+	}
+	if other, taken := p.config.Authenticate(secret); taken {
+		return fmt.Errorf("it has the same secret as %q", other.Name)
+	}
+	if slices.ContainsFunc(p.config.Tokens, func(t Token) bool { return t.Name == name }) {
+		return errors.New("name is given twice")
+	}
+	p.config.Tokens = append(p.config.Tokens, Token{Name: name, Role: role, digest: sha256.Sum256([]byte(secret))})
+	return nil
+}

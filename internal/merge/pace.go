@@ -1,0 +1,53 @@
+package merge
+
+import (
+	"sync"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+// Rough processor time, in Redis and the replica together, of each unit of work.
+// Counting work rather than timing it keeps a slow network from slowing the pace.
+const (
+	requestCost = 60 * time.Microsecond
+	entryCost   = 25 * time.Microsecond
+	scriptCost  = 80 * time.Microsecond
+	// budget is the share of one core that reports should take.
+	budget      = 0.2
+	reviewEvery = 500 * time.Millisecond
+)
+
+// pacer sets the time between a client's reports so that the work stays within budget.
+type pacer struct {
+	mu    sync.Mutex
+	pace  time.Duration
+	since time.Time
+	work  time.Duration
+}
+
+// Pace is how long clients should leave between reports.
+func (p *pacer) Pace() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return max(p.pace, wire.MinPace)
+}
+
+// linger is the least time between flushes: none until clients are being slowed.
+func (p *pacer) linger() time.Duration {
+	return min((p.Pace()-wire.MinPace)/10, 50*time.Millisecond)
+}
+
+func (p *pacer) record(now time.Time, requests, entries, scripts int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.work += time.Duration(requests)*requestCost + time.Duration(entries)*entryCost + time.Duration(scripts)*scriptCost
+	// A new pace takes one pace to reach every client; judging sooner would overshoot.
+	elapsed := now.Sub(p.since)
+	if elapsed < max(reviewEvery, p.pace) {
+		return
+	}
+	load := float64(p.work) / float64(elapsed) / budget
+	p.pace = min(max(time.Duration(float64(max(p.pace, wire.MinPace))*load), wire.MinPace), wire.MaxPace)
+	p.since, p.work = now, 0
+}

@@ -1,0 +1,154 @@
+// Package metrics exposes the service to Prometheus. Counters hold what this
+// replica's scripts did, so they sum across replicas. Gauges hold what the
+// store says, so every replica reports the same.
+package metrics
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/store"
+)
+
+const (
+	// maxHistograms bounds the breakers with a latency histogram, which has 24 series.
+	maxHistograms = 1000
+	// One bucket of the histogram spans a doubling.
+	histogramBuckets = state.LatencyBuckets/state.LatencyBucketsPerDoubling + 1
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("circuit_breaker_"+name, help, append([]string{"name"}, labels...), nil)
+}
+
+var (
+	callsDesc       = describe("calls_total", "Calls by outcome. Stale ones ended after their generation did.", "outcome")
+	slowDesc        = describe("slow_calls_total", "Calls that took slow_call or longer.")
+	refusalsDesc    = describe("refusals_total", "Calls refused, or in shadow mode calls that would have been.")
+	probesDesc      = describe("probes_total", "Probes by outcome.", "outcome")
+	transitionsDesc = describe("transitions_total", "Changes of state, by the state entered.", "to")
+	tripsDesc       = describe("trips_total", "Times that a rule opened a closed circuit.")
+	latencyDesc     = describe("call_duration_seconds", "Duration of successful calls, sampled by busy clients.")
+)
+
+type tally struct {
+	calls, probes state.Counts
+	// transitions is indexed by the severity of the state entered.
+	transitions [3]int64
+	trips       int64
+	latency     *histogram
+}
+
+type histogram struct {
+	buckets [histogramBuckets]uint64
+	seconds float64
+}
+
+// Counters accumulates the effects of this replica's scripts.
+type Counters struct {
+	mu         sync.Mutex
+	byName     map[string]*tally
+	histograms int
+}
+
+// NewCounters returns empty counters.
+func NewCounters() *Counters { return &Counters{byName: map[string]*tally{}} }
+
+// Observe adds one effect.
+func (c *Counters) Observe(effect store.Effect) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	t := c.byName[effect.Name]
+	if t == nil {
+		t = &tally{}
+		c.byName[effect.Name] = t
+	}
+	t.calls.Add(effect.Counted)
+	t.probes.Add(effect.Probes)
+	for _, event := range effect.Events {
+		if event.From != event.To {
+			t.transitions[event.To.Severity()]++
+		}
+		if event.From == state.Closed && event.To == state.Open && event.Cause != state.Forced {
+			t.trips++
+		}
+	}
+	if t.latency == nil && len(effect.Latency) > 0 && c.histograms < maxHistograms {
+		t.latency = &histogram{}
+		c.histograms++
+	}
+	if t.latency == nil {
+		return
+	}
+	for bucket, calls := range effect.Latency {
+		t.latency.buckets[(bucket+state.LatencyBucketsPerDoubling-1)/state.LatencyBucketsPerDoubling] += uint64(calls)
+		t.latency.seconds += float64(calls) * state.LatencyBound(bucket).Seconds()
+	}
+}
+
+// Retain forgets every breaker that is not among the sorted names.
+func (c *Counters) Retain(names []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, t := range c.byName {
+		if _, found := slices.BinarySearch(names, name); !found {
+			delete(c.byName, name)
+			if t.latency != nil {
+				c.histograms--
+			}
+		}
+	}
+}
+
+// collect writes one breaker's counters. Those that alerts watch start at 0, so
+// that increase() sees their first step; the rest appear with their first count.
+func (c *Counters) collect(out chan<- prometheus.Metric, name string) {
+	var t tally
+	c.mu.Lock()
+	if found := c.byName[name]; found != nil {
+		if t = *found; t.latency != nil {
+			t.latency = new(*t.latency)
+		}
+	}
+	c.mu.Unlock()
+
+	always := func(desc *prometheus.Desc, value int64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), append([]string{name}, labels...)...)
+	}
+	once := func(desc *prometheus.Desc, value int64, labels ...string) {
+		if value > 0 {
+			always(desc, value, labels...)
+		}
+	}
+	always(tripsDesc, t.trips)
+	always(refusalsDesc, t.calls.Refused)
+	once(callsDesc, t.calls.Successes, "success")
+	once(callsDesc, t.calls.Failures, "failure")
+	once(callsDesc, t.calls.Ignored, "ignored")
+	once(callsDesc, t.calls.Stale, "stale")
+	once(slowDesc, t.calls.Slow)
+	once(probesDesc, t.probes.Successes, "success")
+	once(probesDesc, t.probes.Failures, "failure")
+	once(probesDesc, t.probes.Ignored, "ignored")
+	for _, to := range []state.State{state.Closed, state.HalfOpen, state.Open} {
+		once(transitionsDesc, t.transitions[to.Severity()], string(to))
+	}
+	if t.latency != nil {
+		out <- t.latency.metric(name)
+	}
+}
+
+func (h *histogram) metric(name string) prometheus.Metric {
+	var count uint64
+	cumulative := map[float64]uint64{}
+	for i, calls := range h.buckets {
+		// The last bucket has no upper bound.
+		if count += calls; i < histogramBuckets-1 {
+			cumulative[state.LatencyBound(i*state.LatencyBucketsPerDoubling).Seconds()] = count
+		}
+	}
+	return prometheus.MustNewConstHistogram(latencyDesc, count, h.seconds, cumulative, name)
+}

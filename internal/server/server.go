@@ -1,0 +1,211 @@
+// Package server assembles one replica of the service and runs it.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/breakerd/breakerd/internal/api"
+	"github.com/breakerd/breakerd/internal/config"
+	"github.com/breakerd/breakerd/internal/dashboard"
+	"github.com/breakerd/breakerd/internal/hub"
+	"github.com/breakerd/breakerd/internal/merge"
+	"github.com/breakerd/breakerd/internal/metrics"
+	"github.com/breakerd/breakerd/internal/store"
+)
+
+// Options are the flags of `breakerd serve`.
+type Options struct {
+	Listen          string
+	TLSCert, TLSKey string
+	ConfigFile      string
+	AllowAnonymous  bool
+	AllowedHosts    []string
+
+	Redis    store.Address
+	Embedded bool
+	DataDir  string
+	Store    store.Options
+
+	MaxBody, MaxStreams int64
+	Version             string
+	Log                 *slog.Logger
+}
+
+// Server is a running replica.
+type Server struct {
+	opts     Options
+	exposed  bool
+	listener net.Listener
+	http     *http.Server
+	api      *api.API
+	stop     context.CancelFunc
+	workers  sync.WaitGroup
+
+	reloading    sync.Mutex
+	config       atomic.Pointer[config.Config]
+	reloadFailed atomic.Bool
+}
+
+// Start checks the options, opens the store and begins to serve. A Redis that
+// is not up yet is no error: the replica answers 503 until it is.
+func Start(ctx context.Context, opts Options) (_ *Server, err error) {
+	s := &Server{opts: opts}
+	if s.listener, err = net.Listen("tcp", opts.Listen); err != nil {
+		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	defer func() {
+		if err != nil {
+			_ = s.listener.Close()
+		}
+	}()
+	bound, _ := s.listener.Addr().(*net.TCPAddr)
+	s.exposed = !bound.IP.IsLoopback()
+	tlsConfig, err := s.tls()
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := s.loadConfig()
+	if err != nil {
+		return nil, err
+	}
+	s.config.Store(loaded)
+	counters := metrics.NewCounters()
+	st, err := s.openStore(ctx, counters)
+	if err != nil {
+		return nil, err
+	}
+	s.serve(context.WithoutCancel(ctx), st, counters, tlsConfig)
+	return s, nil
+}
+
+func (s *Server) tls() (*tls.Config, error) {
+	if s.opts.TLSCert+s.opts.TLSKey == "" {
+		return nil, nil
+	}
+	cert, err := tls.LoadX509KeyPair(s.opts.TLSCert, s.opts.TLSKey)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert and --tls-key must name a certificate and its key: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}, nil
+}
+
+func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st *store.Store, err error) {
+	opts := s.opts.Store
+	opts.Observe = func(effect store.Effect) {
+		counters.Observe(effect)
+		logEvents(s.opts.Log, effect)
+	}
+	switch {
+	case s.opts.Redis.URL != "" && s.opts.Embedded:
+		err = errors.New("give --redis or --embedded, not both")
+	case s.opts.Redis.URL != "":
+		st, err = store.Open(s.opts.Redis, opts)
+	case s.exposed && !s.opts.Embedded:
+		err = errors.New("off loopback, give --redis, or --embedded if this is the only replica: replicas with a store each would split the fleet")
+	default:
+		st, err = store.OpenEmbedded(ctx, s.opts.DataDir, opts)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.opts.ConfigFile != "" {
+		st.SetPolicies(s.config.Load().Policies)
+	}
+	warnings, err := st.Check(ctx)
+	if errors.Is(err, store.ErrMisconfigured) {
+		return nil, errors.Join(err, st.Close())
+	}
+	for _, warning := range warnings {
+		s.opts.Log.Warn(warning)
+	}
+	return st, nil
+}
+
+func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.Counters, tlsConfig *tls.Config) {
+	ctx, s.stop = context.WithCancel(ctx)
+	closing, endStreams := context.WithCancel(ctx)
+	s.api = &api.API{
+		Store: st, Hub: hub.New(st, s.opts.Log), Merger: merge.New(st), Dashboard: dashboard.Handler(),
+		Config: s.config.Load, Reload: s.Reload, Version: s.opts.Version, AllowedHosts: s.opts.AllowedHosts, Closing: closing,
+		MaxBody: cmp.Or(s.opts.MaxBody, api.DefaultMaxBody), MaxStreams: cmp.Or(s.opts.MaxStreams, api.DefaultMaxStreams),
+	}
+	collector := metrics.Collector{Store: st, Hub: s.api.Hub, Counters: counters}
+	s.api.Metrics = s.metrics(collector)
+	s.http = &http.Server{
+		Handler: s.api.Router(), TLSConfig: tlsConfig, MaxHeaderBytes: 32 << 10,
+		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
+		// At debug level, or any stranger's failed handshake could fill the log.
+		ErrorLog: slog.NewLogLogger(s.opts.Log.Handler(), slog.LevelDebug),
+	}
+	s.http.RegisterOnShutdown(endStreams)
+
+	s.workers.Go(func() { s.api.Hub.Run(ctx) })
+	s.workers.Go(func() { s.api.Merger.Run(ctx) })
+	s.workers.Go(func() { collector.Prune(ctx) })
+	// Requests wait in the listener's queue meanwhile, so the first of them finds the replica ready.
+	s.api.Hub.AwaitFirstAttempt()
+	s.workers.Go(func() {
+		serve := s.http.Serve
+		if tlsConfig != nil {
+			serve = func(l net.Listener) error { return s.http.ServeTLS(l, "", "") }
+		}
+		if err := serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
+			s.opts.Log.Error("no longer accepting connections", "error", err)
+		}
+	})
+}
+
+func (s *Server) metrics(collector metrics.Collector) http.Handler {
+	registry := prometheus.NewRegistry()
+	gauge := func(name, help string, value func() float64) {
+		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "breakerd_" + name, Help: help}, value))
+	}
+	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	gauge("streams", "Open event streams.", func() float64 { return float64(s.api.Streams()) })
+	gauge("report_pace_seconds", "The time that clients are asked to leave between reports.", func() float64 { return s.api.Merger.Pace().Seconds() })
+	gauge("config_last_reload_successful", "Whether the config file was valid when last read.", func() float64 {
+		if s.reloadFailed.Load() {
+			return 0
+		}
+		return 1
+	})
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+}
+
+// URL returns the address that the replica serves.
+func (s *Server) URL() string {
+	if s.opts.TLSCert != "" {
+		return "https://" + s.listener.Addr().String()
+	}
+	return "http://" + s.listener.Addr().String()
+}
+
+// Store returns the replica's store.
+func (s *Server) Store() *store.Store { return s.api.Store }
+
+// Close ends the streams, lets requests finish, and closes the store.
+func (s *Server) Close() error {
+	// Long enough for any request to get the store's answer.
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if s.http.Shutdown(ctx) != nil {
+		_ = s.http.Close()
+	}
+	s.stop()
+	s.workers.Wait()
+	return s.api.Store.Close()
+}

@@ -1,0 +1,178 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// Breaker is a breaker as operators see it.
+type Breaker struct {
+	Name      string      `json:"name"`
+	Namespace string      `json:"namespace"`
+	State     state.State `json:"state"`
+	// Summary explains the state in a sentence or two.
+	Summary   string     `json:"summary"`
+	Now       time.Time  `json:"now"`
+	Since     time.Time  `json:"since"`
+	DownSince *time.Time `json:"down_since,omitempty"`
+	// NextProbe is what remains of the cooldown.
+	NextProbe    int64             `json:"next_probe_ms,omitempty"`
+	AdmitPercent int64             `json:"admit_percent"`
+	Trip         *Event            `json:"trip,omitempty"`
+	Override     *Override         `json:"override"`
+	Probes       Probes            `json:"probes"`
+	Window       Window            `json:"window"`
+	Latency      *Latency          `json:"latency,omitempty"`
+	Policy       state.Layer       `json:"policy"`
+	Sources      map[string]string `json:"policy_sources"`
+	Conflict     *Conflict         `json:"policy_conflict,omitempty"`
+	Members      *Members          `json:"members,omitempty"`
+	Timeline     []Point           `json:"timeline,omitempty"`
+}
+
+// Override is a forced state. ExpiresAt is nil for one that lasts for ever.
+type Override struct {
+	State     state.State `json:"state"`
+	Reason    string      `json:"reason"`
+	Actor     string      `json:"actor"`
+	Token     string      `json:"token,omitempty"`
+	ExpiresAt *time.Time  `json:"expires_at"`
+}
+
+// Probes describes a half-open breaker's probes.
+type Probes struct {
+	InFlight  []string `json:"in_flight"`
+	Successes int64    `json:"successes"`
+}
+
+// Window is the rolling window.
+type Window struct {
+	state.Counts
+	FailurePercent float64 `json:"failure_percent"`
+	SlowPercent    float64 `json:"slow_percent"`
+	Run            int64   `json:"consecutive_failures"`
+}
+
+// Latency describes the fleet's recent successful calls.
+type Latency struct {
+	Calls            int64   `json:"calls"`
+	P50              float64 `json:"p50_ms"`
+	P99              float64 `json:"p99_ms"`
+	SuggestedTimeout string  `json:"suggested_call_timeout"`
+}
+
+// Conflict is a policy in some instances' code that differs from the one in force.
+type Conflict struct {
+	InForce state.Layer `json:"in_force"`
+	Other   state.Layer `json:"other"`
+}
+
+// Members describes the instances that use a breaker. Failing may be cut short.
+type Members struct {
+	Count        int64    `json:"count"`
+	FailingCount int64    `json:"failing_count"`
+	Failing      []string `json:"failing"`
+}
+
+// Point is one step of a breaker's chart.
+type Point struct {
+	At        time.Time `json:"at"`
+	Length    int64     `json:"length_ms"`
+	Successes int64     `json:"successes"`
+	Failures  int64     `json:"failures"`
+	Refused   int64     `json:"refused"`
+}
+
+// Event is one entry of a breaker's history.
+type Event struct {
+	At      time.Time   `json:"at"`
+	From    state.State `json:"from"`
+	To      state.State `json:"to"`
+	Cause   state.Cause `json:"cause"`
+	Summary string      `json:"summary"`
+	state.Evidence
+	Cooldown int64 `json:"cooldown_ms,omitempty"`
+	state.Note
+}
+
+// Events is a breaker's history, newest first.
+type Events struct {
+	Events []Event `json:"events"`
+}
+
+// List is one page of breakers.
+type List struct {
+	Breakers []Breaker `json:"breakers"`
+	// Next is the "after" of the next page, if there may be one.
+	Next string `json:"next,omitempty"`
+	// Totals counts all that match, when the order is worst first.
+	Totals *Totals `json:"totals,omitempty"`
+}
+
+// Totals counts breakers. Forced ones also count under their state.
+type Totals struct {
+	Open     int `json:"open"`
+	HalfOpen int `json:"half_open"`
+	Closed   int `json:"closed"`
+	Forced   int `json:"forced"`
+}
+
+// Attribution says who acts, and why.
+type Attribution struct {
+	Reason string `json:"reason,omitempty"`
+	Actor  string `json:"actor,omitempty"`
+}
+
+// OverrideRequest forces a state.
+type OverrideRequest struct {
+	State    string `json:"state"`
+	Duration string `json:"duration,omitempty"`
+	Attribution
+}
+
+// Status describes a replica, and the caller's standing with it.
+type Status struct {
+	Version   string `json:"version"`
+	Namespace string `json:"namespace"`
+	Store     string `json:"store"`
+	StoreUp   bool   `json:"store_up"`
+	Role      string `json:"role"`
+	Token     string `json:"token,omitempty"`
+}
+
+// Problem is an RFC 9457 problem document.
+type Problem struct {
+	Title       string   `json:"title"`
+	Status      int      `json:"status"`
+	Detail      string   `json:"detail"`
+	NearMatches []string `json:"near_matches,omitempty"`
+}
+
+func (p *Problem) Error() string { return p.Detail }
+
+// Roughly writes a duration to the precision that a person wants.
+func Roughly(d time.Duration) string {
+	step := time.Second
+	if d >= time.Hour {
+		step = time.Minute
+	} else if d < time.Second {
+		step = 100 * time.Millisecond
+	}
+	return state.FormatDuration(max(0, d).Round(step).Milliseconds())
+}
+
+// Badness ranks a breaker for a worst-first list: outages that callers are
+// meeting, abandoned outages, overrides, then the rest by their share of
+// failures. Open and half-open rank alike, so a probe does not move a row.
+func Badness(s state.State, forced bool, window state.Counts) float64 {
+	switch {
+	case forced:
+		return 200 + float64(s.Severity())
+	case s != state.Closed && window != (state.Counts{}):
+		return 400
+	case s != state.Closed:
+		return 300
+	}
+	return window.Percent(window.Failures)
+}

@@ -1,0 +1,95 @@
+package wire
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// maxFrame leaves room for a snapshot of every breaker that the default limit allows.
+const maxFrame = 64 << 20
+
+// Snapshot replaces all that a reader knows. A name that it lacks is plainly closed.
+type Snapshot struct {
+	Now      int64              `json:"now_ms"`
+	Policies state.FilePolicies `json:"policies,omitempty"`
+	Views    []state.View       `json:"views"`
+}
+
+// Heartbeat proves that the store is alive.
+type Heartbeat struct {
+	Now int64 `json:"now_ms"`
+}
+
+// Frame is one server-sent event of the stream. One of its fields is set.
+type Frame struct {
+	Snapshot  *Snapshot
+	View      *state.View
+	Heartbeat *Heartbeat
+}
+
+// Encode returns the event's bytes.
+func (f Frame) Encode() []byte {
+	switch {
+	case f.Snapshot != nil:
+		return encodeEvent("snapshot", f.Snapshot)
+	case f.View != nil:
+		return encodeEvent("view", f.View)
+	default:
+		return encodeEvent("heartbeat", f.Heartbeat)
+	}
+}
+
+func encodeEvent[T Snapshot | state.View | Heartbeat](event string, payload *T) []byte {
+	data, _ := json.Marshal(payload) // these types cannot fail
+	return fmt.Appendf(nil, "event: %s\ndata: %s\n\n", event, data)
+}
+
+// ReadStream hands each event to visit until the stream ends, which is always
+// an error. It skips kinds of event that it does not know.
+func ReadStream(r io.Reader, visit func(Frame)) error {
+	lines := bufio.NewScanner(r)
+	lines.Buffer(make([]byte, 1024), maxFrame)
+	var event string
+	var data []byte
+	for lines.Scan() {
+		field, value, _ := bytes.Cut(lines.Bytes(), []byte(":"))
+		switch {
+		case string(field) == "event":
+			event = string(bytes.TrimSpace(value))
+		case string(field) == "data":
+			if data = append(append(data, value...), '\n'); len(data) > maxFrame {
+				return bufio.ErrTooLong
+			}
+		case len(lines.Bytes()) == 0:
+			frame, err := decodeEvent(event, data)
+			if err != nil {
+				return fmt.Errorf("a %s event: %w", event, err)
+			}
+			if frame != (Frame{}) {
+				visit(frame)
+			}
+			event, data = "", nil
+		}
+	}
+	if err := lines.Err(); err != nil {
+		return err
+	}
+	return io.EOF
+}
+
+func decodeEvent(event string, data []byte) (frame Frame, err error) {
+	switch event {
+	case "snapshot":
+		err = json.Unmarshal(data, &frame.Snapshot)
+	case "view":
+		err = json.Unmarshal(data, &frame.View)
+	case "heartbeat":
+		err = json.Unmarshal(data, &frame.Heartbeat)
+	}
+	return frame, err
+}
