@@ -21,7 +21,7 @@ type world struct {
 	ctx      context.Context
 	now      atomic.Int64
 	sequence int64
-	holders map[string]string
+	holders  map[string]string
 }
 
 // onBothServers runs a test on miniredis and on Redis, whose Lua differ.

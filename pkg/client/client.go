@@ -115,8 +115,8 @@ func (c *Client) Close() error {
 	return nil
 }
 
-// elapsed is the client's only clock, and is monotonic.
-func (c *Client) elapsed() time.Duration { return time.Since(c.born) }
+// elapsed is the client's only clock. It is monotonic, and never 0, which means "not timed".
+func (c *Client) elapsed() time.Duration { return time.Since(c.born) + 1 }
 
 // now is elapsed in the domain's milliseconds, where 0 would mean never.
 func (c *Client) now() int64 { return c.elapsed().Milliseconds() + 1 }

@@ -2,7 +2,7 @@ package client
 
 import (
 	"context"
-	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -49,9 +49,17 @@ func runValue[T any](ctx context.Context, b *Breaker, c *call, fn func(context.C
 // Make the call with its Context, then call Done. Its methods are safe for
 // concurrent use, and on nil.
 type Permit struct {
-	mu   sync.Mutex
-	call call
+	// stages is atomic because a mutex would move every permit to the heap.
+	stages atomic.Uint32
+	call   call
 }
+
+// The stages of a permit. Its call ends when it has been through all three.
+const (
+	judging = 1 << iota
+	judged
+	done
+)
 
 // Allow admits one call, or returns the refusal.
 func (b *Breaker) Allow(ctx context.Context) (*Permit, error) {
@@ -86,12 +94,19 @@ func (p *Permit) settle(err error, last bool) {
 	if p == nil || p.call.breaker == nil {
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	if last {
-		defer p.call.end()
+		defer p.reach(done)
 	}
-	p.call.judge(err)
+	if p.stages.Or(judging)&judging == 0 {
+		defer p.reach(judged)
+		p.call.judge(err)
+	}
+}
+
+func (p *Permit) reach(stage uint32) {
+	if before := p.stages.Or(stage); before&stage == 0 && before|stage == judging|judged|done {
+		p.call.end()
+	}
 }
 
 // bulkheadPoll is how often Wait looks for a free slot; signalling would tax every call.

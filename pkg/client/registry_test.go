@@ -1,0 +1,106 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/offline"
+	"github.com/breakerd/breakerd/internal/state"
+	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+func offlineClient(t *testing.T) *Client {
+	c, err := New(Config{HTTPClient: &http.Client{Transport: &offline.Link{}}, Logger: slog.New(slog.DiscardHandler)})
+	Must(t, err)
+	t.Cleanup(func() { Must(t, c.Close()) })
+	return c
+}
+
+func TestAbandonedNamesAreForgottenAndHandlesStayValid(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, began := offlineClient(t), time.Now()
+		held, _ := c.Breaker("held")
+		for i := range 5000 {
+			b, err := c.Breaker(fmt.Sprint("host", i), WithPolicy(Policy{FailureCount: 1}))
+			Must(t, err)
+			_ = b.Do(t.Context(), func(context.Context) error { return map[int]error{0: errors.New("dead")}[i%10] })
+		}
+		Equal(t, "time spent waiting on new names", time.Since(began), 0)
+		runtime.GC()
+		Equal(t, "breakers while in use", len(c.Stats()), 5001)
+		for range 2 {
+			time.Sleep(2 * idleAfter)
+			runtime.GC()
+		}
+		slots := 0
+		for range c.registry.slots.Range {
+			slots++
+		}
+		Equal(t, "names kept", slots, 1)
+		again, _ := c.Breaker("held")
+		Equal(t, "the same handle", again, held)
+	})
+}
+
+func TestOnlySnapshotsAndFreshRepliesCanGoBackwards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := offlineClient(t)
+		b, _ := c.Breaker("dep")
+		older, newer := state.View{Name: "dep", Version: 1, State: state.Closed}, state.View{Name: "dep", Version: 2, State: state.Open, Left: 60_000}
+		reply := func(sent time.Duration) { b.update(func() { b.offer(heldView{older, c.elapsed()}, sent) }) }
+		for _, step := range []struct {
+			what  string
+			apply func()
+			want  State
+		}{
+			{"a streamed view", func() { c.receiveView(older) }, Open},
+			{"the reply to an earlier request", func() { reply(c.elapsed() - time.Minute) }, Open},
+			{"the reply to a later request", func() { reply(c.elapsed()) }, Closed},
+			{"a snapshot", func() { c.receiveSnapshot(&wire.Snapshot{}) }, Closed},
+		} {
+			c.receiveSnapshot(&wire.Snapshot{Views: []state.View{newer}})
+			time.Sleep(time.Second)
+			step.apply()
+			Equal(t, "state after "+step.what, b.State(), step.want)
+		}
+	})
+}
+
+func TestCutOffAnOverrideEndsOnTimeAndTheLocalCircuitTakesOver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := offlineClient(t)
+		c.receiveView(state.View{Name: "dep", Version: 1, State: state.Open, Forced: true, Left: 3_600_000})
+		b, _ := c.Breaker("dep")
+		began := time.Now()
+		Must(t, b.Wait(t.Context()))
+		Equal(t, "time forced", time.Since(began), time.Hour)
+		Equal(t, "state", b.State(), HalfOpen)
+		Must(t, b.Do(t.Context(), func(context.Context) error { return nil }))
+		Equal(t, "state", b.State(), Closed)
+	})
+}
+
+func TestSampledLatencyStandsForEveryCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, _ := offlineClient(t).Breaker("dep")
+		const calls = 100_000
+		for i := range calls {
+			Must(t, b.Do(t.Context(), func(context.Context) error {
+				time.Sleep(time.Duration(1+i%2*9) * 20 * time.Microsecond)
+				return nil
+			}))
+		}
+		latency := b.tally.takeLatency()
+		if quick := latency[0]; b.tally.sampleMask.Load() == 0 || quick < calls*4/10 || quick > calls*6/10 || latency.Calls()-quick < calls*4/10 {
+			t.Fatalf("half of %d calls were quick, but the samples say %v", calls, latency)
+		}
+	})
+}

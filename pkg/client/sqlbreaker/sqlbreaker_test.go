@@ -1,0 +1,180 @@
+package sqlbreaker_test
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+	"go.uber.org/goleak"
+
+	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/pkg/client/clienttest"
+	"github.com/breakerd/breakerd/pkg/client/sqlbreaker"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func ExampleWrap() {
+	c := clienttest.NewClient(nil)
+	defer c.Close()
+	b, _ := c.Breaker("postgres:orders")
+
+	config, _ := pgx.ParseConfig("postgres://127.0.0.1/orders")
+	db := sql.OpenDB(sqlbreaker.Wrap(b, stdlib.GetConnector(*config)))
+	defer db.Close()
+
+	c.ForceOpen("postgres:orders")
+	_, err := db.ExecContext(context.Background(), "DELETE FROM carts")
+	fmt.Println(errors.Is(err, client.ErrRefused))
+	// Output: true
+}
+
+func startPostgres(t *testing.T) (*Process, driver.Connector) {
+	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
+	initdb := Program(t, append([]string{"initdb"}, debian...)...)
+	// Not t.TempDir, whose parent another user could not enter.
+	dir, err := os.MkdirTemp("", "postgres-")
+	Must(t, err)
+	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
+	var owner *syscall.Credential
+	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
+		nobody, err := user.Lookup("nobody")
+		Must(t, err)
+		uid, _ := strconv.Atoi(nobody.Uid)
+		owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}
+		Must(t, os.Chown(dir, uid, uid))
+	}
+	setUp := Command(t, initdb, "-D", dir, "-U", "test", "-A", "trust", "--no-sync", "--no-locale")
+	setUp.User = owner
+	Equal(t, "initdb's exit code", setUp.Start().Wait(), 0)
+	addr := FreeAddr(t)
+	server := Command(t, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", dir, "-h", "127.0.0.1", "-p", Port(addr), "-k", "", "-F")
+	server.User = owner
+	server.Start()
+	t.Cleanup(func() {
+		server.Signal(syscall.SIGINT)
+		server.Wait()
+	})
+	config, err := pgx.ParseConfig("postgres://test@" + addr + "/postgres?sslmode=disable")
+	Must(t, err)
+	connector := stdlib.GetConnector(*config)
+	Eventually(t, "PostgreSQL is up", func() bool {
+		conn, err := connector.Connect(t.Context())
+		return err == nil && conn.Close() == nil
+	})
+	return server, connector
+}
+
+// antique hides every optional interface of a driver's connections.
+type antique struct{ driver.Connector }
+
+func (a antique) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := a.Connector.Connect(ctx)
+	return struct{ driver.Conn }{conn}, err
+}
+
+func TestWithPostgres(t *testing.T) {
+	server, connector := startPostgres(t)
+	open := func(t *testing.T, next driver.Connector, policy client.Policy) (*clienttest.Breaker, *sql.DB) {
+		b := clienttest.NewBreaker(t, "db", client.WithPolicy(policy))
+		db := sql.OpenDB(sqlbreaker.Wrap(b.Breaker, next))
+		t.Cleanup(func() { Must(t, db.Close()) })
+		return b, db
+	}
+	exec := func(db *sql.DB, query string) error {
+		_, err := db.Exec(query)
+		return err
+	}
+
+	t.Run("answers are not failures", func(t *testing.T) {
+		b, db := open(t, connector, client.Policy{FailureCount: 1, MaxConcurrent: 1, CallTimeout: Patience})
+		Must(t, exec(db, "CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1)"))
+		ErrorContains(t, exec(db, "INSERT INTO orders VALUES (1)"), "23505")
+		ErrorContains(t, exec(db, "SELEKT"), "42601")
+		Equal(t, "no rows", db.QueryRow("SELECT id FROM orders WHERE false").Scan(new(int)), sql.ErrNoRows)
+		Equal(t, "successes", b.Stats().Successes, 4)
+	})
+
+	t.Run("timeouts and lost connections are", func(t *testing.T) {
+		b, db := open(t, connector, client.Policy{})
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := db.ExecContext(ctx, "SELECT pg_sleep(5)")
+		Equal(t, "timed out", errors.Is(err, context.DeadlineExceeded), true)
+		ErrorContains(t, exec(db, "SET statement_timeout = 100; SELECT pg_sleep(5)"), "57014")
+		rows, err := db.Query("SELECT n = 50000 AND pg_terminate_backend(pg_backend_pid()) FROM generate_series(1, 100000) n")
+		Must(t, err)
+		defer rows.Close()
+		for more := true; more; {
+			more = rows.Next()
+		}
+		ErrorContains(t, rows.Err(), "57P01")
+		Equal(t, "failures", b.Stats().Failures, 3)
+	})
+
+	t.Run("optional interfaces keep working", func(t *testing.T) {
+		_, db := open(t, connector, client.Policy{CallTimeout: Patience})
+		statement, err := db.Prepare("SELECT cardinality($1::int[])::numeric(5, 2)")
+		Must(t, err)
+		defer statement.Close()
+		rows, err := statement.Query([]int{1, 2})
+		Must(t, err)
+		defer rows.Close()
+		columns, err := rows.ColumnTypes()
+		Must(t, err)
+		precision, scale, _ := columns[0].DecimalSize()
+		Equal(t, "column", fmt.Sprint(columns[0].DatabaseTypeName(), precision, scale, rows.Next()), "NUMERIC5 2 true")
+
+		tx, err := db.BeginTx(t.Context(), &sql.TxOptions{ReadOnly: true})
+		Must(t, err)
+		_, err = tx.Exec("CREATE TABLE never (id int)")
+		ErrorContains(t, err, "read-only")
+		Must(t, tx.Rollback())
+
+		conn, err := db.Conn(t.Context())
+		Must(t, err)
+		defer conn.Close()
+		Must(t, conn.Raw(func(wrapper any) error {
+			return wrapper.(interface{ Unwrap() driver.Conn }).Unwrap().(*stdlib.Conn).Conn().Ping(t.Context())
+		}))
+	})
+
+	for name, next := range map[string]driver.Connector{"pgx": connector, "an old driver": antique{connector}} {
+		t.Run("a transaction on "+name+" finishes though the circuit opens", func(t *testing.T) {
+			b, db := open(t, next, client.Policy{CallTimeout: Patience})
+			for _, finish := range []func(*sql.Tx) error{(*sql.Tx).Commit, (*sql.Tx).Rollback} {
+				b.Reset()
+				tx, err := db.Begin()
+				Must(t, err)
+				b.ForceOpen()
+				_, err = tx.Exec("SELECT $1::int", 1)
+				Must(t, errors.Join(err, finish(tx)))
+				_, err = db.Begin()
+				Equal(t, "the next is refused", errors.Is(err, client.ErrRefused), true)
+			}
+		})
+	}
+
+	t.Run("a restart opens the circuit and closes it", func(t *testing.T) {
+		b, db := open(t, connector, client.Policy{ConsecutiveFailures: 3, Cooldown: 100 * time.Millisecond, Backoff: client.Off, Ramp: client.Off})
+		Must(t, db.Ping())
+		server.Signal(syscall.SIGINT)
+		server.Wait()
+		Eventually(t, "queries are refused", func() bool { return errors.Is(exec(db, "SELECT 1"), client.ErrRefused) })
+		server.Start()
+		Eventually(t, "queries work", func() bool { return exec(db, "SELECT 1") == nil })
+		Equal(t, "state", b.State(), client.Closed)
+	})
+}
