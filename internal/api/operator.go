@@ -79,7 +79,9 @@ func (a *API) operate(w http.ResponseWriter, r *http.Request, by wire.Attributio
 	token := tokenOf(r).Name
 	note := state.Note{Actor: cmp.Or(strings.TrimSpace(by.Actor), token, "anonymous"), Token: token, Reason: by.Reason, Detail: detail}
 	b, err := change(r.Context(), store.Target{Name: name, Create: create, Note: note})
-	if err != nil {
+	if errors.Is(err, store.ErrUnavailable) {
+		return fmt.Errorf("%w; the change may have been made, or be made within %s, and is safe to repeat", err, store.ScriptLifetime)
+	} else if err != nil {
 		return a.explain(r, name, err)
 	}
 	return reply(w, a.describe(b))

@@ -27,9 +27,9 @@ var (
 	pulseScript   = redis.NewScript(lua.Source("pulse"))
 )
 
-// scriptLifetime is how long after it was sent a script may still act. One
+// ScriptLifetime is how long after it was sent a script may still act. One
 // that waited in the socket of a frozen Redis must not run when Redis wakes.
-const scriptLifetime = 3 * time.Second
+const ScriptLifetime = 3 * time.Second
 
 // creation says what a script does about a breaker that is missing.
 type creation int
@@ -103,7 +103,7 @@ func (s *Store) runChunk(ctx context.Context, calls []*call) {
 	began, policies := time.Now(), s.Policies()
 	for _, c := range calls {
 		c.file, c.token, c.random = policies.For(c.name), s.token(), s.random()
-		c.deadline = s.Now() + scriptLifetime.Milliseconds()
+		c.deadline = s.Now() + ScriptLifetime.Milliseconds()
 	}
 	// A call goes round again for each of: an uncached script, a skewed clock, a missing breaker.
 	pending := calls
@@ -122,7 +122,7 @@ func (s *Store) runChunk(ctx context.Context, calls []*call) {
 				again = append(again, c)
 			case status == "late":
 				// This node's clock may simply differ from the one that Now follows.
-				c.deadline = c.clock + (scriptLifetime - time.Since(began)).Milliseconds()
+				c.deadline = c.clock + (ScriptLifetime - time.Since(began)).Milliseconds()
 				again = append(again, c)
 			case status == "missing" && c.creation != never:
 				missing = append(missing, c)

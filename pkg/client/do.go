@@ -61,22 +61,17 @@ const (
 	done
 )
 
-// Allow admits one call, or returns the refusal.
-func (b *Breaker) Allow(ctx context.Context) (*Permit, error) {
-	// Small enough to inline, which keeps the permit on the caller's stack.
-	return b.allow(ctx, new(Permit))
-}
-
-func (b *Breaker) allow(ctx context.Context, p *Permit) (*Permit, error) {
-	if err := b.admit(ctx, &p.call); err != nil {
-		return nil, err
-	}
-	return p, nil
+// Allow admits one call, or returns the refusal and a permit that does nothing.
+func (b *Breaker) Allow(ctx context.Context) (permit *Permit, err error) {
+	// Just small enough to inline, which keeps the permit on the caller's stack.
+	permit = new(Permit)
+	err = b.admit(ctx, &permit.call)
+	return
 }
 
 // Context returns the context for the call, with the policy's CallTimeout.
 func (p *Permit) Context() context.Context {
-	if p == nil {
+	if p == nil || p.call.ctx == nil {
 		return context.Background()
 	}
 	return p.call.ctx

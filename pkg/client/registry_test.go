@@ -38,6 +38,7 @@ func TestAbandonedNamesAreForgottenAndHandlesStayValid(t *testing.T) {
 		Equal(t, "breakers while in use", len(c.Stats()), 5001)
 		for range 2 {
 			time.Sleep(2 * idleAfter)
+			synctest.Wait()
 			runtime.GC()
 		}
 		slots := 0

@@ -1,0 +1,213 @@
+package test
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	. "github.com/breakerd/breakerd/internal/testenv"
+	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+const (
+	asStarted = "[open half_open open closed]"
+	wiped     = "[closed closed closed closed]"
+)
+
+func standalone(t *testing.T) (*rig, *Redis) {
+	store := StartRedis(t)
+	return newRig(t, store.URL(), nil), store
+}
+
+func TestRedisIsKilledAndReturnsEmpty(t *testing.T) {
+	quick(t)
+	r, store := standalone(t)
+	store.Kill()
+	r.rideOut()
+	store.Start()
+	r.finish()
+	Equal(t, "stored states", r.stored(), wiped)
+}
+
+func TestRedisIsFrozen(t *testing.T) {
+	quick(t)
+	r, store := standalone(t)
+	store.Signal(syscall.SIGSTOP)
+	status, detail := r.replicas[0].Try("PUT", "/v1/breakers/open/override", `{"state":"closed","reason":"too late"}`)
+	refused := time.Now()
+	Contains(t, fmt.Sprint(status, detail), "503", "within 3s")
+	r.rideOut()
+	Eventually(t, "that override is too late to act", func() bool { return time.Since(refused) > 3*time.Second })
+	if goroutines := r.replicas[0].Metric("go_goroutines"); goroutines < 0 || goroutines > 100 {
+		t.Errorf("a replica has %v goroutines", goroutines)
+	}
+	store.Signal(syscall.SIGCONT)
+	r.finish()
+	Equal(t, "stored states", r.stored(), asStarted)
+}
+
+func TestRedisRestartsFromAnOldDump(t *testing.T) {
+	quick(t)
+	r, store := standalone(t)
+	store.Run("SAVE")
+	r.moveOn()
+	store.Kill()
+	store.Start()
+	r.finish()
+	Equal(t, "stored states", r.stored(), asStarted)
+}
+
+func TestRedisIsFlushed(t *testing.T) {
+	quick(t)
+	for command, want := range map[string]string{"FLUSHALL": wiped, "SCRIPT FLUSH": asStarted} {
+		t.Run(command, func(t *testing.T) {
+			r, store := standalone(t)
+			store.Run(command)
+			r.finish()
+			Equal(t, "stored states", r.stored(), want)
+		})
+	}
+}
+
+func TestRedisRunsOutOfMemory(t *testing.T) {
+	quick(t)
+	r, store := standalone(t)
+	store.Run("CONFIG SET maxmemory 1")
+	status, detail := r.replicas[0].Try("PUT", "/v1/breakers/open/override", `{"state":"closed","reason":"no room"}`)
+	Equal(t, "status of an override", status, 503)
+	Contains(t, detail, "OOM")
+	r.rideOut()
+	store.Run("CONFIG SET maxmemory 0")
+	r.finish()
+	Equal(t, "stored states", r.stored(), asStarted)
+}
+
+func TestEveryReplicaIsLost(t *testing.T) {
+	quick(t)
+	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
+		t.Run(name, func(t *testing.T) {
+			quick(t)
+			r, _ := standalone(t)
+			for _, s := range r.replicas {
+				s.Signal(signal)
+			}
+			r.rideOut()
+			for _, s := range r.replicas {
+				if signal == syscall.SIGSTOP {
+					s.Signal(syscall.SIGCONT)
+				} else {
+					s.Start()
+				}
+			}
+			r.finish()
+			Equal(t, "stored states", r.stored(), asStarted)
+		})
+	}
+}
+
+func TestOneReplicaIsLost(t *testing.T) {
+	onlyLong(t)
+	for name, signal := range map[string]syscall.Signal{"killed": syscall.SIGKILL, "frozen": syscall.SIGSTOP} {
+		t.Run(name, func(t *testing.T) {
+			r, _ := standalone(t)
+			r.replicas[1].Signal(signal)
+			r.replicas[1] = r.replicas[0]
+			r.finish()
+		})
+	}
+}
+
+func TestReplicasRestartInTurn(t *testing.T) {
+	quick(t)
+	r, _ := standalone(t)
+	for _, s := range r.replicas {
+		s.Signal(syscall.SIGTERM)
+		Equal(t, "exit code", s.Wait(), 0)
+		r.load(100)
+		s.start()
+	}
+	r.converge()
+	Equal(t, "stored states", r.stored(), asStarted)
+	r.replicas[0].Await("dep", "has every healthy call", func(b wire.Breaker) bool {
+		var successes int64
+		for _, point := range b.Timeline {
+			successes += point.Successes
+		}
+		return successes == r.healthy.Load()
+	})
+}
+
+func TestSentinelFailsOver(t *testing.T) {
+	quick(t)
+	for name, signal := range map[string]syscall.Signal{"master killed": syscall.SIGKILL, "master frozen": syscall.SIGSTOP} {
+		t.Run(name, func(t *testing.T) {
+			if signal == syscall.SIGKILL {
+				onlyLong(t)
+			}
+			url, master, standby := StartSentinel(t)
+			r := newRig(t, url, nil)
+			master.Run("WAIT 1 0")
+			// The standby falls behind, so its promotion takes the store back in time.
+			standby.Run("CONFIG SET masterauth wrong")
+			master.Run("CLIENT KILL TYPE replica")
+			r.moveOn()
+			master.Signal(signal)
+			Eventually(t, "the standby is promoted", func() bool { return standby.Says("ROLE", "master") })
+			r.finish()
+			Equal(t, "stored states", r.stored(), asStarted)
+		})
+	}
+}
+
+func TestAClusterLosesAMaster(t *testing.T) {
+	onlyLong(t)
+	for i := range 3 {
+		t.Run(fmt.Sprint("master ", i), func(t *testing.T) {
+			url, nodes := StartCluster(t, true)
+			r := newRig(t, url, nil)
+			nodes[i].Signal([]syscall.Signal{syscall.SIGKILL, syscall.SIGSTOP}[random(i).IntN(2)])
+			Eventually(t, "its replica is promoted", func() bool { return nodes[i+3].Says("ROLE", "master") })
+			for _, node := range slices.Delete(nodes, i, i+1) {
+				Eventually(t, "the cluster is up", func() bool { return node.Says("CLUSTER INFO", "cluster_state:ok") })
+			}
+			r.finish()
+			Equal(t, "stored states", r.stored(), asStarted)
+		})
+	}
+}
+
+func TestAClusterIsResharded(t *testing.T) {
+	quick(t)
+	url, nodes := StartCluster(t, false)
+	r := newRig(t, url, nil)
+	var keys [3][]string
+	for i, node := range nodes {
+		keys[i] = node.Keys(t.Context(), "*").Val()
+	}
+	for i, from := range nodes {
+		for _, key := range keys[i] {
+			moveSlot(r, key, from, nodes[(i+1)%3], nodes)
+		}
+	}
+	r.finish()
+	Equal(t, "stored states", r.stored(), asStarted)
+	Equal(t, "the list", fmt.Sprint(names(Do[wire.List](r.replicas[1].Service, "GET", "/v1/breakers", ""))), "[canary dead dep forced half late open]")
+}
+
+// moveSlot migrates a key's slot, with calls going on at each stage.
+func moveSlot(r *rig, key string, from, to *Redis, nodes []*Redis) {
+	ctx := r.Context()
+	setSlot := fmt.Sprint("CLUSTER SETSLOT ", from.ClusterKeySlot(ctx, key).Val())
+	toID := to.ClusterMyID(ctx).Val()
+	to.Run(setSlot + " IMPORTING " + from.ClusterMyID(ctx).Val())
+	from.Run(setSlot + " MIGRATING " + toID)
+	r.load(40)
+	from.Run("MIGRATE 127.0.0.1 " + Port(to.Addr) + " " + key + " 0 5000")
+	r.load(40)
+	for _, node := range append([]*Redis{to}, nodes...) {
+		node.Run(setSlot + " NODE " + toID)
+	}
+}
