@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -16,19 +15,17 @@ import (
 
 const module = "github.com/breakerd/breakerd"
 
-// snippet returns the first block of a page that starts so, aimed at the replica.
-func snippet(t *testing.T, page, language, start string, s *replica) string {
-	text, err := os.ReadFile(filepath.Join("..", page))
-	Must(t, err)
-	_, rest, found := strings.Cut(string(text), "```"+language+"\n"+start)
+// snippet returns the first block of a page that starts so, aimed at addr.
+func snippet(t *testing.T, page, language, start, addr string) string {
+	_, rest, found := strings.Cut(read(t, page), "```"+language+"\n"+start)
 	Equal(t, page+" has the snippet", found, true)
 	code, _, _ := strings.Cut(rest, "```")
-	return strings.ReplaceAll(start+code, wire.DefaultAddr, s.addr)
+	return strings.ReplaceAll(start+code, wire.DefaultAddr, addr)
 }
 
 func outsideProgram(t *testing.T, s *replica) (dir string) {
 	dir = t.TempDir()
-	Must(t, os.WriteFile(filepath.Join(dir, "main.go"), []byte(snippet(t, "README.md", "go", "package main", s)), 0o600))
+	write(t, dir, "main.go", snippet(t, "README.md", "go", "package main", s.addr))
 	run(t, dir, nil, "go", "mod", "init", "example.com/outside")
 	return dir
 }
@@ -41,9 +38,9 @@ func TestTheReadmeWorksWhenPasted(t *testing.T) {
 	checkout, _ := filepath.Abs("..")
 	run(t, dir, nil, "go", "work", "init", ".", checkout)
 	Contains(t, run(t, dir, nil, "go", "run", "."), "connection reset", "refused")
-	session := run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "README.md", "sh", "B=", s))
+	session := run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "README.md", "sh", "B=", s.addr))
 	Contains(t, session, `"state":"open"`, "Forced open", `"allowed":false`, `"cause":"released"`)
-	Contains(t, run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "docs/protocol.md", "sh", "B=", s)), `"allowed":true`, `"successes":1`)
+	Contains(t, run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "docs/protocol.md", "sh", "B=", s.addr)), `"allowed":true`, `"successes":1`)
 }
 
 func TestItInstallsFromAGitURL(t *testing.T) {

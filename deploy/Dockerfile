@@ -1,0 +1,16 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t breakerd .
+FROM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+RUN CGO_ENABLED=0 go build -trimpath -o /breakerd ./cmd/breakerd
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /breakerd /breakerd
+USER 65532:65532
+ENV BREAKERD_LISTEN=:7433
+EXPOSE 7433
+ENTRYPOINT ["/breakerd"]
+CMD ["serve"]

@@ -1,0 +1,99 @@
+rule_files: [rules.yaml]
+evaluation_interval: 15s
+tests:
+  - name: an outage pages once for two replicas, through each probe, until the circuit closes
+    interval: 15s
+    input_series:
+      - {series: 'circuit_breaker_state{job="j",instance="a",name="stripe"}', values: 2 2 1 2 2 1 2 1 2 2 1 2 2 0x4}
+      - {series: 'circuit_breaker_not_closed_seconds{job="j",instance="a",name="stripe"}', values: 0+15x12 stale}
+      - {series: 'circuit_breaker_not_closed_seconds{job="j",instance="b",name="stripe"}', values: 0+15x12 stale}
+      - {series: 'circuit_breaker_refusals_total{job="j",instance="a",name="stripe"}', values: 0x16}
+      - {series: 'circuit_breaker_refusals_total{job="j",instance="b",name="stripe"}', values: 0+50x16}
+    alert_rule_test:
+      - {eval_time: 60s, alertname: CircuitBreakerNotClosed}
+      - eval_time: 105s
+        alertname: CircuitBreakerNotClosed
+        exp_alerts:
+          - exp_labels: &stripe {job: j, name: stripe, severity: page}
+            exp_annotations: {summary: 'stripe has been refusing calls for 1m 45s. Run: breakerd show stripe'}
+      - {eval_time: 195s, alertname: CircuitBreakerNotClosed}
+
+  - name: traffic so sparse that every call is a probe keeps the page firing
+    interval: 15s
+    input_series:
+      - {series: 'circuit_breaker_not_closed_seconds{job="j",name="stripe"}', values: 0+15x20}
+      - {series: 'circuit_breaker_refusals_total{job="j",name="stripe"}', values: 0x20}
+      - {series: 'circuit_breaker_calls_total{job="j",name="stripe",outcome="failure"}', values: 5x7 6x7 7x4}
+    alert_rule_test:
+      - eval_time: 210s
+        alertname: CircuitBreakerNotClosed
+        exp_alerts:
+          - exp_labels: *stripe
+            exp_annotations: {summary: 'stripe has been refusing calls for 3m 30s. Run: breakerd show stripe'}
+
+  - name: forced, shadow and idle breakers do not page, nor does the probe after a release
+    interval: 15s
+    input_series:
+      - {series: 'circuit_breaker_not_closed_seconds{job="j",name="forced"}', values: 0+15x12 stale}
+      - {series: 'circuit_breaker_refusals_total{job="j",name="forced"}', values: 0+50x20}
+      - {series: 'circuit_breaker_forced{job="j",name="forced"}', values: 1x11 stale}
+      - {series: 'circuit_breaker_not_closed_seconds{job="j",name="shadow"}', values: 0+15x20}
+      - {series: 'circuit_breaker_refusals_total{job="j",name="shadow"}', values: 0+50x20}
+      - {series: 'circuit_breaker_shadow{job="j",name="shadow"}', values: 1x20}
+      - {series: 'circuit_breaker_not_closed_seconds{job="j",name="idle"}', values: 0+15x20}
+      - {series: 'circuit_breaker_refusals_total{job="j",name="idle"}', values: 0 50 90x18}
+    alert_rule_test:
+      - {eval_time: 90s, alertname: CircuitBreakerNotClosed}
+      - {eval_time: 180s, alertname: CircuitBreakerNotClosed}
+      - {eval_time: 5m, alertname: CircuitBreakerNotClosed}
+
+  - name: trips are summed over replicas
+    interval: 1m
+    input_series:
+      - {series: 'circuit_breaker_trips_total{job="j",instance="a",name="stripe"}', values: 0x15 1 1 1 1 2x5}
+      - {series: 'circuit_breaker_trips_total{job="j",instance="b",name="stripe"}', values: 0x17 1 1 1 1 2x3}
+    alert_rule_test:
+      - {eval_time: 21m, alertname: CircuitBreakerFlapping}
+      - eval_time: 23m
+        alertname: CircuitBreakerFlapping
+        exp_alerts:
+          - exp_labels: {job: j, name: stripe, severity: warning}
+            exp_annotations: {summary: 'stripe keeps tripping. Run: breakerd events stripe'}
+
+  - name: an override is forgotten after four hours
+    interval: 1m
+    input_series:
+      - {series: 'circuit_breaker_forced{job="j",name="stripe"}', values: 1x250}
+      - {series: 'circuit_breaker_forced{job="j",name="released"}', values: 1x60 stale}
+    alert_rule_test:
+      - {eval_time: 3h, alertname: CircuitBreakerOverrideForgotten}
+      - eval_time: 4h5m
+        alertname: CircuitBreakerOverrideForgotten
+        exp_alerts:
+          - exp_labels: {job: j, name: stripe, severity: warning}
+            exp_annotations: {summary: 'stripe has been forced for four hours. Run: breakerd show stripe'}
+
+  - name: one replica without its store warns, and all of them page
+    interval: 1m
+    input_series:
+      - {series: 'breakerd_store_up{job="j",instance="a"}', values: 0x10}
+      - {series: 'breakerd_store_up{job="j",instance="b"}', values: 1x6 0x4}
+      - {series: 'breakerd_config_last_reload_successful{job="j",instance="b"}', values: 1 0}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: BreakerdStoreDown}
+      - eval_time: 6m
+        alertname: BreakerdReplicaCutOff
+        exp_alerts:
+          - exp_labels: {job: j, instance: a, severity: warning}
+            exp_annotations: {summary: 'a does not reach Redis, though other replicas do.'}
+      - {eval_time: 9m, alertname: BreakerdReplicaCutOff}
+      - eval_time: 9m
+        alertname: BreakerdStoreDown
+        exp_alerts:
+          - exp_labels: {job: j, severity: page}
+            exp_annotations: {summary: 'No replica reaches Redis. Calls go through on local circuits, and nothing can be forced.'}
+      - eval_time: 1m
+        alertname: BreakerdConfigRejected
+        exp_alerts:
+          - exp_labels: {job: j, instance: b, severity: warning}
+            exp_annotations: {summary: 'b rejected its config file and keeps the old one. Run: breakerd check-config'}

@@ -1,0 +1,112 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	. "github.com/breakerd/breakerd/internal/testenv"
+	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/pkg/client"
+)
+
+func TestTheAlertRules(t *testing.T) {
+	quick(t)
+	Contains(t, run(t, "../deploy/prometheus", nil, "promtool", "test", "rules", "rules_test.yaml"), "SUCCESS")
+}
+
+func TestTheExampleConfigIsValid(t *testing.T) {
+	quick(t)
+	Contains(t, run(t, "../deploy", nil, binary, "check-config", "breakerd.example.yaml"), "is valid")
+}
+
+func shippedQueries(t *testing.T) []string {
+	var grafana struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	Must(t, json.Unmarshal([]byte(read(t, "deploy/grafana/dashboard.json")), &grafana))
+	queries := []string{snippet(t, "docs/monitoring.md", "promql", "2 *", "")}
+	variables := strings.NewReplacer("$job", "demo", "$name", ".*", "$__rate_interval", "1m")
+	for _, panel := range grafana.Panels {
+		for _, target := range panel.Targets {
+			queries = append(queries, variables.Replace(target.Expr))
+		}
+	}
+	// The rules' own tests make up their series, so they would not notice a misspelt one.
+	series := regexp.MustCompile(`[ (]((?:circuit_breaker|breakerd)_\w+)`)
+	for _, match := range series.FindAllStringSubmatch(read(t, "deploy/prometheus/rules.yaml"), -1) {
+		queries = append(queries, match[1])
+	}
+	return queries
+}
+
+func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
+	quick(t)
+	dir, demoAddr, prometheusAddr := t.TempDir(), FreeAddr(t), FreeAddr(t)
+	config := write(t, dir, "prometheus.yml", fmt.Sprintf(
+		"scrape_configs: [{job_name: demo, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", demoAddr))
+	Command(t, Program(t, "prometheus"), "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", prometheusAddr).Start()
+	Command(t, binary, "demo", "--for", "2m", "--listen", demoAddr).Start()
+	demo, prometheus := At(t, "http://"+demoAddr), At(t, "http://"+prometheusAddr)
+	demo.AwaitReady()
+	demo.Force("mail", "open", "1h")
+	demo.Trip("trial", "1h")
+	demo.Change("PATCH", "trial/policy", `{"shadow":true}`)
+
+	queries := shippedQueries(t)
+	defer func() { Equal(t, "queries without data", strings.Join(queries, "\n"), "") }()
+	Eventually(t, "each query has found data", func() bool {
+		queries = slices.DeleteFunc(queries, func(query string) bool {
+			_, reply := prometheus.Try("GET", "/api/v1/query?query="+url.QueryEscape(query), "")
+			return strings.Contains(reply, `"value":`) && !strings.Contains(reply, "NaN")
+		})
+		return len(queries) == 0
+	})
+}
+
+func TestTheStreamPassesThroughNginx(t *testing.T) {
+	quick(t)
+	nginx, redis, front, dir := Program(t, "nginx", "/usr/sbin/nginx"), StartRedis(t), FreeAddr(t), t.TempDir()
+	a, b := newReplica(t, "--redis", redis.URL()).start(), newReplica(t, "--redis", redis.URL()).start()
+	site := strings.NewReplacer(wire.DefaultAddr, a.addr, "127.0.0.1:7434", b.addr, "127.0.0.1:8080", front).Replace(read(t, "deploy/nginx.conf"))
+	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
+		site += kind + "_temp_path " + filepath.Join(dir, kind) + ";\n"
+	}
+	config := write(t, dir, "nginx.conf", "daemon off; master_process off; pid nginx.pid; events {} http {\n"+site+"}")
+	Command(t, nginx, "-p", dir, "-c", config, "-e", "stderr").Start()
+	proxy := At(t, "http://"+front)
+	proxy.AwaitReady()
+
+	// The clients make no calls, so only the stream can tell them of a change.
+	fleet := Join(4, client.Policy{}, proxy)
+	obey := func(want client.State) {
+		b.Force("dep", string(want), "1h")
+		for _, instance := range fleet {
+			instance.AwaitState(want)
+		}
+	}
+	obey(client.Open)
+	a.Signal(syscall.SIGTERM)
+	Equal(t, "the replica's exit code", a.Wait(), 0)
+	obey(client.Closed)
+}
+
+func read(t *testing.T, pathFromRoot string) string {
+	text, err := os.ReadFile(filepath.Join("..", pathFromRoot))
+	Must(t, err)
+	return string(text)
+}
+
+func write(t *testing.T, dir, name, text string) (path string) {
+	path = filepath.Join(dir, name)
+	Must(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
