@@ -44,7 +44,7 @@ func (a *action) targets(cmd *cobra.Command, service *remote.Service, target str
 	if strings.Contains(target, "*") {
 		breakers, err := service.List(cmd.Context(), url.Values{"match": {target}})
 		if err == nil && len(breakers) == 0 {
-			err = fmt.Errorf("no breaker matches %q on %s (namespace %s), so nothing was changed; see `breakerd list`", target, service.URL, service.Namespace)
+			err = fmt.Errorf("no breaker matches %q on %s\nNothing was changed. See `breakerd list`", target, service)
 		}
 		return breakers, err
 	}
@@ -63,6 +63,10 @@ func (a *action) targets(cmd *cobra.Command, service *remote.Service, target str
 
 // run tries every target, and fails if any one did.
 func (a *action) run(cmd *cobra.Command, s *session, service *remote.Service, target string, body []byte) error {
+	// A flag that lacks its text takes the next flag for it, which would then be lost.
+	if strings.HasPrefix(a.Reason, "--") || strings.HasPrefix(a.Actor, "--") {
+		return errors.New("--reason and --actor each need a text, and one was followed by another flag")
+	}
 	targets, err := a.targets(cmd, service, target)
 	if err != nil {
 		return err
@@ -93,7 +97,7 @@ func (a *action) run(cmd *cobra.Command, s *session, service *remote.Service, ta
 	case s.json():
 		failures = append(failures, printJSON(out, changed[0]))
 	default:
-		fmt.Fprintf(out, "Done for %d of %d on %s (namespace %s).\n", len(changed), len(targets), service.URL, service.Namespace)
+		fmt.Fprintf(out, "Done for %d of %d on %s.\n", len(changed), len(targets), service)
 	}
 	return errors.Join(failures...)
 }

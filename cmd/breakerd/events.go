@@ -12,7 +12,7 @@ import (
 
 func eventsCommand(s *session) *cobra.Command {
 	return s.command(&cobra.Command{
-		Use: "events NAME", Short: "Show a breaker's history, newest first", Args: takes(1, 1),
+		Use: "events NAME", Short: "Show a breaker's history, newest first", Args: takes(1, 1), SuggestFor: []string{"history", "log"},
 		Example: "  breakerd events stripe",
 	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {
 		path, err := remote.Path(args[0], "/events")
@@ -36,7 +36,7 @@ func eventsCommand(s *session) *cobra.Command {
 			if e.Token != "" {
 				e.Summary += " (token " + e.Token + ")"
 			}
-			t.row(clock(e.At), string(e.From), string(e.To), e.Summary)
+			t.row(clock(e.At), spoken(e.From), spoken(e.To), e.Summary)
 		}
 		return t.flush()
 	})

@@ -18,7 +18,7 @@ func listCommand(s *session) *cobra.Command {
 	var inState string
 	var forced bool
 	cmd := s.command(&cobra.Command{
-		Use: "list [PATTERN...]", Short: "List breakers, worst first",
+		Use: "list [PATTERN...]", Short: "List breakers, worst first", SuggestFor: []string{"ls", "status"},
 		Example: "  breakerd list\n  breakerd list 'stripe:*' --state open\n  breakerd list --forced -o json",
 	}, func(cmd *cobra.Command, service *remote.Service, patterns []string) error {
 		query := url.Values{"match": patterns}
@@ -32,13 +32,20 @@ func listCommand(s *session) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// Otherwise a misspelt pattern would read as "nothing is open".
+		if err := service.CheckPatterns(cmd.Context(), patterns); err != nil {
+			return err
+		}
 		slices.SortStableFunc(breakers, func(a, b wire.Breaker) int { return cmp.Compare(badness(&b), badness(&a)) })
 		out := cmd.OutOrStdout()
 		if s.json() {
 			return printJSON(out, wire.List{Breakers: breakers})
 		}
-		if len(breakers) == 0 {
-			fmt.Fprintf(out, "No such breakers on %s (namespace %s). One appears when a client first uses it.\n", service.URL, service.Namespace)
+		if len(breakers) == 0 && (inState != "" || forced) {
+			fmt.Fprintf(out, "No breaker on %s is in that state.\n", service)
+			return nil
+		} else if len(breakers) == 0 {
+			fmt.Fprintf(out, "No breakers on %s yet. One appears when a client first uses it.\n", service)
 			return nil
 		}
 		t := newTable(out)
@@ -51,6 +58,7 @@ func listCommand(s *session) *cobra.Command {
 	})
 	cmd.Flags().StringVar(&inState, "state", "", "only closed, open or half_open breakers")
 	cmd.Flags().BoolVar(&forced, "forced", false, "only breakers with an override")
+	offer(cmd, "state", string(state.Closed), string(state.Open), string(state.HalfOpen))
 	return cmd
 }
 

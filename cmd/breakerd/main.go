@@ -21,9 +21,7 @@ func main() {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		for line := range strings.Lines(strings.TrimSpace(err.Error())) {
-			fmt.Fprintln(os.Stderr, "breakerd:", plain(strings.TrimSpace(line)))
-		}
+		printError(os.Stderr, err)
 		os.Exit(1)
 	}
 }
@@ -38,9 +36,6 @@ func rootCommand() *cobra.Command {
   breakerd show stripe           since when, why, and what next?`,
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-	})
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title})
 		for _, cmd := range commands {
@@ -53,6 +48,7 @@ func rootCommand() *cobra.Command {
 	group("Look:", listCommand(session), showCommand(session), eventsCommand(session), watchCommand(session))
 	group("Act:", forceCommand(session, "open"), forceCommand(session, "closed"), releaseCommand(session), resetCommand(session), policyCommand(session))
 	group("Run:", serveCommand(), checkConfigCommand(session), demoCommand())
+	refuseTypos(root)
 	return root
 }
 
@@ -75,16 +71,4 @@ func fromEnvironment(flags *pflag.FlagSet) (err error) {
 		}
 	})
 	return err
-}
-
-// takes accepts from least to most arguments, and shows the usage otherwise.
-func takes(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < least {
-			return fmt.Errorf("too few arguments; usage: %s", cmd.UseLine())
-		} else if len(args) > most {
-			return fmt.Errorf("unexpected argument %q; put quotes around a pattern or a reason. Usage: %s", args[most], cmd.UseLine())
-		}
-		return nil
-	}
 }

@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf16"
 
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/wire"
@@ -42,16 +43,45 @@ func (t table) row(cells ...string) {
 func (t table) flush() error { return t.writer.Flush() }
 
 func printJSON[T any](out io.Writer, value T) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err == nil {
+		_, err = fmt.Fprintln(out, plainJSON(data))
+	}
+	return err
+}
+
+// plainJSON escapes what encoding/json lets through and a terminal would obey, such as C1 controls.
+func plainJSON(data []byte) string {
+	var out strings.Builder
+	for _, r := range string(data) {
+		if r == '\n' || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+func printError(out io.Writer, err error) {
+	prefix := "breakerd:"
+	for line := range strings.Lines(err.Error()) {
+		if line = strings.TrimSpace(line); line != "" {
+			fmt.Fprintf(out, "%9s %s\n", prefix, plain(line))
+			prefix = ""
+		}
+	}
 }
 
 func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
 
+func spoken(s state.State) string { return strings.ReplaceAll(string(s), "_", "-") }
+
 // stateWords writes in capitals whatever needs attention.
 func stateWords(b *wire.Breaker) string {
-	words := strings.ReplaceAll(string(b.State), "_", "-")
+	words := spoken(b.State)
 	switch {
 	case b.Override != nil:
 		return "FORCED " + strings.ToUpper(words)

@@ -45,6 +45,16 @@ func policyCommand(s *session) *cobra.Command {
 		a.query = url.Values{"actor": {a.Actor}, "reason": {a.Reason}}
 		return a.run(cmd, s, service, args[0], wire.JSON(patch))
 	})
+	names := cmd.ValidArgsFunction
+	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) (fields []string, _ cobra.ShellCompDirective) {
+		if len(args) == 0 {
+			return names(cmd, args, typed)
+		}
+		for field := range state.NumFields {
+			fields = append(fields, field.String()+"=")
+		}
+		return fields, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
+	}
 	a.addFlags(cmd)
 	a.addCreateFlag(cmd)
 	cmd.Flags().BoolVar(&clearAll, "clear", false, "drop all earlier live edits")

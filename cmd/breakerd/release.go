@@ -12,12 +12,12 @@ import (
 func releaseCommand(s *session) *cobra.Command {
 	a := &action{method: http.MethodDelete, route: "/override", report: func(before, after *wire.Breaker) string {
 		if before.Override == nil {
-			return "had no override, and is " + string(after.State)
+			return "had no override, and is " + spoken(after.State)
 		}
-		return "released, and is now " + string(after.State)
+		return "released, and is now " + spoken(after.State)
 	}}
 	cmd := s.command(&cobra.Command{
-		Use: "release NAME|PATTERN", Short: "End an override", Args: takes(1, 1),
+		Use: "release NAME|PATTERN", Short: "End an override", Args: takes(1, 1), SuggestFor: []string{"unforce", "clear"},
 		Long:    "End an override. A breaker that was forced open probes first; one that was forced closed starts empty.",
 		Example: "  breakerd release stripe --reason \"maintenance is over\"\n  breakerd release 'stripe:*'",
 	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {

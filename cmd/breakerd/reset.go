@@ -11,7 +11,7 @@ import (
 
 func resetCommand(s *session) *cobra.Command {
 	a := &action{method: http.MethodPost, route: "/reset", report: func(before, _ *wire.Breaker) string {
-		return "was " + string(before.State) + ", and is now closed and empty"
+		return "was " + spoken(before.State) + ", and is now closed and empty"
 	}}
 	cmd := s.command(&cobra.Command{
 		Use: "reset NAME|PATTERN", Short: "Close a breaker at once and empty its window", Args: takes(1, 1),

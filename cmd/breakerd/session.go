@@ -38,11 +38,16 @@ func (s *session) addFlags(root *cobra.Command) {
 	flags.StringVar(&s.server, "server", "", "the service's URL, or several with commas (BREAKERD_SERVER; default http://"+wire.DefaultAddr+")")
 	flags.StringVar(&s.token, "token", "", "a bearer token (BREAKERD_TOKEN)")
 	flags.VarP(&s.format, "output", "o", "table or json")
+	offer(root, "output", "table", "json")
 }
 
 func (s *session) json() bool { return s.format == "json" }
 
 func (s *session) dial(cmd *cobra.Command) (*remote.Service, error) {
+	// In a script, an unset variable must not send the command to some other fleet.
+	if cmd.Flag("server").Changed && s.server == "" {
+		return nil, errors.New("--server is empty; give a URL, or leave the flag out")
+	}
 	return remote.Dial(cmd.Context(), cmp.Or(s.server, os.Getenv("BREAKERD_SERVER"), wire.DefaultAddr), cmp.Or(s.token, os.Getenv("BREAKERD_TOKEN")))
 }
 

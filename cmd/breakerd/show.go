@@ -16,7 +16,8 @@ import (
 func showCommand(s *session) *cobra.Command {
 	return s.command(&cobra.Command{
 		Use: "show NAME", Short: "Explain one breaker: its state, since when, why, and what happens next", Args: takes(1, 1),
-		Example: "  breakerd show stripe\n  breakerd show stripe -o json",
+		SuggestFor: []string{"get", "describe"},
+		Example:    "  breakerd show stripe\n  breakerd show stripe -o json",
 	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {
 		b, err := service.Get(cmd.Context(), args[0])
 		if err != nil {
@@ -61,7 +62,14 @@ func show(out io.Writer, service *remote.Service, b *wire.Breaker) error {
 	return t.flush()
 }
 
-func layerWords(layer state.Layer) string { return string(wire.JSON(layer)) }
+// layerWords writes a layer as `breakerd policy` takes it.
+func layerWords(layer state.Layer) string {
+	var words []string
+	for field, value := range layer.All() {
+		words = append(words, field.String()+"="+field.Format(value))
+	}
+	return cmp.Or(strings.Join(words, " "), "nothing")
+}
 
 func instances(names []string) string {
 	const most = 10

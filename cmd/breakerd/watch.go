@@ -24,11 +24,15 @@ func watchCommand(s *session) *cobra.Command {
 		Example: "  breakerd watch\n  breakerd watch 'stripe:*' -o json",
 	}, func(cmd *cobra.Command, service *remote.Service, patterns []string) error {
 		w := &watcher{out: cmd.OutOrStdout(), json: s.json(), known: map[string]state.View{}}
+		// Only a warning, since the breaker may be yet to come.
+		if err := service.CheckPatterns(cmd.Context(), patterns); errors.Is(err, remote.ErrNoMatch) {
+			printError(cmd.ErrOrStderr(), fmt.Errorf("warning: %w", err))
+		}
 		for connected, first := false, true; ; first = false {
 			err := service.Watch(cmd.Context(), patterns, func(frame wire.Frame) {
 				if !connected {
 					connected = true
-					fmt.Fprintf(cmd.ErrOrStderr(), "Watching %s (namespace %s).\n", service.URL, service.Namespace)
+					fmt.Fprintf(cmd.ErrOrStderr(), "Watching %s. A breaker that is not listed is closed.\n", service)
 				}
 				w.receive(frame)
 			})
@@ -51,9 +55,12 @@ func watchCommand(s *session) *cobra.Command {
 }
 
 type watcher struct {
-	out   io.Writer
-	json  bool
-	known map[string]state.View
+	out      io.Writer
+	json     bool
+	known    map[string]state.View
+	policies state.FilePolicies
+	// width is that of the longest name so far.
+	width int
 }
 
 func (w *watcher) receive(frame wire.Frame) {
@@ -63,16 +70,18 @@ func (w *watcher) receive(frame wire.Frame) {
 	if frame.Snapshot == nil {
 		return
 	}
+	w.policies = frame.Snapshot.Policies
 	views := map[string]state.View{}
 	for name := range w.known {
 		views[name] = state.View{Name: name, State: state.Closed}
 	}
 	for _, view := range frame.Snapshot.Views {
-		views[view.Name] = view
+		views[view.Name], w.width = view, max(w.width, len(view.Name))
 	}
 	for _, name := range slices.Sorted(maps.Keys(views)) {
-		if views[name].Version != w.known[name].Version {
-			w.print(views[name])
+		// A store that has lost data uses its versions again.
+		if view, held := views[name], w.known[name]; view.Version != held.Version || view.Generation != held.Generation {
+			w.print(view)
 		}
 	}
 }
@@ -86,24 +95,31 @@ func (w *watcher) print(view state.View) {
 		fmt.Fprintf(w.out, "%s\n", wire.JSON(view))
 		return
 	}
-	var detail string
-	switch left := wire.Roughly(state.Duration(cmp.Or(view.Left, view.RampLeft))); {
-	case view.Live != before.Live:
-		detail = "live policy " + layerWords(view.Live)
-	case view.Forever:
-		detail = "forced, and never expires"
-	case view.Forced:
-		detail = "forced, expires in " + left
-	case view.State == state.Open:
-		detail = "probe in " + left
-	case view.ProbeIn > 0:
-		detail = "probe in flight"
-	case view.State == state.HalfOpen:
-		detail = "the next call probes"
-	case view.Ramp > 0:
-		detail = "ramping up for " + left
-	default:
-		detail = "all calls admitted"
+	detail := outlook(&view)
+	if view.State != state.Closed && !view.Forced && state.Resolve(view.Declared, w.policies.For(view.Name), view.Live)[state.Shadow] != 0 {
+		detail += " (shadow)"
 	}
-	fmt.Fprintf(w.out, "%s  %-9s  %s  %s\n", time.Now().Format(time.TimeOnly), view.State, view.Name, detail)
+	if view.Live != before.Live {
+		detail += "; live edits set " + layerWords(view.Live)
+	}
+	w.width = max(w.width, len(view.Name))
+	fmt.Fprintf(w.out, "%s  %-9s  %-*s  %s\n", time.Now().Format(time.TimeOnly), spoken(view.State), w.width, view.Name, detail)
+}
+
+func outlook(view *state.View) string {
+	switch left := wire.Roughly(state.Duration(cmp.Or(view.Left, view.RampLeft))); {
+	case view.Forever:
+		return "forced, and never expires"
+	case view.Forced:
+		return "forced, expires in " + left
+	case view.State == state.Open:
+		return "probe in " + left
+	case view.ProbeIn > 0:
+		return "probe in flight"
+	case view.State == state.HalfOpen:
+		return "the next call probes"
+	case view.Ramp > 0:
+		return "ramping up for " + left
+	}
+	return "all calls admitted"
 }

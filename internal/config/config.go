@@ -10,6 +10,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,6 +20,8 @@ import (
 )
 
 const maxFileSize = 1 << 20
+
+var anchorName = regexp.MustCompile(`anchor '.*'`)
 
 // Config is the content of a config file.
 type Config struct {
@@ -56,7 +59,9 @@ func Load(path string) (*Config, error) {
 }
 
 func syntaxError(path string, err error) error {
-	return fmt.Errorf(`%s: %s (indent with spaces, and quote a pattern that starts with *)`, path, strings.TrimPrefix(err.Error(), "yaml: "))
+	// An unquoted secret that starts with * is reported as an unknown anchor, by name.
+	message := anchorName.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "anchor")
+	return fmt.Errorf(`%s: %s (indent with spaces, and quote a pattern or a secret that starts with *)`, path, message)
 }
 
 func readSmall(path string) ([]byte, error) {
@@ -102,11 +107,12 @@ func (p *parser) fields(node *yaml.Node, what string, readers map[string]func(*y
 	seen := map[string]bool{}
 	p.pairs(node, what, func(key, value *yaml.Node) {
 		name := strings.ToLower(key.Value)
-		switch read := readers[name]; {
+		switch read, known := readers[name], slices.Sorted(maps.Keys(readers)); {
+		case read == nil && isNull(value) && node.Style == yaml.FlowStyle:
+			// Not quoted: after a forgotten space or a stray comma, the key is a secret.
+			p.fail(key, fmt.Sprintf(`column %d of %s is not "field: value"; the fields are %s`, key.Column, what, strings.Join(known, ", ")))
 		case read == nil:
-			// In "token:secret", with the space forgotten, the secret is part of the key.
-			shown, _, _ := strings.Cut(key.Value, ":")
-			p.fail(key, fmt.Sprintf("unknown field %.15q in %s; %s", shown, what, state.Suggest(name, slices.Sorted(maps.Keys(readers)))))
+			p.fail(key, fmt.Sprintf("unknown field %.40q in %s; %s", firstWord(key.Value), what, state.Suggest(name, known)))
 		case seen[name]:
 			p.fail(key, name+" is given twice")
 		default:
@@ -114,6 +120,14 @@ func (p *parser) fields(node *yaml.Node, what string, readers map[string]func(*y
 			read(value)
 		}
 	})
+}
+
+// firstWord is as much of a text as is safe to quote: a forgotten comma runs the secret into it.
+func firstWord(text string) string {
+	if word, _, cut := strings.Cut(text, " "); cut {
+		return word + " ..."
+	}
+	return text
 }
 
 func (p *parser) policies(node *yaml.Node) {
@@ -134,7 +148,7 @@ func (p *parser) policy(node *yaml.Node, what string) state.Layer {
 	p.pairs(node, what, func(key, value *yaml.Node) {
 		if key.Tag == "!!merge" {
 			p.fail(key, what+": merge keys are not supported; a wider pattern shares fields with the narrower ones")
-		} else if value.Kind != yaml.ScalarNode || isNull(value) {
+		} else if value.Kind != yaml.ScalarNode || isNull(value) || value.Value == "null" {
 			p.fail(key, fmt.Sprintf("%s: %.60q needs one value, after a colon and a space", what, key.Value))
 		} else if err := patch.Add(key.Value, value.Value); err != nil {
 			p.fail(key, what+": "+err.Error())

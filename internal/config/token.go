@@ -56,7 +56,9 @@ func (p *parser) tokens(node *yaml.Node) {
 		var name, role, secret, file string
 		into := func(field *string) func(*yaml.Node) {
 			return func(value *yaml.Node) {
-				if !isNull(value) {
+				if value.Kind != yaml.ScalarNode {
+					p.fail(value, "each field of a token takes one value; quote one that starts with [ or {")
+				} else if !isNull(value) {
 					*field = strings.TrimSpace(value.Value)
 				}
 			}
@@ -69,7 +71,7 @@ func (p *parser) tokens(node *yaml.Node) {
 			continue
 		}
 		if err := p.addToken(name, Role(strings.ToLower(role)), secret, file); err != nil {
-			p.fail(item, fmt.Sprintf("token %.60q: %v", name, err))
+			p.fail(item, fmt.Sprintf("token %.60q: %v", firstWord(name), err))
 		}
 	}
 }
@@ -79,9 +81,12 @@ func (p *parser) addToken(name string, role Role, secret, file string) error {
 	case name == "" || state.CheckText("name", name, state.MaxNameLength) != nil:
 		return errors.New("name must be 1 to 200 bytes of text")
 	case !slices.Contains(roles, role):
-		return fmt.Errorf("role is %.20q; give client, viewer or operator", role)
+		return fmt.Errorf("role is %.20q; give client, viewer or operator", firstWord(string(role)))
 	case (secret == "") == (file == ""):
 		return errors.New("give either token or token_file")
+	case strings.HasPrefix(secret, "${"):
+		// Taken as it stands, the placeholder would be a secret that anyone could guess.
+		return errors.New("token: variables are not expanded; use token_file")
 	case file != "":
 		if !filepath.IsAbs(file) {
 			file = filepath.Join(filepath.Dir(p.path), file)

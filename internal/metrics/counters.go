@@ -40,6 +40,8 @@ type tally struct {
 	transitions [3]int64
 	trips       int64
 	latency     *histogram
+	// fresh is set by each effect, and cleared by Retain.
+	fresh bool
 }
 
 type histogram struct {
@@ -66,6 +68,7 @@ func (c *Counters) Observe(effect store.Effect) {
 		t = &tally{}
 		c.byName[effect.Name] = t
 	}
+	t.fresh = true
 	t.calls.Add(effect.Counted)
 	t.probes.Add(effect.Probes)
 	for _, event := range effect.Events {
@@ -89,21 +92,23 @@ func (c *Counters) Observe(effect store.Effect) {
 	}
 }
 
-// Retain forgets every breaker that is not among the sorted names.
+// Retain forgets the breakers that are not among the sorted names. It spares
+// one with an effect since the last call, which may be newer than the list.
 func (c *Counters) Retain(names []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for name, t := range c.byName {
-		if _, found := slices.BinarySearch(names, name); !found {
+		if _, found := slices.BinarySearch(names, name); !found && !t.fresh {
 			delete(c.byName, name)
 			if t.latency != nil {
 				c.histograms--
 			}
 		}
+		t.fresh = false
 	}
 }
 
-// collect writes one breaker's counters. Those that alerts watch start at 0, so
+// collect writes one breaker's counters. Those that tell of an outage start at 0, so
 // that increase() sees their first step; the rest appear with their first count.
 func (c *Counters) collect(out chan<- prometheus.Metric, name string) {
 	var t tally
@@ -125,8 +130,8 @@ func (c *Counters) collect(out chan<- prometheus.Metric, name string) {
 	}
 	always(tripsDesc, t.trips)
 	always(refusalsDesc, t.calls.Refused)
-	once(callsDesc, t.calls.Successes, "success")
-	once(callsDesc, t.calls.Failures, "failure")
+	always(callsDesc, t.calls.Successes, "success")
+	always(callsDesc, t.calls.Failures, "failure")
 	once(callsDesc, t.calls.Ignored, "ignored")
 	once(callsDesc, t.calls.Stale, "stale")
 	once(slowDesc, t.calls.Slow)

@@ -2,6 +2,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"net/url"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/wire"
@@ -27,24 +29,55 @@ type Service struct {
 	Namespace string
 }
 
-// Dial returns the first of a comma-separated list of servers that answers.
+func (s *Service) String() string { return s.URL + " (namespace " + s.Namespace + ")" }
+
+// Following a redirect would turn a change into a GET.
+var httpClient = &http.Client{CheckRedirect: func(next *http.Request, _ []*http.Request) error {
+	return fmt.Errorf("it redirects to %s://%s", next.URL.Scheme, next.URL.Host)
+}}
+
+// Dial returns the first of a comma-separated list of servers that reaches its
+// store or, failing that, the first that answers.
 func Dial(ctx context.Context, servers, token string) (*Service, error) {
+	if token = strings.TrimSpace(token); strings.ContainsFunc(token, unicode.IsControl) {
+		return nil, errors.New("the token holds a line break or another control character; check --token or BREAKERD_TOKEN")
+	}
+	var cutOff *Service
 	var failures []error
 	for server := range strings.SplitSeq(servers, ",") {
 		address, err := wire.ParseServer(server)
 		if err != nil {
-			return nil, fmt.Errorf("--server: %w", err)
+			return nil, fmt.Errorf("--server or BREAKERD_SERVER: %w", err)
 		}
-		s := &Service{Endpoint: wire.Endpoint{URL: address, Token: strings.TrimSpace(token), HTTP: http.DefaultClient}}
-		dialing, cancel := context.WithTimeout(ctx, dialPatience)
-		status, err := Do[wire.Status](dialing, s, http.MethodGet, "/v1/status", nil)
-		cancel()
-		if s.Namespace = status.Namespace; err == nil {
+		s := &Service{Endpoint: wire.Endpoint{URL: address, Token: token, HTTP: httpClient}}
+		status, err := s.status(ctx)
+		switch s.Namespace = status.Namespace; {
+		case err != nil:
+			failures = append(failures, err)
+		case status.StoreUp:
 			return s, nil
+		default:
+			cutOff = cmp.Or(cutOff, s)
 		}
-		failures = append(failures, err)
+	}
+	if cutOff != nil {
+		return cutOff, nil
 	}
 	return nil, errors.Join(failures...)
+}
+
+func (s *Service) status(ctx context.Context) (wire.Status, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialPatience)
+	defer cancel()
+	status, err := Do[wire.Status](ctx, s, http.MethodGet, "/v1/status", nil)
+	problem, refused := errors.AsType[*wire.Problem](err)
+	switch {
+	case refused && problem.Status == http.StatusBadRequest && strings.HasPrefix(s.URL, "http:"):
+		err = fmt.Errorf("%w; if it serves TLS, write https://", err)
+	case refused && problem.Status == http.StatusNotFound, err == nil && status.Namespace == "":
+		err = fmt.Errorf("%s is not the address of a breakerd; check --server or BREAKERD_SERVER", s.URL)
+	}
+	return status, err
 }
 
 // Do makes one request. Its errors say what to do next.
@@ -66,10 +99,12 @@ func (s *Service) advise(err error) error {
 	if !ok {
 		return err
 	}
-	switch problem.Status {
-	case http.StatusUnauthorized, http.StatusForbidden:
+	switch {
+	case problem.Status == http.StatusUnauthorized:
 		return fmt.Errorf("%w; give a token with --token or BREAKERD_TOKEN", err)
-	case http.StatusServiceUnavailable:
+	case problem.Status == http.StatusForbidden && s.Token != "":
+		return fmt.Errorf("%w; give another token with --token or BREAKERD_TOKEN", err)
+	case problem.Status == http.StatusServiceUnavailable:
 		return fmt.Errorf("%w; check Redis, then run the command again. Clients use their local circuits meanwhile", err)
 	}
 	return err
@@ -77,6 +112,9 @@ func (s *Service) advise(err error) error {
 
 // Path returns the route of a breaker, or says why name cannot be one.
 func Path(name, suffix string) (string, error) {
+	if strings.Contains(name, "*") {
+		return "", fmt.Errorf("this takes one name, not a pattern; `breakerd list '%.200s'` shows what matches", name)
+	}
 	return "/v1/breakers/" + name + suffix, state.CheckName(name)
 }
 
@@ -99,6 +137,28 @@ func (s *Service) List(ctx context.Context, query url.Values) ([]wire.Breaker, e
 		}
 		query.Set("after", page.Next)
 	}
+}
+
+// ErrNoMatch is the error of a pattern that selects nothing.
+var ErrNoMatch = errors.New("no breaker matches")
+
+// CheckPatterns fails unless each pattern matches some breaker.
+func (s *Service) CheckPatterns(ctx context.Context, patterns []string) error {
+	for _, pattern := range patterns {
+		page, err := Do[wire.List](ctx, s, http.MethodGet, "/v1/breakers?limit=1&match="+url.QueryEscape(pattern), nil)
+		if err != nil {
+			return err
+		} else if len(page.Breakers) > 0 || page.Next != "" {
+			continue
+		}
+		advice := "see `breakerd list`"
+		_, err = s.Get(ctx, pattern)
+		if problem, ok := errors.AsType[*wire.Problem](err); ok && len(problem.NearMatches) > 0 {
+			advice = "did you mean " + strings.Join(problem.NearMatches, " or ") + "?"
+		}
+		return fmt.Errorf("%w %q on %s; %s", ErrNoMatch, pattern, s, advice)
+	}
+	return nil
 }
 
 // Watch hands the stream's frames to visit until it breaks or falls silent.

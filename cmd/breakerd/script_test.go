@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/user"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"breakerd": main}) }
+
+// TestScripts runs testdata/*.txtar against the whole program. Each script has
+// three free addresses, $ADDR, $ADDR2 and $ADDR3, and the CLI points at the first.
+func TestScripts(t *testing.T) {
+	cert, key := testenv.Certificate(t)
+	me, err := user.Current()
+	testenv.Must(t, err)
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata",
+		Setup: func(env *testscript.Env) error {
+			addr := testenv.FreeAddr(t)
+			env.Vars = append(env.Vars, "ADDR="+addr, "ADDR2="+testenv.FreeAddr(t), "ADDR3="+testenv.FreeAddr(t),
+				"BREAKERD_SERVER=http://"+addr, "CERT="+cert, "KEY="+key, "ME="+me.Username, "USER="+me.Username, "TZ=UTC",
+				// An 8-bit CSI and a right-to-left override get past filters that know only ESC.
+				"NASTY=a\x1b[2J\nb\u009b\u202e", "GORACE=atexit_sleep_ms=0")
+			env.Values[processesKey{}] = processes{}
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"fails": fails, "spawn": spawn, "serve": spawnServer, "await": await, "signal": sendSignal, "ends": ends,
+			"until": until, "http": request, "trip": trip,
+		},
+	})
+}
+
+// fails PATTERN ARGS... expects exit code 1, no output, and an error that matches.
+func fails(ts *testscript.TestScript, _ bool, args []string) {
+	err := ts.Exec("breakerd", args[1:]...)
+	if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 {
+		ts.Fatalf("got %v, want exit status 1", err)
+	}
+	if ts.ReadFile("stdout") != "" || !regexp.MustCompile("(?s)^breakerd: .*"+args[0]).MatchString(ts.ReadFile("stderr")) {
+		ts.Fatalf("want nothing but an error that matches %#q", args[0])
+	}
+}
+
+// inherited names the variables that spawn passes on, since testscript cannot list them.
+const inherited = `TMPDIR TZ GORACE GOCOVERDIR SSL_CERT_FILE
+	BREAKERD_SERVER BREAKERD_TOKEN BREAKERD_NAMESPACE BREAKERD_DATA_DIR BREAKERD_LOG_FORMAT`
+
+type (
+	processes    map[string]*exec.Cmd
+	processesKey struct{}
+)
+
+func running(ts *testscript.TestScript) processes { return ts.Value(processesKey{}).(processes) }
+
+// spawn NAME ARGS... starts breakerd, writing to NAME.out and NAME.err, which
+// unlike the output of "exec &" can be read while it runs.
+func spawn(ts *testscript.TestScript, _ bool, args []string) {
+	create := func(suffix string) *os.File {
+		file, err := os.Create(ts.MkAbs(args[0] + suffix))
+		ts.Check(err)
+		ts.Defer(func() { _ = file.Close() })
+		return file
+	}
+	cmd := exec.Command("breakerd", args[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), create(".out"), create(".err")
+	for name := range strings.FieldsSeq(inherited) {
+		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
+	}
+	ts.Check(cmd.Start())
+	running(ts)[args[0]] = cmd
+	ts.Defer(func() { _, _ = cmd.Process.Kill(), cmd.Wait() }) // both fail if the script has stopped it
+}
+
+// serve FLAGS... spawns "server" on $ADDR, and waits until it listens.
+func spawnServer(ts *testscript.TestScript, _ bool, args []string) {
+	spawn(ts, false, append([]string{"server", "serve", "--listen", ts.Getenv("ADDR")}, args...))
+	await(ts, false, []string{"server.out", "^namespace: "})
+}
+
+// await FILE PATTERN waits until the file matches.
+func await(ts *testscript.TestScript, _ bool, args []string) {
+	poll(ts, args[1], func() string { return ts.ReadFile(args[0]) })
+}
+
+// until PATTERN ARGS... runs breakerd until its output matches.
+func until(ts *testscript.TestScript, _ bool, args []string) {
+	poll(ts, args[0], func() string {
+		ts.Check(ts.Exec("breakerd", args[1:]...))
+		return ts.ReadFile("stdout")
+	})
+}
+
+func poll(ts *testscript.TestScript, want string, read func() string) {
+	pattern := regexp.MustCompile("(?m)" + want)
+	// Twice the usual, since the demo takes 30 s to come round again.
+	for deadline := time.Now().Add(2 * testenv.Patience); !pattern.MatchString(read()); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			ts.Fatalf("never matched %#q:\n%s", want, read())
+		}
+	}
+}
+
+// signal NAME HUP|INT|TERM
+func sendSignal(ts *testscript.TestScript, _ bool, args []string) {
+	signals := map[string]syscall.Signal{"HUP": syscall.SIGHUP, "INT": syscall.SIGINT, "TERM": syscall.SIGTERM}
+	ts.Check(running(ts)[args[0]].Process.Signal(signals[args[1]]))
+}
+
+// ends NAME [SIGNAL] waits for exit code 0, or with ! for a failure.
+func ends(ts *testscript.TestScript, wantFailure bool, args []string) {
+	if len(args) > 1 {
+		sendSignal(ts, false, args)
+	}
+	cmd := running(ts)[args[0]]
+	defer time.AfterFunc(testenv.Patience, func() { _ = cmd.Process.Kill() }).Stop()
+	if err := cmd.Wait(); (err != nil) != wantFailure || !cmd.ProcessState.Exited() {
+		ts.Fatalf("%s ended with %v:\n%s", args[0], cmd.ProcessState, ts.ReadFile(args[0]+".err"))
+	}
+}
+
+// http METHOD PATH [BODY] prints the reply to a request that must succeed.
+func request(ts *testscript.TestScript, _ bool, args []string) {
+	service := wire.Endpoint{URL: ts.Getenv("BREAKERD_SERVER"), Token: ts.Getenv("BREAKERD_TOKEN"), HTTP: http.DefaultClient}
+	response, err := service.Send(context.Background(), args[0], args[1], []byte(strings.Join(args[2:], "")))
+	ts.Check(err)
+	defer response.Body.Close()
+	_, err = io.Copy(ts.Stdout(), response.Body)
+	ts.Check(err)
+}
+
+// trip NAME [INSTANCE] opens a breaker for an hour, as a failing client would.
+func trip(ts *testscript.TestScript, _ bool, args []string) {
+	route, instance := "/v1/breakers/"+args[0], string(wire.JSON(strings.Join(args[1:], "")))
+	request(ts, false, []string{"POST", route + "/permits", `{"instance":`, instance, `,"policy":{"window":"1h","min_calls":1,"cooldown":"1h","jitter_percent":0}}`})
+	request(ts, false, []string{"POST", route + "/outcomes", `{"instance":`, instance, `,"outcome":"failure"}`})
+}
