@@ -1,0 +1,35 @@
+// Says how far the page can be trusted: the masthead's status, and the banner during a fault.
+import { byId, el, patch } from './dom.js';
+import { duration } from './format.js';
+
+const LAGGING_MS = 5000;
+
+export const CONNECTION_WORDS = {
+  connecting: 'Connecting',
+  live: 'Live',
+  stale: 'Stale',
+  disconnected: 'Disconnected',
+  'signed-out': 'Signed out',
+};
+
+export function renderConnection(feed) {
+  const { connection, status, data, age } = feed;
+  const lagging = data && (connection !== 'live' || age > LAGGING_MS);
+  document.body.dataset.connection = connection;
+  patch(byId('standing'),
+    status && el('span', { class: 'muted context', title: `breakerd ${status.version}, store ${status.store}` },
+      `namespace ${status.namespace}`, status.token && ` · ${status.token} (${status.role})`),
+    el('span', { class: `connection ${connection}`, 'data-key': 'connection' }, CONNECTION_WORDS[connection], lagging && ` · ${duration(age)} old`));
+  patch(byId('banner'), banner(feed));
+}
+
+// The banner is an alert, so it holds nothing that ticks: a screen reader would repeat it.
+function banner({ connection, status, data }) {
+  const aftermath = `${data ? 'This is the last known state. ' : ''}Retrying.`;
+  if (connection === 'stale') {
+    return el('p', { class: 'stale' }, el('strong', {}, 'Stale: breakerd answers, but its store is down. '),
+      `${status ? `It cannot read ${status.store}, so ` : ''}applications rely on their local circuits. ${aftermath}`);
+  }
+  return connection === 'disconnected' && el('p', { class: 'disconnected' }, el('strong', {}, 'Disconnected: this page cannot reach breakerd. '),
+    `If the service is down, applications rely on their local circuits. ${aftermath}`);
+}

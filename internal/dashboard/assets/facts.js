@@ -1,0 +1,83 @@
+// The cards beside the chart: instances, the window, latency and the policy.
+import { el } from './dom.js';
+import { number, plural } from './format.js';
+import { instanceName } from './story.js';
+
+const SOURCE_WORDS = { default: 'default', code: 'code', file: 'config file', live: 'live edit' };
+// For these fields zero is an amount; for the rest it turns a rule off.
+const ZERO_IS_AN_AMOUNT = new Set(['consecutive_for', 'min_calls']);
+
+export const facts = (breaker) => [conflict(breaker), instances(breaker), windowCounts(breaker), latency(breaker), policy(breaker)];
+
+const card = (key, title, ...content) => el('section', { class: `card ${key}`, 'data-key': key }, el('h2', {}, title), content);
+
+function figures(values) {
+  return el('dl', { class: 'figures' }, Object.entries(values).map(([label, value]) => el('div', {}, el('dt', {}, label), el('dd', {}, value))));
+}
+
+function names(colour, list) {
+  return el('ul', { class: `names ${colour}` }, list.map((name) => el('li', { 'data-key': name }, instanceName(name))));
+}
+
+function instances({ members, probes, policy: { quorum_percent: quorum, probes: slots } }) {
+  const unlisted = members.failing_count - members.failing.length;
+  return card('instances', 'Instances',
+    el('p', {}, el('strong', {}, `${number(members.failing_count)} of ${number(members.count)} failing`),
+      quorum > 0 && el('span', { class: 'muted' }, ` · opening takes more than ${quorum}%`)),
+    names('open', members.failing),
+    el('p', { class: 'muted' }, unlisted > 0 && `and ${number(unlisted)} more`),
+    probes.in_flight.length > 0 && [
+      el('p', {}, el('strong', {}, `Probing: ${probes.in_flight.length} of ${plural(slots, 'slot')}`)),
+      names('half_open', probes.in_flight),
+    ]);
+}
+
+function windowCounts({ window: counts, policy: { window: length } }) {
+  return card('window', `Window: the last ${length}`, figures({
+    Succeeded: number(counts.successes),
+    Failed: number(counts.failures),
+    Refused: number(counts.refused),
+    Slow: number(counts.slow),
+    Ignored: number(counts.ignored),
+    Stale: number(counts.stale),
+  }));
+}
+
+function latency({ latency: measured }) {
+  if (!measured) return card('latency', 'Latency', el('p', { class: 'muted' }, 'No successful call has been timed lately.'));
+  return card('latency', 'Latency',
+    figures({ p50: `${number(measured.p50_ms)} ms`, p99: `${number(measured.p99_ms)} ms`, 'Calls timed': number(measured.calls) }),
+    el('p', {}, 'Suggested ', el('code', {}, `call_timeout = ${measured.suggested_call_timeout}`), ' (2 × p99)'));
+}
+
+function policyValue(field, value) {
+  if (value === undefined) return 'not set';
+  if (typeof value === 'boolean') return value ? 'on' : 'off';
+  if (Number.parseFloat(value) === 0 && !ZERO_IS_AN_AMOUNT.has(field)) return 'off';
+  return field.endsWith('_percent') ? `${value}%` : String(value);
+}
+
+function table(headings, rows) {
+  return el('table', {}, el('thead', {}, el('tr', {}, headings.map((text) => el('th', { scope: 'col' }, text)))), el('tbody', {}, rows));
+}
+
+const fieldRow = (field, kind, ...cells) =>
+  el('tr', { class: kind, 'data-key': field }, el('th', { scope: 'row' }, field), cells.map((cell) => el('td', {}, cell)));
+
+// What someone chose comes before the defaults.
+function policy({ policy: values, policy_sources: sources }) {
+  const isDefault = (field) => sources[field] === 'default';
+  const fields = Object.keys(values).sort((a, b) => isDefault(a) - isDefault(b));
+  return card('policy', 'Policy', table(['Field', 'Value', 'Source'], fields.map((field) =>
+    fieldRow(field, isDefault(field) ? 'muted' : 'chosen', policyValue(field, values[field]), SOURCE_WORDS[sources[field]]))));
+}
+
+function conflict({ policy_conflict: declared }) {
+  if (!declared) return null;
+  const { in_force: inForce, other } = declared;
+  const differing = Object.keys({ ...inForce, ...other }).filter((field) => inForce[field] !== other[field]);
+  return card('conflict', 'Conflicting declarations',
+    el('p', {}, 'Instances declare different policies in code, as in a rolling deploy. The one in force stays until none has declared it for a minute.'),
+    table(['Field', 'In force', 'Other'], differing.map((field) =>
+      fieldRow(field, '', policyValue(field, inForce[field]), policyValue(field, other[field])))));
+}

@@ -1,0 +1,37 @@
+// Numbers, durations and times as people read them.
+
+const UNIT_MS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+
+const numbers = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
+const clockOptions = { hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' };
+const clockOnly = new Intl.DateTimeFormat('en', clockOptions);
+const dateAndClock = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric', ...clockOptions });
+
+export const number = (value) => numbers.format(value);
+export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
+export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+export const clock = (time) => clockOnly.format(time);
+
+// Gives the date too, unless it is the same day as now.
+export function moment(time, now) {
+  const sameDay = new Date(time).toDateString() === new Date(now).toDateString();
+  return (sameDay ? clockOnly : dateAndClock).format(time);
+}
+
+// Gives the two largest units, such as "3m 20s".
+export function duration(ms) {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  const minutes = Math.floor(seconds / 60);
+  const hours = Math.floor(minutes / 60);
+  if (hours >= 24) return `${Math.floor(hours / 24)}d ${hours % 24}h`;
+  if (hours > 0) return `${hours}h ${minutes % 60}m`;
+  return minutes > 0 ? `${minutes}m ${seconds % 60}s` : `${seconds}s`;
+}
+
+// Rounds up, so that it reaches zero when the wait does.
+export const countdown = (ms) => duration(Math.ceil(ms / 1000) * 1000);
+
+// Reads one of a policy's durations, such as "1m30s".
+export function parseDuration(text) {
+  return [...text.matchAll(/([\d.]+)(ms|[dhms])/g)].reduce((sum, [, amount, unit]) => sum + amount * UNIT_MS[unit], 0);
+}

@@ -1,0 +1,23 @@
+// Small values that outlive a page load. A browser may refuse storage; then they last as long as the page.
+
+function stored(area, name) {
+  // Two servers behind one proxy share an origin, and must not be sent each other's token.
+  const key = `breakerd ${location.pathname} ${name}`;
+  let value = '';
+  try {
+    value = window[area].getItem(key) ?? '';
+  } catch { /* storage is refused */ }
+  return {
+    get: () => value,
+    set(next) {
+      value = next;
+      try {
+        window[area].setItem(key, next);
+      } catch { /* storage is refused */ }
+    },
+  };
+}
+
+export const savedToken = stored('sessionStorage', 'token');
+export const savedActor = stored('localStorage', 'actor');
+export const savedTheme = stored('localStorage', 'theme');

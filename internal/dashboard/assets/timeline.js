@@ -1,0 +1,41 @@
+// Turns the API's timeline into the steps that the charts draw.
+import { parseDuration } from './format.js';
+
+const FEWEST_WINDOWS_SHOWN = 2;
+// A step that has only just begun holds a report or two, which would draw as a spike.
+const SETTLED_MS = 1000;
+
+const idle = (at) => ({ at, succeeded: 0, failed: 0, refused: 0, failurePercent: null });
+
+// Each step holds from its time until the next one's. Rates are per second.
+export function stepsOf(breaker) {
+  const now = Date.parse(breaker.now);
+  const points = (breaker.timeline ?? []).map((point) => ({ ...point, at: Date.parse(point.at) }));
+  const steps = [];
+  const from = now - FEWEST_WINDOWS_SHOWN * parseDuration(breaker.policy.window);
+  if (!(points[0]?.at <= from)) steps.push(idle(from));
+
+  points.forEach((point, index) => {
+    const end = point.at + point.length_ms;
+    const young = end >= now && point.length_ms < SETTLED_MS;
+    const last = steps.at(-1);
+    if (young && last && last.succeeded + last.failed + last.refused > 0) return;
+    steps.push(rates(point, young ? SETTLED_MS : point.length_ms));
+    // The service leaves out spells without calls. A sliver between two steps is only the wait for a report.
+    if ((points[index + 1]?.at ?? now) - end > Math.max(SETTLED_MS / 2, point.length_ms / 2)) steps.push(idle(end));
+  });
+  steps.push({ ...steps.at(-1), at: now });
+  return steps;
+}
+
+function rates({ at, successes, failures, refused }, lengthMs) {
+  const perSecond = (count) => (1000 * count) / lengthMs;
+  const finished = successes + failures;
+  return {
+    at,
+    succeeded: perSecond(successes),
+    failed: perSecond(failures),
+    refused: perSecond(refused),
+    failurePercent: finished > 0 ? (100 * failures) / finished : null,
+  };
+}
