@@ -11,8 +11,6 @@ spec:
     metadata:
       labels: {app: breakerd}
     spec:
-      # Otherwise a Service named breakerd sets BREAKERD_ variables of its own.
-      enableServiceLinks: false
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname

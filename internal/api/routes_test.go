@@ -105,7 +105,7 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		entry + `{"name":"b","slow":1}]}`:                        "slow is 1",
 		entry + `{"name":"b","latency":{"99":1}}]}`:              "latency takes",
 		entry + `{"name":"new"}]}`:                               "appears twice",
-		entry + `{"name":"b","failurs":1}]}`:                     `did you mean "failures"?`,
+		entry + `{"name":"b","fialures":1}]}`:                    `did you mean "failures"?`,
 	} {
 		expect(s, strings.Replace(request, "~", "/v1/breakers/stripe", 1), 400, cause)
 	}

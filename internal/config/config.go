@@ -35,6 +35,10 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	// As a failed or unfinished write leaves it; taking it would drop every policy.
+	if len(bytes.TrimSpace(data)) == 0 {
+		return nil, fmt.Errorf(`%s is empty; if you mean that, write "policies: {}" in it`, path)
+	}
 	var document, extra yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
@@ -61,7 +65,7 @@ func Load(path string) (*Config, error) {
 func syntaxError(path string, err error) error {
 	// An unquoted secret that starts with * is reported as an unknown anchor, by name.
 	message := anchorName.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "anchor")
-	return fmt.Errorf(`%s: %s (indent with spaces, and quote a pattern or a secret that starts with *)`, path, message)
+	return fmt.Errorf(`%s: %s (use plain spaces, not tabs or non-breaking ones, and quote a pattern or a secret that starts with *)`, path, message)
 }
 
 func readSmall(path string) ([]byte, error) {

@@ -40,6 +40,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 
 func TestFaultsGiveTheLineAndTheFieldButNoSecret(t *testing.T) {
 	for text, want := range map[string][]string{
+		"\n":          {"is empty"},
 		"polices: {}": {"line 1", `did you mean "policies"`},
 		"policies:\n  a:\n    cooldwon: 30s\n    probes: 0":               {"line 3", `"cooldown"`, "line 4", "probes cannot be turned off"},
 		"policies:\n  a: {failure_percent: 0.5}":                          {"line 2", "failure_percent", "write 50"},
@@ -47,7 +48,7 @@ func TestFaultsGiveTheLineAndTheFieldButNoSecret(t *testing.T) {
 		"policies:\n  a: {}\n  a: {}":                                     {"line 3", "twice"},
 		"policies:\n  a:\n    cooldown:30s":                               {"line 3", "name: value"},
 		"policies:\n  *: {}":                                              {"line 2", "quote a pattern"},
-		"policies:\n\ta: {}":                                              {"line 2", "indent with spaces"},
+		"policies:\n\ta: {}":                                              {"line 2", "not tabs"},
 		"policies: {}\n---\ntokens: []":                                   {"line 2", "second document"},
 		"#" + strings.Repeat(" ", 1<<20):                                  {"larger than 1 MiB"},
 		"tokens:\n- {name: a, role: admin, token: hush}":                  {"line 2", "client, viewer or operator"},

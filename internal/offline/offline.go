@@ -9,7 +9,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 )
 
-// Link, given as the transport of a client's HTTPClient, stands in for the service.
+// Link stands in for the service, when it is the transport of a client's HTTPClient.
 type Link struct {
 	// Push is set by the client, and applies a view as the stream would.
 	Push func(state.View)

@@ -85,14 +85,14 @@ func (w *world) send(reports ...state.Report) state.View {
 }
 
 // everyone sends one report from each of n instances, named i0, i1 and so on.
-func (w *world) everyone(n int, outcomes func(i int) (successes, failures int64)) state.View {
+func (w *world) everyone(n int, outcomes func(i int) (successes, failures int64)) {
 	w.Helper()
 	var reports []state.Report
 	for i := range n {
 		successes, failures := outcomes(i)
 		reports = append(reports, calls(fmt.Sprint("i", i), successes, failures))
 	}
-	return w.send(reports...)
+	w.send(reports...)
 }
 
 func joins(int) (successes, failures int64) { return 0, 0 }

@@ -192,7 +192,7 @@ func TestScriptsMatchTheReference(t *testing.T) {
 		causes := map[state.Cause]int{}
 		rapid.Check(base.T, func(t *rapid.T) {
 			w := &twin{world: base, name: "b" + NewID(), step: &state.Step{Now: base.now.Load(), Token: NewID()}}
-			w.Store.token, w.Store.random = func() string { return w.step.Token }, func() int64 { return w.step.Random }
+			w.token, w.random = func() string { return w.step.Token }, func() int64 { return w.step.Random }
 			w.reference = state.NewFleet(w.step.Now, w.step.Token, maxMembers)
 			w.reference.File = w.drawPatch(t).Set
 			w.SetPolicies(state.FilePolicies{"b*": w.reference.File})

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,6 +43,8 @@ type Options struct {
 	Observe func(Effect)
 	// Clock replaces the server's TIME, in Unix milliseconds, for tests.
 	Clock func() int64
+	// Dial replaces the network, for tests that also replace the process's clock.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
 }
 
 // Effect is what one script did to one breaker.
@@ -84,6 +87,7 @@ func newStore(config *redis.UniversalOptions, description string, opts Options) 
 	if err != nil {
 		return nil, err
 	}
+	config.Dialer = opts.Dial
 	return &Store{
 		client: connect(config), opts: opts, keys: keys, description: description, id: NewID(), pipeline: 200,
 		random: func() int64 { return rand.Int64N(state.RandomRange) }, token: NewID,

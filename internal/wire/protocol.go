@@ -18,8 +18,9 @@ const (
 	DefaultAddr = "127.0.0.1:7433"
 	// LateAfter is the age at which outcomes are dropped.
 	LateAfter = 5 * time.Second
-	// MinPace and MaxPace bound the time between a busy client's reports.
+	// MinPace is the least time between a busy client's reports.
 	MinPace = 100 * time.Millisecond
+	// MaxPace is the most that the service can ask for.
 	MaxPace = 2 * time.Second
 	// MaxEntries bounds the breakers in one report.
 	MaxEntries = 1000

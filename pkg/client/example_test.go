@@ -60,7 +60,7 @@ func ExampleHostTransport() {
 	c.ForceOpen("http:localhost")
 
 	hc := &http.Client{Transport: client.HostTransport(c.Client, nil)}
-	_, err := hc.Get("http://localhost/hook")
+	_, err := hc.Get("http://localhost/hook") //nolint:bodyclose // a refusal has no response
 	fmt.Println(errors.Unwrap(err))
 	// Output: breakerd: http:localhost refused the call: forced_open
 }

@@ -8,8 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"net/url"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -109,7 +109,7 @@ func TestARefusalClosesTheRequestBody(t *testing.T) {
 	b.ForceOpen()
 	body, writer := io.Pipe()
 	request, _ := http.NewRequest("POST", "http://"+FreeAddr(t), body)
-	_, err := client.Transport(b.Breaker, nil).RoundTrip(request)
+	_, err := client.Transport(b.Breaker, nil).RoundTrip(request) //nolint:bodyclose // a refusal has no response
 	Equal(t, "refused", errors.Is(err, client.ErrRefused), true)
 	_, err = writer.Write([]byte("x"))
 	Equal(t, "writing the body", err, io.ErrClosedPipe)

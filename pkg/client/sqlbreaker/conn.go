@@ -166,7 +166,7 @@ func (c *conn) begin(ctx context.Context, opts driver.TxOptions) (driver.Tx, err
 	if opts != (driver.TxOptions{}) {
 		return nil, errors.New("sqlbreaker: the driver supports no isolation levels and no read-only transactions")
 	}
-	return c.Begin() //nolint:staticcheck // all that an old driver has
+	return c.Begin()
 }
 
 type tx struct {

@@ -39,7 +39,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (drive
 		if execer, ok := s.Stmt.(driver.StmtExecContext); ok {
 			return execer.ExecContext(ctx, args)
 		}
-		return positionally(args, s.Exec) //nolint:staticcheck // all that an old driver has
+		return positionally(args, s.Exec)
 	})
 }
 
@@ -48,7 +48,7 @@ func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driv
 		if queryer, ok := s.Stmt.(driver.StmtQueryContext); ok {
 			return queryer.QueryContext(ctx, args)
 		}
-		return positionally(args, s.Query) //nolint:staticcheck // all that an old driver has
+		return positionally(args, s.Query)
 	})
 }
 
