@@ -84,7 +84,8 @@ export class ActionDialog {
     duration.disabled = byId('expiry').hidden = !action.expires;
     byId('action-title').textContent = `${action.label}: ${breaker.name}`;
     const replaces = action.expires && override ? ` This replaces the override by ${override.actor}.` : '';
-    byId('action-effect').textContent = `${action.effect(breaker)}${replaces} Namespace: ${breaker.namespace}.`;
+    byId('action-effect').textContent = action.effect(breaker) + replaces;
+    byId('action-namespace').textContent = `in namespace ${breaker.namespace}`;
     byId('action-error').textContent = '';
     Object.assign(this.#confirm, { textContent: action.label, className: action.dangerous ? 'danger' : 'primary', ariaDisabled: 'false' });
     this.#dialog.showModal();

@@ -1,7 +1,7 @@
 // Two charts on one time axis: calls per second, and the share that failed against the threshold.
 import { byId } from './dom.js';
 import { clock, number } from './format.js';
-import { stepsOf } from './timeline.js';
+import { cornersOf } from './timeline.js';
 
 const { uPlot } = window;
 const FONT = '12px system-ui, sans-serif';
@@ -11,7 +11,7 @@ const compact = new Intl.NumberFormat('en', { notation: 'compact' });
 const paint = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 
 export class Charts {
-  #steps = [];
+  #corners = [];
   #shown = null;
   #calls;
   #failures;
@@ -27,7 +27,7 @@ export class Charts {
       layer('Failed', 'failed', 'chart-failed'),
     ]);
     const percent = (value) => (value === null ? '–' : `${number(value)}%`);
-    this.#failures = this.#plot('failures-chart', 140, { range: [0, 100], unit: '%' }, [
+    this.#failures = this.#plot('failures-chart', 150, { range: [0, 104], unit: '%' }, [
       {
         label: 'Failed', colour: 'chart-failed', width: 2, stroke: paint('chart-failed'), fill: paint('open-wash'),
         value: this.#readout((step) => percent(step.failurePercent)),
@@ -43,8 +43,8 @@ export class Charts {
   show(breaker) {
     if (breaker === this.#shown) return;
     this.#shown = breaker;
-    this.#steps = stepsOf(breaker);
-    const column = (value) => this.#steps.map(value);
+    this.#corners = cornersOf(breaker);
+    const column = (value) => this.#corners.map(value);
     const times = column((step) => step.at);
     this.#calls.setData([
       times,
@@ -59,7 +59,7 @@ export class Charts {
   // The legend gives the step under the pointer, or else the latest.
   #readout(describe) {
     return (_plot, _value, _series, index) => {
-      const step = this.#steps.at(index ?? -1);
+      const step = this.#corners.at(index ?? -1);
       return step ? describe(step) : '–';
     };
   }
@@ -67,7 +67,6 @@ export class Charts {
   #plot(id, height, { range, unit }, series) {
     const host = byId(id);
     const axis = { font: FONT, stroke: paint('muted'), ticks: { show: false }, grid: { stroke: paint('line'), width: 1 } };
-    const stepped = uPlot.paths.stepped({ align: 1, alignGaps: 1, extend: false });
     const plot = new uPlot({
       width: 600,
       height,
@@ -78,11 +77,11 @@ export class Charts {
       legend: { markers: { width: 0, fill: (_, index) => (index > 0 ? `var(--${series[index - 1].colour})` : null) } },
       axes: [
         { ...axis, size: 28, space: 90, grid: { show: false }, values: (_, times) => times.map(clock) },
-        { ...axis, size: 48, space: 24, values: (_, values) => values.map((value) => compact.format(value) + unit) },
+        { ...axis, size: 48, space: 28, values: (_, values) => values.map((value) => compact.format(value) + unit) },
       ],
       series: [
         { label: 'At', value: this.#readout((step) => clock(step.at)) },
-        ...series.map((one) => ({ ...one, paths: stepped, points: { show: false } })),
+        ...series.map((one) => ({ ...one, points: { show: false } })),
       ],
     }, [[], ...series.map(() => [])], host);
     new ResizeObserver(() => host.clientWidth > 0 && plot.setSize({ width: host.clientWidth, height })).observe(host);

@@ -22,8 +22,8 @@ function names(colour, list) {
 function instances({ members, probes, policy: { quorum_percent: quorum, probes: slots } }) {
   const unlisted = members.failing_count - members.failing.length;
   return card('instances', 'Instances',
-    el('p', {}, el('strong', {}, `${number(members.failing_count)} of ${number(members.count)} failing`),
-      quorum > 0 && el('span', { class: 'muted' }, ` · opening takes more than ${quorum}%`)),
+    el('p', {}, el('strong', {}, `${number(members.failing_count)} of ${number(members.count)} failing`), ' ',
+      quorum > 0 && el('small', {}, `(the quorum is over ${quorum}%)`)),
     names('open', members.failing),
     el('p', { class: 'muted' }, unlisted > 0 && `and ${number(unlisted)} more`),
     probes.in_flight.length > 0 && [

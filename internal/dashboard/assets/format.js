@@ -1,16 +1,18 @@
 // Numbers, durations and times as people read them.
 
-const UNIT_MS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+const UNIT_MS = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
 
 const numbers = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
 const clockOptions = { hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' };
 const clockOnly = new Intl.DateTimeFormat('en', clockOptions);
 const dateAndClock = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric', ...clockOptions });
+const zoned = new Intl.DateTimeFormat('en', { timeZoneName: 'short' });
 
 export const number = (value) => numbers.format(value);
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const clock = (time) => clockOnly.format(time);
+export const timeZone = (time) => zoned.formatToParts(time).find((part) => part.type === 'timeZoneName').value;
 
 // Gives the date too, unless it is the same day as now.
 export function moment(time, now) {
@@ -33,5 +35,5 @@ export const countdown = (ms) => duration(Math.ceil(ms / 1000) * 1000);
 
 // Reads one of a policy's durations, such as "1m30s".
 export function parseDuration(text) {
-  return [...text.matchAll(/([\d.]+)(ms|[dhms])/g)].reduce((sum, [, amount, unit]) => sum + amount * UNIT_MS[unit], 0);
+  return [...text.matchAll(/([\d.]+)(ms|[hms])/g)].reduce((sum, [, amount, unit]) => sum + amount * UNIT_MS[unit], 0);
 }

@@ -67,7 +67,7 @@ export class ListPage {
       listWorst({ limit }),
       Object.keys(filter).length > 0 && listWorst({ limit, ...filter }).catch(asRejectedFilter),
     ]);
-    return { fleet, matches: matches || fleet, limit };
+    return { fleet, matches: matches || fleet, limit, q, show };
   }
 
   title({ data }) {
@@ -78,7 +78,7 @@ export class ListPage {
     const populated = data && total(data.fleet.totals) > 0;
     byId('filters').hidden = !populated;
     patch(byId('headline'), populated && headline(data.fleet, connection));
-    patch(byId('tabs'), populated && TABS.map((tab) => tabButton(tab, data.fleet.totals)));
+    patch(byId('tabs'), populated && TABS.map((tab) => tabButton(tab, data)));
     if (populated) patch(byId('rows'), results(data, elapsed));
     else if (data) patch(byId('rows'), welcome());
     else patch(byId('rows'), notice(error || connection === 'stale' ? 'Nothing to show' : 'Loading…', error instanceof Problem && sentence(error.message)));
@@ -106,22 +106,24 @@ function headline(fleet, connection) {
   return el('h1', { class: colour }, connection === 'live' ? text : `Last known: ${text}`);
 }
 
-function tabButton({ show, label }, totals) {
+// The tab that is pressed is the one that the rows answer, which during a fault may not be the one asked for.
+function tabButton({ show, label }, { fleet: { totals }, show: shown }) {
   const count = show ? totals[show] : total(totals);
-  return el('button', { value: show, 'aria-pressed': currentRoute().show === show, class: count > 0 ? show : '' },
+  return el('button', { value: show, 'aria-pressed': shown === show, class: count > 0 ? show : '' },
     `${label} `, el('b', {}, number(count)));
 }
 
-function results({ matches, limit }, elapsed) {
+function results({ matches, limit, q }, elapsed) {
   const { breakers, totals, rejection } = matches;
   if (breakers.length === 0) return notice('No breaker matches', rejection ? sentence(rejection) : 'Change the filter, or choose All.');
   const cutShort = total(totals) > limit;
+  const found = plural(total(totals), 'breaker') + (q && ` matching “${q}”`);
   return [
     el('div', { class: 'card table' },
       el('div', { class: 'row heading', 'aria-hidden': true }, ['State', 'Breaker', 'Since', 'Why', 'Next'].map((text) => el('span', {}, text))),
       el('ol', {}, breakers.map((breaker) => row(breaker, elapsed)))),
     el('p', { class: 'tally muted' },
-      cutShort ? `The worst ${number(breakers.length)} of ${number(total(totals))}. Filter to find any other.` : `${plural(breakers.length, 'breaker')}, worst first`,
+      cutShort ? `The worst ${number(breakers.length)} of ${found}. Filter to find any other.` : `${found}, worst first`,
       cutShort && limit < MOST_ROWS && el('button', { id: 'more' }, 'Show more')),
   ];
 }

@@ -1,6 +1,6 @@
 // Puts a breaker into words: its state, since when, why, and what happens next.
 import { el } from './dom.js';
-import { countdown, duration, moment, number, plural, sentence } from './format.js';
+import { countdown, duration, moment, number, plural, sentence, timeZone } from './format.js';
 
 export const STATE_WORDS = { open: 'Open', half_open: 'Half-open', closed: 'Closed' };
 
@@ -34,7 +34,7 @@ export function story(breaker, elapsed) {
 function since(breaker, now) {
   const began = Date.parse(hasTripped(breaker) ? breaker.down_since : breaker.since);
   const verb = breaker.override ? 'Forced' : hasTripped(breaker) ? 'Down' : 'Closed';
-  return { brief: `${verb} for ${duration(now - began)}`, note: `since ${moment(began, now)}` };
+  return { brief: `${verb} for ${duration(now - began)}`, note: `since ${moment(began, now)} ${timeZone(began)}` };
 }
 
 function why(breaker) {

@@ -1,4 +1,4 @@
-// Turns the API's timeline into the steps that the charts draw.
+// Turns the API's timeline into the points that the charts draw.
 import { parseDuration } from './format.js';
 
 const FEWEST_WINDOWS_SHOWN = 2;
@@ -7,9 +7,14 @@ const SETTLED_MS = 1000;
 
 const idle = (at) => ({ at, succeeded: 0, failed: 0, refused: 0, failurePercent: null });
 
-// Each step holds from its time until the next one's. Rates are per second.
-export function stepsOf(breaker) {
+// Gives both ends of each step, so that a line through them is level and stops where the calls did.
+export function cornersOf(breaker) {
   const now = Date.parse(breaker.now);
+  return stepsOf(breaker, now).flatMap((step, index, steps) => [step, { ...step, at: steps[index + 1]?.at ?? now }]);
+}
+
+// Each step holds from its time until the next one's. Rates are per second.
+function stepsOf(breaker, now) {
   const points = (breaker.timeline ?? []).map((point) => ({ ...point, at: Date.parse(point.at) }));
   const steps = [];
   const from = now - FEWEST_WINDOWS_SHOWN * parseDuration(breaker.policy.window);
@@ -24,7 +29,6 @@ export function stepsOf(breaker) {
     // The service leaves out spells without calls. A sliver between two steps is only the wait for a report.
     if ((points[index + 1]?.at ?? now) - end > Math.max(SETTLED_MS / 2, point.length_ms / 2)) steps.push(idle(end));
   });
-  steps.push({ ...steps.at(-1), at: now });
   return steps;
 }
 

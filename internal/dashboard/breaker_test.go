@@ -1,0 +1,169 @@
+package dashboard_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/breakerd/breakerd/internal/server"
+	. "github.com/breakerd/breakerd/internal/testenv"
+	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+const markup = "<b id=injected>x</b>"
+
+func TestBreakerPageExplains(t *testing.T) {
+	s := start(t)
+	permit := func(body string) { Do[wire.Permit](s.Service, "POST", "/v1/breakers/stripe/permits", body) }
+	permit(`{"instance":"old","policy":{"failure_percent":30}}`)
+	permit(`{"instance":"new","policy":{"failure_percent":40}}`)
+	succeed(s.Service, "stripe")
+	s.Change("POST", "stripe/outcomes", `{"outcome":"failure","instance":"`+markup+`"}`)
+	s.Change("PATCH", "stripe/policy", `{"probes":3}`)
+	latency := s.Peek("stripe").Latency
+
+	b := open(t, s.URL+"/#breaker=strpie")
+	b.sees("#overview", "No such breaker")
+	b.click(".suggestions a")
+	b.sees(".instances", "1 of 4 failing", markup)
+	b.sees(".policy", "failure_percent 30% code", "probes 3 live edit", "call_timeout off default")
+	b.sees(".conflict", "failure_percent 30% 40%")
+	b.sees(".latency", fmt.Sprintf("p99 %g ms", latency.P99), "call_timeout = "+latency.SuggestedTimeout)
+	b.sees("#failures-chart", "Failed50%", "Threshold30%")
+
+	s.Trip("stripe", "1ms")
+	s.AwaitState("stripe", "half_open")
+	permit(`{"instance":"prober"}`)
+	b.sees("#overview", "Half-open", "Down for", "1 probe in flight")
+	b.sees(".instances", "Probing: 1 of 3 slots", "prober")
+	b.sees("#history", "The cooldown ended", "Policy probes=3")
+}
+
+func TestCountdownIgnoresTheHostClock(t *testing.T) {
+	s := start(t)
+	s.Change("PATCH", "stripe/policy?create=true", `{"jitter_percent":0}`)
+	s.Trip("stripe", "59s")
+	b := newTab(t)
+	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: `
+		const Real = Date, ahead = () => Real.now() + 3 * 3600e3;
+		Date = class extends Real {
+			constructor(time = ahead()) { super(time); }
+			static now = ahead;
+		};`})
+	Must(t, err)
+	b.do(chromedp.Navigate(s.URL + "/#breaker=stripe"))
+	b.sees("#overview .next", "Next probe in")
+	b.await(`/^Down for \d+s$/.test(` + node("#overview .since strong") + ".innerText)")
+
+	s.Force("stripe", "open", "10m")
+	b.sees("#overview .next", "Expires in 9m")
+}
+
+func TestForceReleaseAndReset(t *testing.T) {
+	s := start(t)
+	succeed(s.Service, "stripe")
+	b := open(t, s.URL+"/#breaker=stripe")
+	b.click("[value=force-open]")
+	b.press(" \r")
+	b.await(node("[name=reason]:invalid:focus"))
+
+	// A refresh leaves the dialog, its text and its focus alone.
+	b.press(kb.Backspace + markup)
+	s.Trip("stripe", "50s")
+	b.sees("#overview .badge", "Open")
+	b.press("\t" + kb.ArrowUp + "\t" + markup + "\r")
+	b.sees("#overview", "Forced open", markup+" by "+markup, "Expires in")
+	b.sees("#history", markup)
+	Equal(t, "injected element", b.value(node("#injected")), "null")
+	forced := s.Peek("stripe")
+	Equal(t, "reason", forced.Override.Reason, markup)
+	Equal(t, "length", forced.Override.ExpiresAt.Sub(forced.Since), 30*time.Minute)
+
+	b.click("[value=release]")
+	b.press("over\r")
+	b.sees("#overview .badge", "Half-open")
+
+	// Someone else forces it while the dialog is open.
+	b.click("[value=reset]")
+	s.Force("stripe", "closed", "1h")
+	b.press("fixed\r")
+	b.sees("#action-error", "release it first")
+	s.Change("DELETE", "stripe/override", "")
+	b.press("\r")
+	b.sees("#history", "Reset by "+markup+": fixed")
+	Equal(t, "history", s.Causes("stripe"), "policy_edited failure_count forced released forced released reset")
+}
+
+func TestTokens(t *testing.T) {
+	t.Parallel()
+	file := filepath.Join(t.TempDir(), "breakerd.yaml")
+	Must(t, os.WriteFile(file, []byte(`tokens:
+  - {name: wall, role: viewer, token: viewer-0123456789abcdef}
+  - {name: oncall, role: operator, token: operator-0123456789abcdef}`), 0o600))
+	s := Start(t, server.Options{ConfigFile: file})
+	s.Token = "operator-0123456789abcdef"
+	s.AwaitReady()
+	s.Trip("stripe", "50s")
+
+	b := open(t, s.URL+"/#breaker=stripe")
+	b.sees("#sign-in")
+	b.press("wrong\r")
+	b.sees("#sign-in-error", "not one that this server knows")
+	b.press("viewer-0123456789abcdef\r")
+	b.sees("#obstacle", "“wall” has the viewer role", "operator")
+	b.click("[value=force-open]")
+	Equal(t, "a viewer's dialog is open", b.value(node("dialog")+".open"), "false")
+
+	b.click("#sign-out")
+	b.sees("#sign-in")
+	b.press(s.Token + "\r")
+	b.sees("#standing", "oncall (operator)")
+	b.do(chromedp.Reload())
+	b.click("[value=force-closed]")
+	b.press("false alarm\r")
+	b.sees("#overview", "Forced closed", "false alarm by oncall")
+}
+
+func TestStaleAndDisconnectedDiffer(t *testing.T) {
+	t.Parallel()
+	redis := StartRedis(t, "appendonly yes", "appendfsync always")
+	s := OnRedis(t, redis.URL())
+	s.AwaitReady()
+	s.Trip("stripe", "50s")
+	b := open(t, s.URL+"/#breaker=stripe")
+	b.sees(".connection", "Live")
+
+	redis.Process.Kill()
+	b.sees("#banner", "Stale", "its store is down", "last known state")
+	b.sees("#overview", "Open", "while the store is down")
+	redis.Start()
+	b.sees(".connection", "Live")
+
+	s.Stop()
+	b.sees("#banner", "Disconnected", "last known state")
+	b.sees("#overview", "Open", "out of reach")
+}
+
+func TestThemeFollowsTheSystemUntilChosen(t *testing.T) {
+	b := open(t, start(t).URL)
+	is := func(scheme string) {
+		b.await(fmt.Sprintf("getComputedStyle(document.documentElement).colorScheme === %q", scheme))
+	}
+	is("light")
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}},
+	})
+	Must(t, err)
+	is("dark")
+	b.click("#theme")
+	b.do(chromedp.Reload())
+	is("light")
+}

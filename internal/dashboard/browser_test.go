@@ -1,0 +1,161 @@
+package dashboard_test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	. "github.com/breakerd/breakerd/internal/testenv"
+)
+
+// browser is one Chromium for all the tests, started by the first that needs it.
+var browser struct {
+	once sync.Once
+	ctx  context.Context
+	stop context.CancelFunc
+	err  error
+}
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if browser.stop != nil {
+		browser.stop()
+	}
+}
+
+func startBrowser(program string) {
+	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(program)}
+	for flag := range strings.FieldsSeq(
+		"headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync") {
+		options = append(options, chromedp.Flag(flag, true))
+	}
+	if os.Geteuid() == 0 {
+		options = append(options, chromedp.NoSandbox)
+	}
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, closeBrowser := chromedp.NewContext(allocator)
+	browser.ctx, browser.err = ctx, chromedp.Do(ctx)
+	browser.stop = func() {
+		closeBrowser()
+		stop()
+	}
+}
+
+// tab is a window of its own. An uncaught exception or a breach of the content security policy fails its test.
+type tab struct {
+	t   *testing.T
+	ctx context.Context
+}
+
+func newTab(t *testing.T) tab {
+	t.Helper()
+	program := Program(t, "chromium", "chromium-browser", "google-chrome")
+	browser.once.Do(func() { startBrowser(program) })
+	Must(t, browser.err)
+	ctx, closeTab := chromedp.NewContext(browser.ctx, chromedp.WithNewWindow(true))
+	b := tab{t, ctx}
+	Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(1280, 800)))
+
+	messages := chromedp.Console(ctx)
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for message, err := range messages {
+			if err != nil {
+				return
+			}
+			if message.IsException() || message.Source == "security" {
+				t.Errorf("the page reported: %s", message)
+			}
+		}
+	})
+	t.Cleanup(func() {
+		if t.Failed() {
+			text, _ := chromedp.Run(ctx, chromedp.Evaluate[string]("document.body.innerText"))
+			t.Logf("the page showed:\n%.3000s", text)
+		}
+		closeTab()
+		reader.Wait()
+	})
+	return b
+}
+
+func open(t *testing.T, url string) tab {
+	t.Helper()
+	b := newTab(t)
+	b.do(chromedp.Navigate(url))
+	return b
+}
+
+func run[T any](b tab, action chromedp.Action[T]) T {
+	b.t.Helper()
+	ctx, cancel := context.WithTimeout(b.ctx, Patience)
+	defer cancel()
+	result, err := chromedp.Run(ctx, action)
+	Must(b.t, err)
+	return result
+}
+
+func (b tab) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	run(b, chromedp.Steps(steps...))
+}
+
+func (b tab) script(code string) {
+	b.t.Helper()
+	run(b, chromedp.Evaluate[bool]("{"+code+"}; true"))
+}
+
+// value returns an expression's value as text.
+func (b tab) value(expression string) string {
+	b.t.Helper()
+	return run(b, chromedp.Evaluate[string]("String("+expression+")"))
+}
+
+func (b tab) await(condition string) {
+	b.t.Helper()
+	_, err := chromedp.Run(b.ctx, chromedp.Poll[bool]("Boolean("+condition+")",
+		chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(Patience)))
+	if err != nil {
+		b.t.Fatalf("gave up waiting until %s: %v", condition, err)
+	}
+}
+
+func node(selector string) string { return fmt.Sprintf("document.querySelector(%q)", selector) }
+
+// sees waits until an element is on show with all the given parts in its text.
+func (b tab) sees(selector string, parts ...string) {
+	b.t.Helper()
+	condition := node(selector) + "?.checkVisibility()"
+	for _, part := range parts {
+		condition += fmt.Sprintf(` && %s.innerText.replace(/\s+/g, ' ').includes(%q)`, node(selector), part)
+	}
+	b.await(condition)
+}
+
+// lists waits until the list has just these rows, in this order.
+func (b tab) lists(names ...string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("[...document.querySelectorAll('li.row a')].map((a) => a.text).join(' ') === %q", strings.Join(names, " ")))
+}
+
+func (b tab) click(selector string) {
+	b.t.Helper()
+	b.sees(selector)
+	b.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+func (b tab) press(keys string) {
+	b.t.Helper()
+	b.do(chromedp.KeyEvent(keys))
+}
+
+func (b tab) fitsItsWidth() {
+	b.t.Helper()
+	b.await("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
+}
