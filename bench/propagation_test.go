@@ -1,0 +1,112 @@
+package bench
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/pkg/client"
+)
+
+const relayVariable = "BENCH_RELAY"
+
+// relay is the least that could carry a change: POST, script, PUBLISH, server-sent event.
+func relay(addr, redisAddr string) error {
+	ctx, store := context.Background(), redis.NewClient(&redis.Options{Addr: redisAddr})
+	script := redis.NewScript(`redis.call('SET', KEYS[1], ARGV[1]) return redis.call('PUBLISH', 'relay', ARGV[1])`)
+	var watchers sync.Map
+	feed := store.Subscribe(ctx, "relay")
+	if _, err := feed.Receive(ctx); err != nil {
+		return err
+	}
+	go func() {
+		for message := range feed.Channel() {
+			event := "data: " + message.Payload + "\n\n"
+			for watcher := range watchers.Range {
+				watcher.(chan string) <- event
+			}
+		}
+	}()
+	http.HandleFunc("POST /", func(http.ResponseWriter, *http.Request) { script.Run(ctx, store, []string{"relay"}, "open") })
+	http.HandleFunc("GET /", func(w http.ResponseWriter, _ *http.Request) {
+		events := make(chan string, 16)
+		watchers.Store(events, nil)
+		for http.NewResponseController(w).Flush() == nil {
+			_, _ = io.WriteString(w, <-events)
+		}
+	})
+	return http.ListenAndServe(addr, nil)
+}
+
+// watchRelay starts a relay with n watchers, each of which marks every event as arrived.
+func watchRelay(b *testing.B, redisAddr string, n int, arrived func()) testfleet.Service {
+	addr := FreeAddr(b)
+	process := Command(b, os.Args[0], addr, redisAddr)
+	process.Env = []string{relayVariable + "=1"}
+	process.Start()
+	Eventually(b, "the relay listens", func() bool { return Listening(addr) })
+	service := testfleet.At(b, "http://"+addr)
+	for range n {
+		response, err := service.Send(b.Context(), "GET", "/", nil) //nolint:bodyclose // the reader closes it
+		Must(b, err)
+		go func() {
+			defer response.Body.Close()
+			for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+				if strings.HasPrefix(lines.Text(), "data:") {
+					arrived()
+				}
+			}
+		}()
+	}
+	return service
+}
+
+// Each sample runs from the start of the request to the last client's listener, which is after it began refusing.
+func BenchmarkFleetPropagation(b *testing.B) {
+	for _, n := range []int{100, 1000} {
+		b.Run(fmt.Sprint("clients=", n), func(b *testing.B) {
+			n, r := scaled(n), newRig(b)
+			var waiting sync.WaitGroup
+			clients := r.clients(n)
+			for _, c := range clients {
+				c.OnChange(func(client.Event) { waiting.Done() })
+			}
+			r.breakers(clients, "dep", client.WithPolicy(client.Policy{FailureCount: 1, QuorumPercent: client.Off, Cooldown: time.Hour}))
+			r.AwaitMembers("dep", n)
+			bare := watchRelay(b, r.redis.Addr, n, waiting.Done)
+
+			spread := func(s testfleet.Service, method, path, body string) time.Duration {
+				time.Sleep(50 * time.Millisecond) // lets the last change's work end
+				waiting.Add(n)
+				return timed(func() {
+					status, text := s.Try(method, path, body)
+					Equal(b, text, status, 200)
+					waiting.Wait()
+				})
+			}
+			const dep = "/v1/breakers/dep"
+			var relayed, tripped, forced []time.Duration
+			for range scaled(21) {
+				relayed = append(relayed, spread(bare, "POST", "/", ""))
+				tripped = append(tripped, spread(r.Service, "POST", dep+"/outcomes", `{"outcome":"failure"}`))
+				spread(r.Service, "PUT", dep+"/override", `{"state":"closed","reason":"bench"}`)
+				forced = append(forced, spread(r.Service, "PUT", dep+"/override", `{"state":"open","reason":"bench"}`))
+				spread(r.Service, "DELETE", dep+"/override", "")
+				spread(r.Service, "POST", dep+"/reset", "")
+			}
+			base := median(relayed)
+			report(b, map[string]float64{"relay-sec": base, "trip/relay": median(tripped) / base, "override/relay": median(forced) / base})
+		})
+	}
+}
