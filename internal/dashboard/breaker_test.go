@@ -141,7 +141,7 @@ func TestStaleAndDisconnectedDiffer(t *testing.T) {
 	b := open(t, s.URL+"/#breaker=stripe")
 	b.sees(".connection", "Live")
 
-	redis.Process.Kill()
+	redis.Kill()
 	b.sees("#banner", "Stale", "its store is down", "last known state")
 	b.sees("#overview", "Open", "while the store is down")
 	redis.Start()

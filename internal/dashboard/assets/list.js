@@ -139,6 +139,6 @@ function row(breaker, elapsed) {
 const notice = (title, ...text) => el('div', { class: 'notice', 'data-key': 'notice' }, el('h2', {}, title), el('p', {}, text));
 
 function welcome() {
-  return notice('No breakers yet', 'The service is up. A breaker appears here when an application first uses it. To watch some at work, run ',
+  return notice('No breakers yet', 'A breaker appears here when an application first uses it. To watch some at work, run ',
     el('code', {}, 'breakerd demo'), '.');
 }

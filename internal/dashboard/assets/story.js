@@ -57,7 +57,7 @@ function next(breaker, elapsed) {
   const meanwhile = (effect) => (policy.shadow ? 'shadow mode: no call is really refused' : effect);
   if (breaker.state === 'open') {
     const wait = (breaker.next_probe_ms ?? 0) - elapsed;
-    return { brief: wait > 0 ? `Next probe in ${countdown(wait)}` : 'A probe is due', note: meanwhile('calls are refused until then') };
+    return { brief: wait > 0 ? `Next probe in ${countdown(wait)}` : 'A probe is due', note: meanwhile('calls are refused until one succeeds') };
   }
   if (breaker.state === 'half_open') {
     const flying = probes.in_flight.length;
