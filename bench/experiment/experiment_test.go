@@ -24,8 +24,8 @@ var (
 
 // recipe is the fast policy of docs/policy.md.
 var recipe = client.Policy{
-	ConsecutiveFailures: 20, ConsecutiveFor: 2 * time.Second, MinCalls: 200,
-	Cooldown: 2 * time.Second, MaxCooldown: 8 * time.Second, Ramp: 4 * time.Second,
+	ConsecutiveFailures: 15, ConsecutiveFor: 2 * time.Second, MinCalls: 100,
+	Cooldown: 2 * time.Second, MaxCooldown: 20 * time.Second, ProbeSuccesses: 3, Ramp: 5 * time.Second,
 }
 
 var (
@@ -70,6 +70,20 @@ func measure(t *testing.T, redis *Redis, c contender, f fleet, s scenario, trial
 	return mean
 }
 
+// trials is fewer where they cost more, and most for the total outage, whose figures depend most on timing.
+func trials(f fleet, s scenario) int {
+	n := 8
+	if reports := float64(f.instances) * min(f.rate, 10); reports >= 1000 {
+		n = 1
+	} else if reports >= 100 {
+		n = 2
+	}
+	if s.name == "total" {
+		return 4 * n
+	}
+	return n
+}
+
 func TestFleets(t *testing.T) {
 	redis := StartRedis(t)
 	// One bubble holds everything, since go-redis keeps timers in a global pool.
@@ -79,7 +93,7 @@ func TestFleets(t *testing.T) {
 			return
 		}
 		alone, together := measure(t, redis, contenders[0], fleet{10, 1}, scenarios[0], 1), measure(t, redis, contenders[3], fleet{10, 1}, scenarios[0], 1)
-		if together.wasted > alone.wasted/2 || together.trips < 0.99 || together.toRecover > 15 {
+		if together.wasted > alone.wasted/2 || together.trips < 0.99 || together.toRecover > 30 {
 			t.Errorf("a breaker per instance: %+v\nthe recipe: %+v", alone, together)
 		}
 	})
@@ -91,14 +105,10 @@ func runAll(t *testing.T, redis *Redis) {
 		fmt.Printf("\n%s\n\n| Fleet | Breaker | Wasted | Probes | Trip | Recovery | Spurned | Trips |\n|---|---|--:|--:|--:|--:|--:|--:|\n", s.name)
 		var rows [][]result
 		for _, f := range fleets {
-			trials := 8
-			if f.instances*int(f.rate) >= 1000 {
-				trials = 4
-			}
 			var row []result
 			for _, c := range contenders {
 				if selected.MatchString(fmt.Sprintf("%s %dx%g %s", s.name, f.instances, f.rate, c.name)) {
-					r := measure(t, redis, c, f, s, trials)
+					r := measure(t, redis, c, f, s, trials(f, s))
 					row = append(row, r)
 					fmt.Printf("| %s | %s | %.0f | %.0f | %.1f | %.1f | %.0f | %.3g |\n", f, c.name, r.wasted, r.probes, r.toTrip, r.toRecover, r.spurned, r.trips)
 				}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	step = 10 * time.Millisecond
+	step = 50 * time.Millisecond
 	// A full window of healthy calls comes before each fault.
 	warmUp = 35 * time.Second
 	// afterwards is long enough for the longest cooldown and the ramp.
@@ -120,7 +120,7 @@ func (tr *trial) run() result {
 		for ; next < now.Seconds(); next += tr.random.ExpFloat64() / (tr.rate * float64(tr.instances)) {
 			tr.call(now)
 		}
-		if now%(10*step) != 0 {
+		if now%(2*step) != 0 {
 			continue
 		}
 		if calm++; tr.survey(now) > 0 || now < tr.length {
