@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 )
 
 // MarshalJSON writes the fields that are set, durations as strings.
@@ -47,31 +48,53 @@ func (p *Patch) UnmarshalJSON(data []byte) error {
 	return eachPair(data, p.Add)
 }
 
-// eachPair walks a JSON object in order, giving each value as bare text.
+// eachPair walks a valid JSON object in order, giving each value as bare text.
+// Every view and report holds a policy, and json.Decoder's tokens cost more
+// than all the rest of handling one.
 func eachPair(data []byte, visit func(name, text string) error) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	if first, err := decoder.Token(); err != nil || first != json.Delim('{') {
+	rest, isObject := strings.CutPrefix(strings.TrimSpace(string(data)), "{")
+	if !isObject {
 		return errors.New(`a policy is an object such as {"failure_percent": 30}`)
 	}
-	for decoder.More() {
-		token, err := decoder.Token()
-		if err != nil {
-			return err
-		}
-		name, _ := token.(string)
-		var raw json.RawMessage
-		if err := decoder.Decode(&raw); err != nil {
-			return err
-		}
-		text := string(raw)
-		if raw[0] == '"' {
-			if err := json.Unmarshal(raw, &text); err != nil {
-				return err
-			}
-		}
+	for strings.Contains(rest, ":") {
+		var name, text string
+		name, rest = cutItem(rest)
+		text, rest = cutItem(rest)
 		if err := visit(name, text); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// cutItem takes an object's next key or value, unquoted, and the delimiter after it.
+func cutItem(text string) (item, rest string) {
+	depth, quoted := 0, false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case depth == 0 && (c == ':' || c == ',' || c == '}'):
+			return unquote(strings.TrimSpace(text[:i])), text[i+1:]
+		case c == '{' || c == '[':
+			depth++
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	return text, ""
+}
+
+func unquote(item string) string {
+	if !strings.HasPrefix(item, `"`) {
+		return item
+	} else if !strings.Contains(item, `\`) {
+		return strings.Trim(item, `"`)
+	}
+	var text string
+	_ = json.Unmarshal([]byte(item), &text) // the whole object is valid
+	return text
 }
