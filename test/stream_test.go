@@ -32,7 +32,7 @@ const watchRequest = "GET /v1/watch HTTP/1.1\r\nHost: localhost\r\n\r\n"
 func TestAStalledReaderIsDroppedAndSlowsNobody(t *testing.T) {
 	quick(t)
 	path := filepath.Join(t.TempDir(), "breakerd.yaml")
-	Must(t, os.WriteFile(path, nil, 0o600))
+	Must(t, os.WriteFile(path, []byte("policies: {}"), 0o600))
 	s := newReplica(t, "--redis", StartRedis(t).URL(), "--config", path).start()
 	healthy := Join(1, client.Policy{}, s.Service)[0]
 	send(t, s.addr, watchRequest)

@@ -220,7 +220,7 @@ func TestOverridesAndEditsThroughOneReplicaReachClientsOfAnother(t *testing.T) {
 
 func TestFilePoliciesReachClientsOfEveryReplica(t *testing.T) {
 	url, path := StartRedis(t).URL(), filepath.Join(t.TempDir(), "breakerd.yaml")
-	Must(t, os.WriteFile(path, nil, 0o600))
+	Must(t, os.WriteFile(path, []byte("policies: {}"), 0o600))
 	configured := Start(t, server.Options{Redis: store.Address{URL: url}, ConfigFile: path})
 	only := Join(1, client.Policy{MaxConcurrent: 100}, OnRedis(t, url).Service)[0]
 	Must(t, os.WriteFile(path, []byte(`policies: {"d*": {max_concurrent: 1}}`), 0o600))
