@@ -306,8 +306,10 @@ paths:
     get: {operationId: metrics, summary: Prometheus metrics, x-role: viewer, responses: *text}
   /-/healthy:
     get: {operationId: healthy, summary: The process is up, security: [], responses: *text}
+    head: {operationId: healthyHead, summary: The same without a body, security: [], responses: &bare {"200": {description: Yes.}, default: {description: No.}}}
   /-/ready:
     get: {operationId: ready, summary: The store answers (otherwise 503), security: [], responses: *text}
+    head: {operationId: readyHead, summary: The same without a body, security: [], responses: *bare}
   /openapi.yaml:
     get:
       operationId: openapi
@@ -609,6 +611,7 @@ components:
       required: [now_ms, views]
       properties:
         now_ms: {type: integer}
+        identity: {type: string, description: Changes when the store has been wiped.}
         policies:
           type: object
           description: The config file's policies, by pattern.

@@ -101,3 +101,19 @@ func TestAMissedPublishIsRepaired(t *testing.T) {
 	store.Run("DEL breakerd:default:b:dep")
 	only.AwaitState(client.Closed)
 }
+
+// One shard of a cluster can go back in time while the feed stays up.
+func TestAClientFollowsOneBreakerBackInTime(t *testing.T) {
+	quick(t)
+	store := StartRedis(t)
+	s := OnRedis(t, store.URL())
+	only := Join(1, client.Policy{}, s.Service)[0]
+	s.Force("dep", "open", "1h")
+	only.AwaitState(client.Open)
+	store.Run("COPY breakerd:default:b:dep saved")
+	s.Change("DELETE", "dep/override", "")
+	s.Change("POST", "dep/reset", "")
+	only.AwaitState(client.Closed)
+	store.Run("COPY saved breakerd:default:b:dep REPLACE")
+	only.AwaitState(client.Open)
+}

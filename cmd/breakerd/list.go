@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +19,7 @@ func listCommand(s *session) *cobra.Command {
 	var inState string
 	var forced bool
 	cmd := s.command(&cobra.Command{
-		Use: "list [PATTERN...]", Short: "List breakers, worst first", SuggestFor: []string{"ls", "status"},
+		Use: "list [PATTERN...]", Short: "List breakers, worst first", SuggestFor: []string{"status"},
 		Example: "  breakerd list\n  breakerd list 'stripe:*' --state open\n  breakerd list --forced -o json",
 	}, func(cmd *cobra.Command, service *remote.Service, patterns []string) error {
 		query := url.Values{"match": patterns}
@@ -51,7 +52,7 @@ func listCommand(s *session) *cobra.Command {
 		t := newTable(out)
 		t.row("NAME", "STATE", "FOR", "CALLS", "FAILED", "REFUSED", "NEXT", "WHY")
 		for _, b := range breakers {
-			t.row(b.Name, stateWords(&b), wire.Roughly(b.Now.Sub(*cmp.Or(b.DownSince, &b.Since))), strconv.FormatInt(b.Window.Volume(), 10),
+			t.row(b.Name, stateWords(&b), wire.Roughly(b.Now.Sub(since(&b))), strconv.FormatInt(b.Window.Volume(), 10),
 				fmt.Sprintf("%.0f%%", b.Window.FailurePercent), strconv.FormatInt(b.Window.Refused, 10), next(&b), why(&b))
 		}
 		return t.flush()
@@ -64,6 +65,14 @@ func listCommand(s *session) *cobra.Command {
 
 func badness(b *wire.Breaker) float64 {
 	return wire.Badness(b.State, b.Override != nil, b.Window.Counts)
+}
+
+// since is when an override began, or else an outage, which probes do not interrupt.
+func since(b *wire.Breaker) time.Time {
+	if b.Override != nil || b.DownSince == nil {
+		return b.Since
+	}
+	return *b.DownSince
 }
 
 func next(b *wire.Breaker) string {

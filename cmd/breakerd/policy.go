@@ -91,5 +91,6 @@ func showPolicy(cmd *cobra.Command, s *session, service *remote.Service, name st
 		}
 		t.row(field.String(), text, b.Sources[field.String()])
 	}
+	defer fmt.Fprintf(cmd.OutOrStdout(), "\nNote: %s.\n", unseenFields)
 	return t.flush()
 }

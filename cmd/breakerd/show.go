@@ -13,6 +13,8 @@ import (
 	"github.com/breakerd/breakerd/internal/wire"
 )
 
+const unseenFields = "a call_timeout or max_concurrent set in code is not shown"
+
 func showCommand(s *session) *cobra.Command {
 	return s.command(&cobra.Command{
 		Use: "show NAME", Short: "Explain one breaker: its state, since when, why, and what happens next", Args: takes(1, 1),
@@ -33,7 +35,10 @@ func showCommand(s *session) *cobra.Command {
 func show(out io.Writer, service *remote.Service, b *wire.Breaker) error {
 	fmt.Fprintf(out, "%s: %s\n\n", b.Name, plain(b.Summary))
 	t, w := newTable(out), b.Window
-	t.row("State", stateWords(b)+" since "+clock(*cmp.Or(b.DownSince, &b.Since)))
+	t.row("State", stateWords(b)+" since "+clock(b.Since))
+	if b.DownSince != nil && !b.DownSince.Equal(b.Since) {
+		t.row("Down since", clock(*b.DownSince))
+	}
 	if b.Override != nil {
 		t.row("Override", expiry(b))
 	}
@@ -54,7 +59,7 @@ func show(out io.Writer, service *remote.Service, b *wire.Breaker) error {
 			changed = append(changed, fmt.Sprintf("%s=%s (%s)", field, field.Format(value), source))
 		}
 	}
-	t.row("Policy", cmp.Or(strings.Join(changed, ", "), "all defaults"))
+	t.row("Policy", cmp.Or(strings.Join(changed, ", "), "all defaults")+"; "+unseenFields)
 	if c := b.Conflict; c != nil {
 		t.row("Conflict", fmt.Sprintf("some instances' code declares %s, while %s is in force", layerWords(c.Other), layerWords(c.InForce)))
 	}

@@ -74,8 +74,10 @@ func (a *API) Router() chi.Router {
 	}
 	route("POST", "/-/reload", config.Operator, a.reload)
 	route("GET", "/metrics", config.Viewer, serve(a.Metrics))
-	route("GET", "/-/healthy", anyone, healthy)
-	route("GET", "/-/ready", anyone, a.ready)
+	for _, method := range []string{"GET", "HEAD"} {
+		route(method, "/-/healthy", anyone, healthy)
+		route(method, "/-/ready", anyone, a.ready)
+	}
 	route("GET", "/openapi.yaml", anyone, openAPI)
 	route("GET", "/", anyone, serve(a.Dashboard))
 	route("GET", "/assets/{file}", anyone, serve(a.Dashboard))
@@ -100,7 +102,7 @@ func serve(h http.Handler) handler {
 }
 
 func noRoute(http.ResponseWriter, *http.Request) error {
-	return problem(http.StatusNotFound, "no such route; /openapi.yaml lists them. A breaker name holds only letters, digits and . _ : -")
+	return problem(http.StatusNotFound, "no such route; /openapi.yaml lists them. A path does not end in a slash, and a breaker name holds only letters, digits and . _ : -")
 }
 
 func openAPI(w http.ResponseWriter, _ *http.Request) error {

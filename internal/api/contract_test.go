@@ -59,7 +59,7 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 	for path, item := range contract().Paths.Map() {
 		for method, operation := range item.Operations() {
 			needs, _ := operation.Extensions["x-role"].(string)
-			if method != "GET" && needs != "operator" && !strings.HasSuffix(path, "s") {
+			if method != "GET" && method != "HEAD" && needs != "operator" && !strings.HasSuffix(path, "s") {
 				t.Errorf("%s %s changes things without the operator role", method, path)
 			}
 			for rank, role := range ranks {

@@ -129,10 +129,12 @@ func overrideLength(text string) (int64, error) {
 		return 0, nil
 	}
 	length, err := state.ParseDuration(text)
-	if err == nil && (length == 0 || length > wire.MaxMillis) {
-		err = errors.New(`give between 1ms and 365d, or "forever"`)
+	if err != nil {
+		return 0, fmt.Errorf(`%w, or "forever"`, err)
+	} else if length == 0 || length > wire.MaxMillis {
+		return 0, errors.New(`give between 1ms and 365d, or "forever"`)
 	}
-	return length, err
+	return length, nil
 }
 
 func (a *API) edit(w http.ResponseWriter, r *http.Request) (err error) {

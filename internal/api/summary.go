@@ -57,6 +57,9 @@ func summarizeClosed(b *wire.Breaker, policy *state.Policy) string {
 	}
 	if m := b.Members; m != nil && m.FailingCount > 0 {
 		text += fmt.Sprintf(" Failing on %d of %s.", m.FailingCount, plural(m.Count, "instance"))
+		if quorum := policy[state.QuorumPercent]; 100*m.FailingCount <= quorum*m.Count {
+			text += fmt.Sprintf(" It opens only when more than %d%% of instances are failing.", quorum)
+		}
 	}
 	return text
 }

@@ -44,7 +44,7 @@ func (h *Hub) followOnce(ctx context.Context) error {
 	pulseNow := make(chan struct{}, 1)
 	group.Go(func() error { return h.listen(ctx, feed, first.PoliciesID, pulseNow) })
 	group.Go(func() error { return h.pulse(ctx, first, pulseNow) })
-	group.Go(func() error { return h.repair(ctx) })
+	group.Go(func() error { return h.repair(ctx, first.Identity) })
 	return group.Wait()
 }
 

@@ -30,6 +30,8 @@ type Hub struct {
 	mirror  map[string]*mirrored
 	due     map[string]bool
 	healthy bool
+	// identity is the store's, as of the last time that all of it was read.
+	identity string
 	// touched holds the names that the feed changed while the store was being read.
 	touched  map[string]bool
 	tail     *link

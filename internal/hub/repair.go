@@ -19,7 +19,7 @@ const (
 
 // repair reads the whole store once. Then it advances breakers as they fall
 // due, and audits the mirror against the store for changes that the feed lost.
-func (h *Hub) repair(ctx context.Context) error {
+func (h *Hub) repair(ctx context.Context, identity string) error {
 	names, err := h.store.AllNames(ctx)
 	if err != nil {
 		return err
@@ -34,7 +34,7 @@ func (h *Hub) repair(ctx context.Context) error {
 	if !h.healthy {
 		h.log.Info("following the store", "store", h.store.String(), "namespace", h.store.Namespace())
 	}
-	h.healthy = true
+	h.healthy, h.identity = true, identity
 	h.publishSnapshot()
 	h.mu.Unlock()
 	nudge(h.attempted)
@@ -61,6 +61,7 @@ func (h *Hub) repair(ctx context.Context) error {
 			if len(unaudited) == 0 {
 				h.mu.Lock()
 				unaudited = slices.Collect(maps.Keys(h.mirror))
+				clear(h.touched) // or it would grow while nothing needs rereading
 				h.mu.Unlock()
 			}
 			n := min(auditSize, len(unaudited))
@@ -119,9 +120,10 @@ func (h *Hub) correct(views []state.View) {
 			view.Version = held.view.Version + 1
 		}
 		h.hold(view)
-		if held == nil || view.Version > held.view.Version {
+		// The mirror keeps no plain views, so readers may hold one that is newer.
+		if held != nil && view.Version > held.view.Version {
 			h.publish(wire.Frame{View: &view})
-		} else if view.Version < held.view.Version || view.Generation != held.view.Generation {
+		} else if held == nil || view.Version < held.view.Version || view.Generation != held.view.Generation {
 			wentBack = true
 		}
 	}

@@ -114,7 +114,7 @@ func (s *Stream) takeSnapshot() ([]byte, error) {
 		s.at = h.tail
 		return h.snapshot.data, nil
 	}
-	snapshot := wire.Snapshot{Now: h.store.Now(), Policies: h.store.Policies(), Views: []state.View{}}
+	snapshot := wire.Snapshot{Now: h.store.Now(), Identity: h.identity, Policies: h.store.Policies(), Views: []state.View{}}
 	for name, m := range h.mirror {
 		if s.match.Match(name) {
 			snapshot.Views = append(snapshot.Views, m.aged())

@@ -175,7 +175,7 @@ func ParseSwitch(text string) (bool, error) {
 func ParseDuration(text string) (int64, error) {
 	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
 	if number, err := strconv.ParseFloat(text, 64); err == nil && number != 0 {
-		return 0, fmt.Errorf(`%.20s has no unit; write "%.20[1]ss" for seconds or "%.20[1]sms" for milliseconds`, text)
+		return 0, fmt.Errorf(`%.20s has no unit; write "%.20[1]ss" for seconds, "%.20[1]sm" for minutes or "%.20[1]sms" for milliseconds`, text)
 	}
 	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil {
 		return int64(days) * day, nil

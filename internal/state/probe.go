@@ -49,12 +49,12 @@ func (o *Outcomes) failsProbe(p *Policy) bool {
 	return o.Failures > 0 || o.Slow > 0 && p[SlowPercent] > 0
 }
 
-// Settle ends the probe leased under id with its one outcome. It reports
-// false, and does nothing, if this generation has no such lease.
-func (c *Circuit) Settle(s *Step, id string, o Outcomes) bool {
+// Settle ends the probe leased under id with its one outcome. It does
+// nothing if this generation has no such lease.
+func (c *Circuit) Settle(s *Step, id string, o Outcomes) {
 	i := c.findLease(id)
 	if i < 0 {
-		return false
+		return
 	}
 	c.Leases = slices.Delete(c.Leases, i, i+1)
 	switch {
@@ -66,5 +66,4 @@ func (c *Circuit) Settle(s *Step, id string, o Outcomes) bool {
 			c.recover(s)
 		}
 	}
-	return true
 }

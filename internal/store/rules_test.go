@@ -116,6 +116,21 @@ func TestASickMinorityDoesNotOpenTheFleet(t *testing.T) {
 	})
 }
 
+func TestTheFirstMemberBackAfterAWipeIsNoQuorum(t *testing.T) {
+	onBothServers(t, func(w *world) {
+		sick := calls("i0", 40, 60)
+		sick.Generation = "before-the-wipe"
+		w.send(sick)
+		w.expect(state.Closed)
+		w.everyone(3, joins)
+		w.pass(3 * time.Second)
+		w.send(sick)
+		w.expect(state.Closed)
+		w.send(calls("i1", 0, 1))
+		w.expect(state.Open)
+	})
+}
+
 func TestAMajorityOpensTheFleet(t *testing.T) {
 	onBothServers(t, func(w *world) {
 		for _, n := range []int{1, 2, 10} {

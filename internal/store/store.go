@@ -39,7 +39,7 @@ type Options struct {
 	Namespace   string
 	MaxBreakers int
 	MaxMembers  int
-	// Observe is told what each script run by this store did. It must not block.
+	// Observe is told what each script run by this store did, on the goroutine that ran it.
 	Observe func(Effect)
 	// Clock replaces the server's TIME, in Unix milliseconds, for tests.
 	Clock func() int64

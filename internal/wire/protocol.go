@@ -76,7 +76,7 @@ func (e *Entry) Outcomes() state.Outcomes {
 
 // Check says what is wrong with a report, or returns nil.
 func (r *Report) Check() error {
-	if err := errors.Join(state.CheckInstance(r.Instance), CheckID("client", r.Client)); err != nil {
+	if err := errors.Join(state.CheckInstance(r.Instance), checkID("client", r.Client)); err != nil {
 		return err
 	}
 	if r.Sequence < 1 || r.Sequence > 1<<53 || r.At < 0 {
@@ -102,10 +102,10 @@ func (r *Report) Check() error {
 func (e *Entry) check() error {
 	err := errors.Join(
 		state.CheckName(e.Name), checkOptionalID("generation", e.Generation), checkOptionalID("lease", e.Lease),
-		CheckRange("started", e.Started, MaxCount), CheckRange("successes", e.Successes, MaxCount),
-		CheckRange("failures", e.Failures, MaxCount), CheckRange("ignored", e.Ignored, MaxCount),
-		CheckRange("refused", e.Refused, MaxCount), CheckRange("stale", e.Stale, MaxCount),
-		CheckRange("retry_after_ms", e.RetryAfter, MaxMillis),
+		checkRange("started", e.Started, MaxCount), checkRange("successes", e.Successes, MaxCount),
+		checkRange("failures", e.Failures, MaxCount), checkRange("ignored", e.Ignored, MaxCount),
+		checkRange("refused", e.Refused, MaxCount), checkRange("stale", e.Stale, MaxCount),
+		checkRange("retry_after_ms", e.RetryAfter, MaxMillis),
 	)
 	if err != nil {
 		return err
@@ -118,19 +118,19 @@ func (e *Entry) check() error {
 			return fmt.Errorf("latency takes buckets 0 to %d and counts 0 to %d", state.LatencyBuckets-1, MaxCount)
 		}
 	}
-	return errors.Join(CheckRange("slow", e.Slow, e.Successes+e.Failures), CheckRange("failure_run", e.Run, e.Failures))
+	return errors.Join(checkRange("slow", e.Slow, e.Successes+e.Failures), checkRange("failure_run", e.Run, e.Failures))
 }
 
-// CheckRange accepts 0 to limit.
-func CheckRange(field string, value, limit int64) error {
+// checkRange accepts 0 to limit.
+func checkRange(field string, value, limit int64) error {
 	if value < 0 || value > limit {
 		return fmt.Errorf("%s is %d; give 0 to %d", field, value, limit)
 	}
 	return nil
 }
 
-// CheckID accepts the ids of clients, leases and generations.
-func CheckID(field, id string) error {
+// checkID accepts the ids of clients, leases and generations.
+func checkID(field, id string) error {
 	if len(id) < 8 || len(id) > 40 || strings.ContainsFunc(id, func(r rune) bool { return !state.IsAlphanumeric(r) && r != '-' }) {
 		return fmt.Errorf("%s must be 8 to 40 letters, digits or hyphens", field)
 	}
@@ -141,7 +141,7 @@ func checkOptionalID(field, id string) error {
 	if id == "" {
 		return nil
 	}
-	return CheckID(field, id)
+	return checkID(field, id)
 }
 
 // Receipt answers a report.
@@ -198,7 +198,7 @@ func ParseTicket(permit string) (Ticket, error) {
 	id, encoded, _ := strings.Cut(rest, ".")
 	instance, _ := base64.RawURLEncoding.DecodeString(encoded)
 	t := Ticket{generation, id, string(instance)}
-	if t.String() != permit || errors.Join(CheckID("", generation), CheckID("", id), state.CheckInstance(t.Instance)) != nil {
+	if t.String() != permit || errors.Join(checkID("", generation), checkID("", id), state.CheckInstance(t.Instance)) != nil {
 		return Ticket{}, errors.New("permit is not one that the permits route gave out; send it back unchanged")
 	}
 	return t, nil

@@ -15,7 +15,9 @@ const maxFrame = 64 << 20
 
 // Snapshot replaces all that a reader knows. A name that it lacks is plainly closed.
 type Snapshot struct {
-	Now      int64              `json:"now_ms"`
+	Now int64 `json:"now_ms"`
+	// Identity changes when the store has been wiped.
+	Identity string             `json:"identity,omitempty"`
 	Policies state.FilePolicies `json:"policies,omitempty"`
 	Views    []state.View       `json:"views"`
 }

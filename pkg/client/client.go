@@ -46,7 +46,7 @@ func New(config Config) (*Client, error) {
 	c := &Client{born: time.Now(), notifier: &notifier{logger: cmp.Or(config.Logger, slog.Default())}}
 	c.running, c.stop = context.WithCancel(context.Background())
 	c.sending, c.abandon = context.WithCancel(context.Background())
-	c.link.started, c.registry.views = make(chan struct{}), map[string]heldView{}
+	c.link.started, c.registry.views, c.registry.configured = make(chan struct{}), map[string]heldView{}, map[string]options{}
 	c.reporter.init()
 	if err := c.start(config); err != nil {
 		return nil, fmt.Errorf("breakerd: %w", err)
@@ -110,6 +110,7 @@ func (c *Client) Close() error {
 		c.abandon()
 		c.notifier.close()
 		c.cutOff(errClosed)
+		c.refreshAll()
 		c.servers.close()
 	})
 	return nil

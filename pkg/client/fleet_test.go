@@ -230,6 +230,14 @@ func TestFilePoliciesReachClientsOfEveryReplica(t *testing.T) {
 	})
 }
 
+func TestQuietMembersRejoinAfterAWipe(t *testing.T) {
+	redis := StartRedis(t)
+	s := OnRedis(t, redis.URL())
+	Join(3, client.Policy{Window: time.Hour}, s.Service)
+	redis.Run("FLUSHALL")
+	s.AwaitMembers("dep", 3)
+}
+
 func TestShadowModeRunsEveryCallAndShowsWhatItWouldHaveDone(t *testing.T) {
 	s := embedded(t)
 	only := Join(1, client.Policy{Shadow: true}, s)[0]

@@ -37,7 +37,9 @@ type rule struct {
 	timeout, slow time.Duration
 	bulkhead      int64
 	shadow        bool
-	faults        Faults
+	// unattended is set once the client has closed, and no collector folds in the tally.
+	unattended bool
+	faults     Faults
 }
 
 // gate is an immutable rule. Timers replace it, so a call never reads the clock to pass it.
@@ -52,7 +54,7 @@ type gate struct {
 
 func (b *Breaker) newGate(r rule) *gate {
 	g := &gate{rule: r, replaced: make(chan struct{})}
-	g.plain = r.mode == admitting && r.timeout == 0 && r.slow == 0 && r.bulkhead == 0 && r.faults == Faults{}
+	g.plain = r.mode == admitting && r.timeout == 0 && r.slow == 0 && r.bulkhead == 0 && r.faults == Faults{} && !r.unattended
 	if r.bulkhead > 0 {
 		g.full = &RefusedError{Name: b.name, Reason: ReasonBulkhead, hint: retryHint}
 	}
@@ -82,6 +84,7 @@ func (b *Breaker) refresh() {
 	r.fleetEpoch, r.localEpoch = b.epoch, b.local.Transitions
 	r.timeout, r.slow = state.Duration(b.policy[state.CallTimeout]), state.Duration(b.policy[state.SlowCall])
 	r.bulkhead, r.faults = b.policy[state.MaxConcurrent], b.faults
+	r.unattended = b.client.running.Err() != nil
 	r.shadow = b.policy[state.Shadow] != 0 && r.reason != codeForced
 
 	old := b.gate.Load()

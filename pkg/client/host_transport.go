@@ -48,7 +48,7 @@ func HostTransport(c *Client, next http.RoundTripper, opts ...TransportOption) h
 		if b := c.registry.find(name); b != nil {
 			return b, nil
 		}
-		return c.create(name, breakerOptions), nil
+		return c.create(name, breakerOptions, false), nil
 	}
 	return t
 }

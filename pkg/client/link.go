@@ -107,6 +107,7 @@ func (c *Client) cutOff(cause error) {
 
 // watch holds a stream open until the client closes.
 func (c *Client) watch() {
+	defer c.endStartup()
 	defer time.AfterFunc(remotePatience-c.elapsed(), c.endStartup).Stop()
 	heartbeat := time.AfterFunc(cutOffAfter, func() { c.cutOff(errSilent) })
 	defer heartbeat.Stop()

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 )
 
@@ -18,13 +19,59 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
+func frozen(r *http.Request) (*http.Response, error) {
+	<-r.Context().Done()
+	return nil, context.Cause(r.Context())
+}
+
+func onFrozenService(t *testing.T, test func(*testing.T, *Client, *Breaker)) {
+	synctest.Test(t, func(t *testing.T) {
+		c, err := New(Config{Servers: []string{"a"}, HTTPClient: &http.Client{Transport: roundTripper(frozen)}, Logger: slog.New(slog.DiscardHandler)})
+		Must(t, err)
+		defer c.Close()
+		b, _ := c.Breaker("dep")
+		test(t, c, b)
+	})
+}
+
+// callWithin makes a healthy call that takes 100 ms.
+func callWithin(b *Breaker, deadline time.Duration) error {
+	ctx, cancel := context.WithTimeout(context.Background(), deadline)
+	defer cancel()
+	return b.Do(ctx, func(ctx context.Context) error {
+		sleep(ctx, 100*time.Millisecond)
+		return ctx.Err()
+	})
+}
+
+func TestWaitingForTheFirstSnapshotLeavesACallItsDeadline(t *testing.T) {
+	onFrozenService(t, func(t *testing.T, _ *Client, b *Breaker) { Must(t, callWithin(b, 150*time.Millisecond)) })
+}
+
+func TestClosingEndsTheWaitForTheFirstSnapshot(t *testing.T) {
+	onFrozenService(t, func(t *testing.T, c *Client, b *Breaker) {
+		began := time.Now()
+		time.AfterFunc(10*time.Millisecond, func() { _ = c.Close() })
+		Must(t, callWithin(b, time.Hour))
+		Equal(t, "time taken", time.Since(began), 110*time.Millisecond)
+		time.Sleep(2 * closePatience)
+	})
+}
+
+func TestAProbeThatTheServiceMadeLateIsNotHeldAgainstTheDependency(t *testing.T) {
+	onFrozenService(t, func(t *testing.T, c *Client, b *Breaker) {
+		c.setStatus(func(l *link) { l.status.Connected = true })
+		c.receiveView(state.View{Name: "dep", Version: 1, State: state.HalfOpen})
+		Equal(t, "the first call", callWithin(b, 300*time.Millisecond), context.DeadlineExceeded)
+		Must(t, callWithin(b, 300*time.Millisecond))
+		Equal(t, "state", b.State(), Closed)
+	})
+}
+
 func TestAnHourWithoutTheServiceCostsOneLogLineAndOneShortWait(t *testing.T) {
 	for name, service := range map[string]roundTripper{
-		"dead": func(*http.Request) (*http.Response, error) { return nil, errors.New("connection refused") },
-		"frozen": func(r *http.Request) (*http.Response, error) {
-			<-r.Context().Done()
-			return nil, context.Cause(r.Context())
-		},
+		"dead":   func(*http.Request) (*http.Response, error) { return nil, errors.New("connection refused") },
+		"frozen": frozen,
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var log Output

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"runtime"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -151,9 +152,15 @@ func (o *options) conflict(wanted options) error {
 	if wanted.hasPolicy && wanted.code != o.code {
 		return errors.New("it already exists with another policy")
 	}
-	// Functions compare only by their code, so closures of one literal count as equal.
-	if wanted.classify != nil && reflect.ValueOf(wanted.classify).Pointer() != reflect.ValueOf(o.classify).Pointer() {
+	if wanted.classify != nil && (o.classify == nil || origin(wanted.classify) != origin(o.classify)) {
 		return errors.New("it already exists with another classifier")
 	}
 	return nil
+}
+
+// origin is where a function was written. Its address would not do: inlining copies a closure.
+func origin(classify func(error) Outcome) string {
+	entry := reflect.ValueOf(classify).Pointer()
+	file, line := runtime.FuncForPC(entry).FileLine(entry)
+	return fmt.Sprint(file, ":", line)
 }

@@ -19,6 +19,8 @@ type probe struct {
 	generation string
 	// patience is what is left of the time that the call may wait on the service.
 	patience time.Duration
+	// hurried is set if that wait took so much of the caller's time that missing its deadline proves nothing.
+	hurried bool
 }
 
 // probeLocally reports false if the gate has changed meanwhile.
@@ -55,7 +57,7 @@ func (c *call) probeForFleet() (granted bool, err error) {
 		granted bool
 	}
 	// The request outlives an impatient caller, or short deadlines could hide a dead service.
-	answers := make(chan answer)
+	answers, asked := make(chan answer), time.Now()
 	started := b.client.spawn(func() {
 		p, granted := b.ask()
 		select {
@@ -74,6 +76,9 @@ func (c *call) probeForFleet() (granted bool, err error) {
 	select {
 	case a := <-answers:
 		c.probe = a.probe
+		if deadline, ok := ctx.Deadline(); ok && c.probe != nil {
+			c.probe.hurried = !a.granted || time.Since(asked) > time.Until(deadline)
+		}
 		return a.granted, nil
 	case <-ctx.Done():
 		return false, ctx.Err()

@@ -16,6 +16,10 @@ import (
 // idleAfter is how long the client keeps a breaker that is unused and that the application does not hold.
 const idleAfter = 5 * time.Minute
 
+// maxConfigured bounds the options that outlive their breakers. The first names
+// are the ones set up at start, which later code may look up with no options.
+const maxConfigured = 1000
+
 // registry holds the breakers, and what the stream says of every name, used here or not.
 type registry struct {
 	// slots maps a name to its *slot. Reading it takes no lock.
@@ -24,6 +28,9 @@ type registry struct {
 	mu       sync.Mutex
 	views    map[string]heldView
 	policies state.FilePolicies
+	// identity is the store's, as of the last snapshot.
+	identity   string
+	configured map[string]options
 }
 
 // slot holds a breaker strongly while it is in use, and afterwards only for
@@ -64,6 +71,8 @@ func (r *registry) all() iter.Seq[*Breaker] {
 
 // Breaker returns the breaker with this name, creating it on first use. It does
 // no I/O. Later calls may omit the options or repeat them; different ones are an error.
+// Past the first 1,000 names with options, repeat them or keep the handle, since
+// an idle breaker is let go.
 //
 // A name is 1 to 200 letters, digits and . _ : - and starts with a letter or a digit.
 func (c *Client) Breaker(name string, opts ...Option) (*Breaker, error) {
@@ -77,7 +86,7 @@ func (c *Client) Breaker(name string, opts ...Option) (*Breaker, error) {
 	wanted, err := applyOptions(opts)
 	if err == nil {
 		if b == nil {
-			b = c.create(name, wanted)
+			b = c.create(name, wanted, len(opts) > 0)
 		}
 		err = b.options.conflict(wanted)
 	}
@@ -87,12 +96,17 @@ func (c *Client) Breaker(name string, opts ...Option) (*Breaker, error) {
 	return b, nil
 }
 
-func (c *Client) create(name string, opts options) *Breaker {
+func (c *Client) create(name string, opts options, keepOptions bool) *Breaker {
 	r := &c.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if b := r.find(name); b != nil {
 		return b
+	}
+	if kept, ok := r.configured[name]; ok {
+		opts = kept
+	} else if keepOptions && len(r.configured) < maxConfigured {
+		r.configured[name] = opts
 	}
 	b := newBreaker(c, name, opts)
 	b.slot.weak = weak.Make(b)
@@ -137,7 +151,8 @@ func (c *Client) receiveSnapshot(snapshot *wire.Snapshot) {
 	r, at := &c.registry, c.elapsed()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.policies, r.views = snapshot.Policies, make(map[string]heldView, len(snapshot.Views))
+	wiped := r.identity != "" && r.identity != snapshot.Identity
+	r.identity, r.policies, r.views = snapshot.Identity, snapshot.Policies, make(map[string]heldView, len(snapshot.Views))
 	for _, view := range snapshot.Views {
 		r.views[view.Name] = heldView{view, at}
 	}
@@ -151,6 +166,9 @@ func (c *Client) receiveSnapshot(snapshot *wire.Snapshot) {
 			b.offer(held, math.MaxInt64)
 			if b.tookOver {
 				b.resetLocal()
+			}
+			if wiped && c.now()-b.usedAt < b.policy[state.WindowLength] {
+				b.joined = false
 			}
 			if !b.joined {
 				b.touch()

@@ -51,6 +51,46 @@ func TestAbandonedNamesAreForgottenAndHandlesStayValid(t *testing.T) {
 	})
 }
 
+func declines(code string) Option {
+	return WithClassifier(func(err error) Outcome { return map[string]Outcome{code: Success}[err.Error()] })
+}
+
+func TestOptionsOutliveAnIdleBreaker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := offlineClient(t)
+		_, err := c.Breaker("stripe", WithPolicy(Policy{FailureCount: 1}), declines("declined"))
+		Must(t, err)
+		time.Sleep(2 * idleAfter)
+		Eventually(t, "the breaker is let go", func() bool { runtime.GC(); return c.registry.find("stripe") == nil })
+		b, _ := c.Breaker("stripe")
+		for _, step := range []struct {
+			err  string
+			want State
+		}{{"declined", Closed}, {"down", Open}} {
+			_ = b.Do(t.Context(), func(context.Context) error { return errors.New(step.err) })
+			Equal(t, "state after "+step.err, b.State(), step.want)
+		}
+		_, err = c.Breaker("stripe", declines("declined"))
+		Must(t, err)
+	})
+}
+
+func TestAfterCloseSuccessesStillLeaveTheWindow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := offlineClient(t)
+		b, _ := c.Breaker("dep")
+		Must(t, c.Close())
+		for range 1000 {
+			Must(t, b.Do(t.Context(), func(context.Context) error { return nil }))
+		}
+		time.Sleep(time.Hour)
+		for range 20 {
+			_ = b.Do(t.Context(), func(context.Context) error { return errors.New("down") })
+		}
+		Equal(t, "state", b.State(), Open)
+	})
+}
+
 func TestOnlySnapshotsAndFreshRepliesCanGoBackwards(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := offlineClient(t)

@@ -5,6 +5,7 @@ import (
 	"database/sql/driver"
 	"errors"
 
+	"github.com/breakerd/breakerd/internal/sequel"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -14,11 +15,15 @@ type conn struct {
 	driver.Conn
 	connector *connector
 	inTx      bool
+	// midway is set after a step that only leads to another: a connect, a prepare, or one that the driver skipped.
+	midway bool
+	// answered is set once a query or a commit has worked on this connection.
+	answered bool
 }
 
 // wrapConn adds the two interfaces whose mere presence changes what database/sql does.
 func wrapConn(owner *connector, raw driver.Conn) driver.Conn {
-	c := &conn{Conn: raw, connector: owner}
+	c := &conn{Conn: raw, connector: owner, midway: true}
 	resetter, resets := raw.(driver.SessionResetter)
 	validator, validates := raw.(driver.Validator)
 	switch {
@@ -51,6 +56,10 @@ func (c *conn) admit(ctx context.Context) (*client.Permit, context.Context, erro
 	if c.inTx && b.State() != client.Closed {
 		return nil, ctx, nil
 	}
+	if c.midway || c.inTx {
+		ctx = sequel.Mark(ctx)
+	}
+	c.midway = false
 	permit, err := b.Allow(ctx)
 	if err == nil {
 		return permit, permit.Context(), nil
@@ -63,6 +72,11 @@ func (c *conn) admit(ctx context.Context) (*client.Permit, context.Context, erro
 // verdict turns a driver's error into one that the breaker will read the same way.
 func (c *conn) verdict(ctx context.Context, err error) error {
 	if errors.Is(err, driver.ErrSkip) {
+		c.midway = true
+		return errNoVerdict
+	}
+	// A pooled connection may have died long ago. database/sql tries another, which gives the verdict.
+	if errors.Is(err, driver.ErrBadConn) && c.answered && !c.inTx {
 		return errNoVerdict
 	}
 	// Some drivers report a lost connection with an error of their own, but admit to it here.
@@ -80,6 +94,7 @@ func guard[T any](ctx context.Context, c *conn, onSuccess error, work func(conte
 	}
 	defer permit.Done(errPanicked)
 	if result, err = work(ctx); err == nil {
+		c.answered = c.answered || onSuccess == nil
 		permit.Verdict(onSuccess)
 	} else {
 		permit.Verdict(c.verdict(ctx, err))
@@ -129,6 +144,7 @@ func (c *conn) PrepareContext(ctx context.Context, query string) (driver.Stmt, e
 	if err != nil {
 		return nil, err
 	}
+	c.midway = true
 	return wrapStmt(c, raw), nil
 }
 

@@ -3,6 +3,7 @@ package sqlbreaker
 import (
 	"context"
 	"database/sql/driver"
+	"errors"
 	"io"
 	"reflect"
 
@@ -32,12 +33,15 @@ func (c *conn) guardRows(ctx context.Context, query func(context.Context) (drive
 		permit.Verdict(c.verdict(ctx, err))
 		return nil, err
 	}
+	c.answered = true
 	return &rows{Rows: raw, conn: c, permit: permit}, nil
 }
 
 func (r *rows) note(err error) error {
 	// A bare io.EOF is the end of the rows; a wrapped one is a lost connection.
-	if err != nil && err != io.EOF { //nolint:errorlint
+	if errors.Is(err, driver.ErrBadConn) { // too late for database/sql to try another
+		r.permit.Verdict(err)
+	} else if err != nil && err != io.EOF { //nolint:errorlint
 		r.permit.Verdict(r.conn.verdict(r.permit.Context(), err))
 	}
 	return err

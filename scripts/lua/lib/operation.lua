@@ -13,6 +13,8 @@ local b = record.breaker
 local IDLE_LIFETIME = 24 * 3600 * 1000
 -- The index lives in another slot, and a failover can lose its entry alone.
 local INDEX_EVERY = 10 * 60 * 1000
+-- How long the members of a breaker that was lost take to notice, and rejoin.
+local REJOIN_TIME = 3000
 
 local operation = {}
 
@@ -35,7 +37,7 @@ function operation.reply(status, text, result, index)
 end
 
 -- Runs act, which returns a result and a status; either may be nil.
--- Options: passive, for a read, which must not keep a breaker alive; generation, for a new breaker.
+-- Options: passive, for a read, which must not keep a breaker alive; generation, for one that was lost.
 function operation.run(act, options)
   if step.clock > step.deadline then
     return operation.reply('late')
@@ -48,6 +50,7 @@ function operation.run(act, options)
     b.state = 'closed'
     b.since = step.now
     b.generation = options.generation or step.token
+    b.roll_full_at = options.generation and step.now + REJOIN_TIME or 0
   end
   local was_kept = b.forced == 1 or b.live ~= ''
   policy.resolve()

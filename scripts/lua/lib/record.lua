@@ -9,7 +9,7 @@ local FIELDS = {
   'at', 'skew', 'version', 'notice', 'transitions', 'epoch', 'since', 'ends_at', 'down_since', 'cooldown',
   'healthy_at', 'ramp', 'busy', 'run', 'run_since', 'retry_after', 'retry_after_at', 'probe_successes', 'probe_at',
   'good_reports', 'strikes', 'forced', 'declared_at', 'conflict_at', 'members', 'sweep_at', 'census_at',
-  'census_gap', 'events', 'indexed_at', 'latency_at',
+  'census_gap', 'events', 'indexed_at', 'latency_at', 'roll_full_at',
 }
 -- unpack fails on long lists, so commands are sent in slices.
 local SLICE = 1000

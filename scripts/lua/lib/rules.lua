@@ -54,6 +54,11 @@ function rules.check()
   if not (met[1] or met[2] or met[3] or met[4]) then
     return
   end
+  -- The first member back after a wipe would be a quorum alone. A sick one whose
+  -- calls all fail is no risk, as its local circuit has stopped it.
+  if step.now < b.roll_full_at and p.quorum_percent > 0 and sum.successes > 0 then
+    return
+  end
   if b.members > SMALL_FLEET and b.census_gap > 0 and step.now < b.census_at + CENSUS_EVERY then
     return
   end
