@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,17 +73,46 @@ func watchRelay(b *testing.B, redisAddr string, n int, arrived func()) testfleet
 	return service
 }
 
-// Each sample runs from the start of the request to the last client's listener, which is after it began refusing.
+// tap watches one client's stream. A client reads again only when it has acted
+// on what it read, so that is the moment to look at its breaker.
+type tap struct {
+	io.ReadCloser
+	breaker atomic.Pointer[client.Breaker]
+	seen    client.State
+	changed func()
+}
+
+func (t *tap) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := http.DefaultTransport.RoundTrip(request)
+	if err == nil && request.URL.Path == "/v1/watch" {
+		t.ReadCloser, response.Body = response.Body, t
+	}
+	return response, err
+}
+
+func (t *tap) Read(p []byte) (int, error) {
+	if b := t.breaker.Load(); b != nil && b.State() != t.seen {
+		t.seen = b.State()
+		t.changed()
+	}
+	return t.ReadCloser.Read(p)
+}
+
+// Each sample runs from the start of the request until the last client's breaker has changed state.
 func BenchmarkFleetPropagation(b *testing.B) {
 	for _, n := range []int{100, 1000} {
 		b.Run(fmt.Sprint("clients=", n), func(b *testing.B) {
 			n, r := scaled(n), newRig(b)
 			var waiting sync.WaitGroup
-			clients := r.clients(n)
-			for _, c := range clients {
-				c.OnChange(func(client.Event) { waiting.Done() })
+			taps := make([]*tap, n)
+			clients := r.clientsVia(n, func(i int) *http.Client {
+				taps[i] = &tap{seen: client.Closed, changed: waiting.Done}
+				return &http.Client{Transport: taps[i]}
+			})
+			policy := client.WithPolicy(client.Policy{FailureCount: 1, QuorumPercent: client.Off, Cooldown: time.Hour})
+			for i, breaker := range r.breakers(clients, "dep", policy) {
+				taps[i].breaker.Store(breaker)
 			}
-			r.breakers(clients, "dep", client.WithPolicy(client.Policy{FailureCount: 1, QuorumPercent: client.Off, Cooldown: time.Hour}))
 			r.AwaitMembers("dep", n)
 			bare := watchRelay(b, r.redis.Addr, n, waiting.Done)
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -63,9 +64,13 @@ func newRig(b *testing.B) rig {
 
 // clients returns n connected clients, each with its own connections.
 func (r rig) clients(n int) []*client.Client {
+	return r.clientsVia(n, func(int) *http.Client { return nil })
+}
+
+func (r rig) clientsVia(n int, link func(i int) *http.Client) []*client.Client {
 	clients := make([]*client.Client, n)
 	for i := range clients {
-		c, err := client.New(client.Config{Servers: []string{r.URL}, Instance: fmt.Sprint("web-", i), Logger: slog.New(slog.DiscardHandler)})
+		c, err := client.New(client.Config{Servers: []string{r.URL}, Instance: fmt.Sprint("web-", i), HTTPClient: link(i), Logger: slog.New(slog.DiscardHandler)})
 		Must(r.T, err)
 		clients[i] = c
 	}

@@ -10,8 +10,12 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 )
 
-// maxFrame leaves room for a snapshot of every breaker that the default limit allows.
-const maxFrame = 64 << 20
+const (
+	// lineBuffer holds a view.
+	lineBuffer = 1024
+	// maxFrame leaves room for a snapshot of every breaker that the default limit allows.
+	maxFrame = 64 << 20
+)
 
 // Snapshot replaces all that a reader knows. A name that it lacks is plainly closed.
 type Snapshot struct {
@@ -55,7 +59,7 @@ func encodeEvent[T Snapshot | state.View | Heartbeat](event string, payload *T) 
 // an error. It skips kinds of event that it does not know.
 func ReadStream(r io.Reader, visit func(Frame)) error {
 	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, 1024), maxFrame)
+	lines.Buffer(make([]byte, lineBuffer), maxFrame)
 	var event string
 	var data []byte
 	for lines.Scan() {
@@ -75,7 +79,9 @@ func ReadStream(r io.Reader, visit func(Frame)) error {
 			if frame != (Frame{}) {
 				visit(frame)
 			}
-			event, data = "", nil
+			if event, data = "", data[:0]; cap(data) > lineBuffer { // a snapshot's room is not worth keeping
+				data = nil
+			}
 		}
 	}
 	if err := lines.Err(); err != nil {
