@@ -170,3 +170,15 @@ func TestHostTransportGivesEveryHostItsOwnBreaker(t *testing.T) {
 	Equal(t, "reason", Reason(err), client.ReasonLocalOpen)
 	Equal(t, "breakers", len(c.Stats()), 3001)
 }
+
+func TestABreakerCanBeChosenByAnythingInTheRequest(t *testing.T) {
+	c := clienttest.NewClient(t)
+	byTenant := client.WithBreakerName(func(r *http.Request) string { return r.URL.Query().Get("tenant") })
+	hc := &http.Client{Transport: client.HostTransport(c.Client, cannedTransport{}, byTenant)}
+	c.ForceOpen("acme")
+	for tenant, want := range map[string]client.Reason{"acme": client.ReasonForcedOpen, "other": "", "": ""} {
+		_, err := get(hc, "http://api.example?tenant="+tenant)
+		Equal(t, "reason for "+tenant, Reason(err), want)
+	}
+	Equal(t, "breakers", len(c.Stats()), 2)
+}

@@ -10,6 +10,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -107,7 +108,15 @@ func TestWithPostgres(t *testing.T) {
 		Equal(t, "successes", b.Stats().Successes, 4)
 	})
 
-	t.Run("timeouts and lost connections are", func(t *testing.T) {
+	t.Run("the application can add failures", func(t *testing.T) {
+		b := clienttest.NewBreaker(t, "db")
+		db := sql.OpenDB(sqlbreaker.Wrap(b.Breaker, connector, sqlbreaker.WithFailures(func(err error) bool { return strings.Contains(err.Error(), "42601") })))
+		defer db.Close()
+		ErrorContains(t, exec(db, "SELEKT"), "42601")
+		Equal(t, "failures", b.Stats().Failures, 1)
+	})
+
+	t.Run("timeouts and lost connections are failures", func(t *testing.T) {
 		b, db := open(t, connector, client.Policy{})
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
