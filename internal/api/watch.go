@@ -32,7 +32,8 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
-	for checked := a.Config(); err == nil && push(w, frames) == nil; {
+	out := pusher{w: w, controller: http.NewResponseController(w)}
+	for checked := a.Config(); err == nil && out.push(frames) == nil; {
 		frames, err = stream.Next(ctx)
 		// A reload may have revoked the reader's token.
 		if current := a.Config(); err == nil && current != checked {
@@ -43,13 +44,22 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	return nil // the reply has begun, so ending it is all that is left
 }
 
-func push(w http.ResponseWriter, frames []byte) error {
-	controller := http.NewResponseController(w)
-	if err := controller.SetWriteDeadline(time.Now().Add(writePatience)); err != nil {
-		return err
+type pusher struct {
+	w          http.ResponseWriter
+	controller *http.ResponseController
+	renewed    time.Time
+}
+
+// push renews the deadline only about as often as a heartbeat, to keep timers off the path of a change.
+func (p *pusher) push(frames []byte) error {
+	if time.Since(p.renewed) > time.Second {
+		p.renewed = time.Now()
+		if err := p.controller.SetWriteDeadline(p.renewed.Add(writePatience)); err != nil {
+			return err
+		}
 	}
-	_, err := w.Write(frames)
-	return errors.Join(err, controller.Flush(), controller.SetWriteDeadline(time.Time{}))
+	_, err := p.w.Write(frames)
+	return errors.Join(err, p.controller.Flush())
 }
 
 // Streams returns the number of open streams.

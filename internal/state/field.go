@@ -174,22 +174,27 @@ func ParseSwitch(text string) (bool, error) {
 // ParseDuration reads a duration such as "30s", "1h 30m" or "2d" as milliseconds.
 func ParseDuration(text string) (int64, error) {
 	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
-	if number, err := strconv.ParseFloat(text, 64); err == nil && number != 0 {
-		return 0, fmt.Errorf(`%.20s has no unit; write "%.20[1]ss" for seconds, "%.20[1]sm" for minutes or "%.20[1]sms" for milliseconds`, text)
-	}
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil {
-		return int64(days) * day, nil
-	}
 	d, err := time.ParseDuration(text)
 	switch {
 	case err != nil:
-		return 0, fmt.Errorf(`%.40q is not a duration such as "500ms", "30s" or "1h"`, text)
+		return parseDays(text)
 	case d < 0:
 		return 0, errors.New(text + " is negative")
 	case 0 < d && d < time.Millisecond:
 		return 0, errors.New(text + " is shorter than the smallest step, 1ms")
 	}
 	return d.Milliseconds(), nil
+}
+
+func parseDays(text string) (int64, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		return 0, fmt.Errorf(`%.20s has no unit; write "%.20[1]ss" for seconds, "%.20[1]sm" for minutes or "%.20[1]sms" for milliseconds`, text)
+	}
+	days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16)
+	if err != nil {
+		return 0, fmt.Errorf(`%.40q is not a duration such as "500ms", "30s" or "1h"`, text)
+	}
+	return int64(days) * day, nil
 }
 
 // FormatDuration writes milliseconds as "1m" rather than "1m0s".

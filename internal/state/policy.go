@@ -25,7 +25,13 @@ func Resolve(layers ...Layer) Policy {
 }
 
 // Layer returns the policy as a layer that sets everything.
-func (p *Policy) Layer() Layer { return Layer{set: 1<<NumFields - 1, values: *p} }
+func (p *Policy) Layer() Layer {
+	l := Layer{set: 1<<NumFields - 1}
+	for f, value := range p {
+		l.values[f] = int32(value)
+	}
+	return l
+}
 
 // Lenient returns the policy of a connected client's local circuit. Its
 // percentages sit halfway to 100, so it catches a sick instance and not noise.
@@ -43,8 +49,9 @@ func (p *Policy) cooldownCap() int64 { return max(p[MaxCooldown], p[Cooldown]) }
 
 // Layer is the part of a policy that one source sets. Layers are comparable.
 type Layer struct {
-	set    uint32
-	values Policy
+	set uint32
+	// Every field's limit fits 32 bits, and each view and breaker holds several layers.
+	values [NumFields]int32
 }
 
 // IsZero reports whether the layer sets nothing.
@@ -57,7 +64,7 @@ func (l Layer) Has(f Field) bool { return l.set&(1<<f) != 0 }
 func (l Layer) All() iter.Seq2[Field, int64] {
 	return func(yield func(Field, int64) bool) {
 		for f := range NumFields {
-			if l.Has(f) && !yield(f, l.values[f]) {
+			if l.Has(f) && !yield(f, int64(l.values[f])) {
 				return
 			}
 		}
@@ -70,14 +77,14 @@ func (l *Layer) Set(f Field, value int64) error {
 		return err
 	}
 	l.set |= 1 << f
-	l.values[f] = value
+	l.values[f] = int32(value)
 	return nil
 }
 
 // Under returns l with the values of top laid over it.
 func (l Layer) Under(top Layer) Layer {
 	for f, value := range top.All() {
-		l.values[f] = value
+		l.values[f] = int32(value)
 	}
 	l.set |= top.set
 	return l
@@ -110,6 +117,10 @@ func (p *Patch) Add(name, text string) error {
 	if err != nil {
 		return err
 	}
+	return p.add(f, text)
+}
+
+func (p *Patch) add(f Field, text string) error {
 	if p.mentions(f) {
 		return fmt.Errorf("%s is given twice", f)
 	}

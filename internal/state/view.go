@@ -1,5 +1,11 @@
 package state
 
+import (
+	"errors"
+	"strconv"
+	"strings"
+)
+
 // View is what a client needs to decide calls. Its times are durations from
 // the moment it was made, so no host clock matters.
 type View struct {
@@ -19,6 +25,49 @@ type View struct {
 	Down     int64 `json:"down_ms,omitempty"`
 	Declared Layer `json:"declared,omitzero"`
 	Live     Layer `json:"live,omitzero"`
+}
+
+// ParseView reads a view's JSON, as the service writes it, skipping fields that it does not know.
+func ParseView(object string) (v View, err error) {
+	err = eachPair(strings.ToValidUTF8(object, "\ufffd"), func(name, text string) (err error) {
+		var number *int64
+		switch name {
+		case "name":
+			v.Name = text
+		case "generation":
+			v.Generation = text
+		case "state":
+			v.State = State(text)
+		case "forced":
+			v.Forced = text == "true"
+		case "forever":
+			v.Forever = text == "true"
+		case "declared":
+			return v.Declared.read(text)
+		case "live":
+			return v.Live.read(text)
+		case "version":
+			number = &v.Version
+		case "left_ms":
+			number = &v.Left
+		case "ramp_ms":
+			number = &v.Ramp
+		case "ramp_left_ms":
+			number = &v.RampLeft
+		case "probe_in_ms":
+			number = &v.ProbeIn
+		case "down_ms":
+			number = &v.Down
+		}
+		if number != nil {
+			*number, err = strconv.ParseInt(text, 10, 64)
+		}
+		return err
+	})
+	if err == nil && (v.Name == "" || v.State == "") {
+		err = errors.New("it needs a name and a state")
+	}
+	return v, err
 }
 
 // Plain reports whether the view says no more than a client assumes of any name.

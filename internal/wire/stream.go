@@ -56,30 +56,31 @@ func encodeEvent[T Snapshot | state.View | Heartbeat](event string, payload *T) 
 }
 
 // ReadStream hands each event to visit until the stream ends, which is always
-// an error. It skips kinds of event that it does not know.
+// an error. It skips kinds of event that it does not know. A frame's View is
+// valid only during its visit.
 func ReadStream(r io.Reader, visit func(Frame)) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, lineBuffer), maxFrame)
-	var event string
-	var data []byte
+	var event, data []byte
+	var view state.View
 	for lines.Scan() {
 		field, value, _ := bytes.Cut(lines.Bytes(), []byte(":"))
 		switch {
 		case string(field) == "event":
-			event = string(bytes.TrimSpace(value))
+			event = append(event[:0], bytes.TrimSpace(value)...)
 		case string(field) == "data":
 			if data = append(append(data, value...), '\n'); len(data) > maxFrame {
 				return bufio.ErrTooLong
 			}
 		case len(lines.Bytes()) == 0:
-			frame, err := decodeEvent(event, data)
+			frame, err := decodeEvent(event, data, &view)
 			if err != nil {
 				return fmt.Errorf("a %s event: %w", event, err)
 			}
 			if frame != (Frame{}) {
 				visit(frame)
 			}
-			if event, data = "", data[:0]; cap(data) > lineBuffer { // a snapshot's room is not worth keeping
+			if event, data = event[:0], data[:0]; cap(data) > lineBuffer { // a snapshot's room is not worth keeping
 				data = nil
 			}
 		}
@@ -90,12 +91,13 @@ func ReadStream(r io.Reader, visit func(Frame)) error {
 	return io.EOF
 }
 
-func decodeEvent(event string, data []byte) (frame Frame, err error) {
-	switch event {
+func decodeEvent(event, data []byte, view *state.View) (frame Frame, err error) {
+	switch string(event) {
 	case "snapshot":
 		err = json.Unmarshal(data, &frame.Snapshot)
 	case "view":
-		err = json.Unmarshal(data, &frame.View)
+		frame.View = view
+		*view, err = state.ParseView(string(data))
 	case "heartbeat":
 		err = json.Unmarshal(data, &frame.Heartbeat)
 	}

@@ -32,6 +32,7 @@ func TestStreamSkipsCommentsUnknownEventsAndAnUnfinishedOne(t *testing.T) {
 func FuzzStreamSurvivesARoundTrip(f *testing.F) {
 	f.Add(sampleStream)
 	f.Add("event: view\ndata: null\n\n")
+	f.Add("event: view\ndata: {name:\xff,state:open}\n\n")
 	f.Fuzz(func(t *testing.T, stream string) {
 		once, _ := reencode(stream)
 		twice, err := reencode(once)

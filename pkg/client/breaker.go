@@ -91,8 +91,10 @@ func (b *Breaker) update(change func()) {
 func (b *Breaker) connected() bool { return !b.alone && b.client.link.connected.Load() }
 
 // localStep returns the present moment for the local circuit.
-func (b *Breaker) localStep() *state.Step {
-	step := &state.Step{Now: b.client.now(), Policy: b.policy, Random: rand.Int64N(state.RandomRange)}
+func (b *Breaker) localStep() *state.Step { return new(b.newStep()) } // inlined, so the step stays on the stack
+
+func (b *Breaker) newStep() state.Step {
+	step := state.Step{Now: b.client.now(), Policy: b.policy, Random: rand.Int64N(state.RandomRange)}
 	if b.connected() {
 		step.Policy = b.policy.Lenient()
 	}
@@ -116,7 +118,7 @@ func (b *Breaker) resetLocal() {
 // offer applies a view if it is newer, or if it answers a request that was sent
 // after the held view arrived: the store's versions can go backwards.
 func (b *Breaker) offer(next heldView, sent time.Duration) {
-	held := b.view
+	held := &b.view
 	if next.Version <= held.Version && sent <= held.at {
 		return
 	}
@@ -129,8 +131,10 @@ func (b *Breaker) offer(next heldView, sent time.Duration) {
 		b.pending = state.Outcomes{Counts: b.pending.AsStale()}
 		b.resetLocal()
 	}
-	b.view, b.askAfter = next, 0
-	b.resolvePolicy()
+	edited := next.Declared != held.Declared || next.Live != held.Live
+	if b.view, b.askAfter = next, 0; edited {
+		b.resolvePolicy()
+	}
 }
 
 // resolvePolicy uses the fleet's declaration where there is one, so that old

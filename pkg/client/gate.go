@@ -96,12 +96,13 @@ func (b *Breaker) refresh() {
 	if r.state != old.state {
 		b.client.notifier.announce(Event{Name: b.name, From: old.state, To: r.state, Local: r.local}, r.shadow)
 	}
-	if b.timer != nil {
+	switch wait := state.Duration(r.until - step.Now); {
+	case b.timer == nil && r.until > 0:
+		b.timer = time.AfterFunc(wait, func() { b.update(func() {}) })
+	case r.until > 0:
+		b.timer.Reset(wait)
+	case b.timer != nil:
 		b.timer.Stop()
-		b.timer = nil
-	}
-	if r.until > 0 {
-		b.timer = time.AfterFunc(state.Duration(r.until-step.Now), func() { b.update(func() {}) })
 	}
 }
 

@@ -74,8 +74,12 @@ func (n *notifier) announce(e Event, shadow bool) {
 	if time.Since(n.minute) >= time.Minute {
 		n.minute, n.lines = time.Now(), 0
 	}
+	level := state.State(e.To).LogLevel()
+	if !n.logger.Enabled(context.Background(), level) {
+		return
+	}
 	if n.lines++; n.lines <= changeLinesPerMinute {
-		n.write(state.State(e.To).LogLevel(), "circuit "+string(e.To),
+		n.write(level, "circuit "+string(e.To),
 			slog.String("breaker", e.Name), slog.String("from", string(e.From)), slog.Bool("local", e.Local), slog.Bool("shadow", shadow))
 	} else if n.lines == changeLinesPerMinute+1 {
 		n.write(slog.LevelWarn, "many circuits are changing; the rest of this minute's changes are not logged")

@@ -164,6 +164,7 @@ func (c *Client) receiveSnapshot(snapshot *wire.Snapshot) {
 			}
 			b.file, b.alone = r.policies.For(b.name), false
 			b.offer(held, math.MaxInt64)
+			b.resolvePolicy()
 			if b.tookOver {
 				b.resetLocal()
 			}

@@ -55,21 +55,20 @@ end
 
 -- Returns the members seen within the given time, by instance.
 function members.within(time)
-  local found = {}
-  local hash = redis.call('HGETALL', step.key)
-  for i = 1, #hash, 2 do
-    if string.sub(hash[i], 1, 2) == 'm:' then
-      found[string.sub(hash[i], 3)] = parse(hash[i + 1])
-    end
-  end
-  for instance, m in pairs(edited) do
-    found[instance] = current(m)
-  end
   local recent = {}
-  for instance, m in pairs(found) do
-    if m.seen_at > step.now - time then
-      recent[instance] = m
+  local oldest = step.now - time
+  local cursor = '0'
+  repeat
+    local page = redis.call('HSCAN', step.key, cursor, 'MATCH', 'm:*', 'COUNT', '100000')
+    local hash = page[2]
+    for i = 1, #hash, 2 do
+      local m = parse(hash[i + 1])
+      recent[string.sub(hash[i], 3)] = m.seen_at > oldest and m or nil
     end
+    cursor = page[1]
+  until cursor == '0'
+  for instance, m in pairs(edited) do
+    recent[instance] = m.seen_at > oldest and current(m) or nil
   end
   return recent
 end

@@ -71,8 +71,10 @@ end
 -- Appends as much of the hash as the caller asked for, as field, value pairs.
 function record.describe(reply)
   if step.detail == 'all' then
-    for _, item in ipairs(redis.call('HGETALL', step.key)) do
-      reply[#reply + 1] = item
+    local hash = redis.call('HGETALL', step.key)
+    local length = #reply
+    for i = 1, #hash do
+      reply[length + i] = hash[i]
     end
   elseif step.detail == 'core' then
     for i, field in ipairs(FIELDS) do

@@ -34,9 +34,11 @@ local function census()
   local failing = { 0, 0, 0, 0 }
   for _, m in pairs(members.within(step.policy.window)) do
     total = total + 1
-    local fails = judge(window.sum(m.window), true, m.failing_from > 0, m.failing_from > 0)
-    for i = 1, #RULES do
-      failing[i] = failing[i] + (fails[i] and 1 or 0)
+    if m.failing_from > 0 or m.window ~= '' then
+      local fails = judge(window.sum(m.window), true, m.failing_from > 0, m.failing_from > 0)
+      for i = 1, #RULES do
+        failing[i] = failing[i] + (fails[i] and 1 or 0)
+      end
     end
   end
   return total, failing
