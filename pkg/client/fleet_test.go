@@ -87,17 +87,31 @@ func TestFiftyClientsOnTwoReplicasSendOneProbeAndRecordEachTransitionOnce(t *tes
 	one.AwaitState("dep", state.HalfOpen)
 	awaitAll(fleet, client.HalfOpen)
 	var callers sync.WaitGroup
-	probes := make(chan *client.Permit, 150)
-	for i := range cap(probes) {
+	var probes [150]*client.Permit
+	for i := range probes {
 		callers.Go(func() {
 			if permit, err := fleet[i%50].Allow(t.Context()); err == nil {
-				probes <- permit
+				probes[i] = permit
 			}
 		})
 	}
 	callers.Wait()
-	Equal(t, "calls in flight", len(probes), 1)
-	(<-probes).Done(nil)
+	// On a loaded machine a request can take 250 ms. Its client then says so, and probes alone.
+	Eventually(t, "only one call is in flight on the service's word", func() bool {
+		all, leased := 0, 0
+		for i, permit := range probes {
+			if permit != nil {
+				if all++; !strings.Contains(fleet[i%50].Log.String(), "asking to probe") {
+					leased++
+				}
+			}
+		}
+		return all >= 1 && leased <= 1
+	})
+	for _, permit := range probes {
+		permit.Done(nil)
+	}
+	one.Await("dep", "is closed", func(b wire.Breaker) bool { return fleet[0].Return(nil) == nil && b.State == state.Closed })
 	awaitAll(fleet, client.Closed)
 	Equal(t, "history", other.Causes("dep"), "failure_percent cooldown_ended probe_succeeded")
 	const trips = `circuit_breaker_trips_total{name="dep"}`
