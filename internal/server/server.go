@@ -65,7 +65,7 @@ type Server struct {
 func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	s := &Server{opts: opts}
 	if s.listener, err = net.Listen("tcp", opts.Listen); err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+		return nil, fmt.Errorf("%w; give --listen a free HOST:PORT", err)
 	}
 	defer func() {
 		if err != nil {
