@@ -22,8 +22,7 @@ import (
 // go-redis would write to stderr; its errors reach our own log instead.
 func init() { logging.Disable() }
 
-// timeout bounds each exchange with Redis.
-const timeout = time.Second
+const redisTimeout = time.Second
 
 // Address says how to reach a Redis. The URL's scheme chooses the topology:
 //
@@ -43,7 +42,7 @@ func Open(target Address, opts Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the Redis URL: %w", err)
 	}
-	return newStore(config, description, opts)
+	return newStore(config, description, redisTimeout, opts)
 }
 
 // parse never quotes the URL, which may hold a password.
@@ -113,7 +112,7 @@ func (r Address) tls() (*tls.Config, error) {
 	return config, nil
 }
 
-func connect(config *redis.UniversalOptions) redis.UniversalClient {
+func connect(config *redis.UniversalOptions, timeout time.Duration) redis.UniversalClient {
 	// By default go-redis dials five times for 5 s, and lets a read outlive its context.
 	config.DialTimeout, config.DialerRetries = timeout/2, 1
 	config.ReadTimeout, config.WriteTimeout, config.PoolTimeout = timeout, timeout, timeout
@@ -128,7 +127,7 @@ func connect(config *redis.UniversalOptions) redis.UniversalClient {
 // Check looks for what would otherwise fail later and silently. An error that
 // wraps [ErrMisconfigured] will not pass by itself; any other may.
 func (s *Store) Check(ctx context.Context) (warnings []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*timeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*s.timeout)
 	defer cancel()
 	// INFO is advisory: miniredis lacks most of it, and an ACL may forbid it.
 	info := s.client.InfoMap(ctx)

@@ -11,6 +11,9 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
+// embeddedTimeout is long: a store in this process is never lost, only slow on a busy machine.
+const embeddedTimeout = 10 * time.Second
+
 // embedded is a private miniredis, and the directory that outlives it.
 type embedded struct {
 	server *miniredis.Miniredis
@@ -30,7 +33,7 @@ func OpenEmbedded(ctx context.Context, dir string, opts Options) (*Store, error)
 	}
 	// It runs one command at a time, so more connections would only queue.
 	config := &redis.UniversalOptions{Addrs: []string{server.Addr()}, Password: password, PoolSize: 8}
-	s, err := newStore(config, "embedded, data in "+dir, opts)
+	s, err := newStore(config, "embedded, data in "+dir, embeddedTimeout, opts)
 	if err != nil {
 		server.Close()
 		return nil, err

@@ -27,12 +27,12 @@ type Message struct {
 
 // Subscribe returns once the subscription is confirmed.
 func (s *Store) Subscribe(ctx context.Context) (*Feed, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	feed := &Feed{store: s, subscription: s.client.Subscribe(ctx)}
 	err := feed.subscription.Subscribe(ctx, s.keys.channel())
 	if err == nil {
-		_, err = feed.subscription.ReceiveTimeout(ctx, timeout)
+		_, err = feed.subscription.ReceiveTimeout(ctx, s.timeout)
 	}
 	if err != nil {
 		feed.Close()

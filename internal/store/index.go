@@ -30,7 +30,7 @@ func (s *Store) admit(ctx context.Context, calls []*call) []*call {
 	for _, c := range calls {
 		args = append(args, c.name)
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	refused, err := admitScript.Run(ctx, s.client, []string{s.keys.index()}, args).StringSlice()
 	if err != nil {

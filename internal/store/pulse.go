@@ -51,7 +51,7 @@ func (s *Store) Policies() state.FilePolicies {
 // Pulse writes to the store, sets this replica's clock and policies from it,
 // and publishes a message that comes back through the feed.
 func (s *Store) Pulse(ctx context.Context) (Pulse, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	s.pulseMu.Lock()
 	defer s.pulseMu.Unlock()

@@ -66,6 +66,8 @@ type Store struct {
 	id          string
 	// pipeline is the most scripts sent in one exchange.
 	pipeline int
+	// timeout bounds each exchange.
+	timeout  time.Duration
 	embedded *embedded
 
 	random func() int64
@@ -76,7 +78,7 @@ type Store struct {
 	latest  atomic.Pointer[Pulse]
 }
 
-func newStore(config *redis.UniversalOptions, description string, opts Options) (*Store, error) {
+func newStore(config *redis.UniversalOptions, description string, timeout time.Duration, opts Options) (*Store, error) {
 	opts.Namespace = cmp.Or(opts.Namespace, "default")
 	opts.MaxBreakers = cmp.Or(opts.MaxBreakers, DefaultMaxBreakers)
 	opts.MaxMembers = cmp.Or(opts.MaxMembers, DefaultMaxMembers)
@@ -89,7 +91,7 @@ func newStore(config *redis.UniversalOptions, description string, opts Options) 
 	}
 	config.Dialer = opts.Dial
 	return &Store{
-		client: connect(config), opts: opts, keys: keys, description: description, id: NewID(), pipeline: 200,
+		client: connect(config, timeout), timeout: timeout, opts: opts, keys: keys, description: description, id: NewID(), pipeline: 200,
 		random: func() int64 { return rand.Int64N(state.RandomRange) }, token: NewID,
 	}, nil
 }
@@ -125,7 +127,7 @@ func (s *Store) Close() error {
 
 // exchange sends one pipeline within the timeout, and returns its first error.
 func (s *Store) exchange(ctx context.Context, queue func(context.Context, redis.Pipeliner)) error {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
 	pipe := s.client.Pipeline()
 	queue(ctx, pipe)
