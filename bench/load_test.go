@@ -51,7 +51,7 @@ func load(b *testing.B, n, rate int) {
 	metrics := map[string]float64{
 		"calls/s": (made - before) / took, "redis-cores": (r.redisSeconds() - redis) / took,
 		"replica-cores": (r.Metric("process_cpu_seconds_total") - replica) / took, "pace-sec": r.Metric("breakerd_report_pace_seconds"),
-		"redis-B": r.info("Memory", "used_memory"), "replica-B": r.Metric("process_resident_memory_bytes"),
+		"redis-B": r.redis.Stat("Memory", "used_memory"), "replica-B": r.Metric("process_resident_memory_bytes"),
 	}
 	time.Sleep(scaled(wire.LateAfter) + 3*wire.MinPace) // what has not arrived by now never will
 	for i := range busyBreakers {
@@ -83,7 +83,7 @@ func grow(b *testing.B, n int) {
 	r := newRig(b)
 	clients := r.clients(1)
 	name := func(i int) string { return fmt.Sprintf("http:host-%d.example.com", i) }
-	heap, redis := heapBytes(), r.info("Memory", "used_memory")
+	heap, redis := heapBytes(), r.redis.Stat("Memory", "used_memory")
 	for i := range n {
 		Must(b, r.breakers(clients, name(i))[0].Do(b.Context(), succeed))
 		if (i+1)%250 == 0 {
@@ -91,7 +91,7 @@ func grow(b *testing.B, n int) {
 		}
 	}
 	metrics := map[string]float64{
-		"client-B/breaker": (heapBytes() - heap) / float64(n), "redis-B/breaker": (r.info("Memory", "used_memory") - redis) / float64(n),
+		"client-B/breaker": (heapBytes() - heap) / float64(n), "redis-B/breaker": (r.redis.Stat("Memory", "used_memory") - redis) / float64(n),
 	}
 	for i := range n / 10 {
 		r.Force(name(i), "open", "1h")

@@ -12,8 +12,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -97,15 +95,8 @@ func (r rig) breakers(clients []*client.Client, name string, opts ...client.Opti
 	return all
 }
 
-// info reads a number from Redis's INFO.
-func (r rig) info(section, field string) float64 {
-	value, err := strconv.ParseFloat(r.redis.InfoMap(context.Background(), strings.ToLower(section)).Item(section, field), 64)
-	Must(r.T, err)
-	return value
-}
-
 func (r rig) redisSeconds() float64 {
-	return r.info("CPU", "used_cpu_sys") + r.info("CPU", "used_cpu_user")
+	return r.redis.Stat("CPU", "used_cpu_sys") + r.redis.Stat("CPU", "used_cpu_user")
 }
 
 func succeed(context.Context) error { return nil }

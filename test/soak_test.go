@@ -53,7 +53,7 @@ func TestSoak(t *testing.T) {
 	}{
 		{name: "replica goroutines", read: func() float64 { return s.Metric("go_goroutines") }},
 		{name: "replica heap goal", read: func() float64 { return s.Metric("go_memstats_next_gc_bytes") }},
-		{name: "Redis memory", read: func() float64 { return redisStat(store, "Memory", "used_memory") }},
+		{name: "Redis memory", read: func() float64 { return store.Stat("Memory", "used_memory") }},
 		{name: "client goroutines", read: func() float64 { return float64(runtime.NumGoroutine()) }},
 		{name: "client heap", read: func() float64 {
 			var stats runtime.MemStats

@@ -2,12 +2,10 @@ package test
 
 import (
 	"bufio"
-	"context"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -80,14 +78,9 @@ func TestAThousandReconnectsDoNotReachRedis(t *testing.T) {
 	}
 	readers.Wait()
 	// A replica's own pulse and audit are about ten commands a second.
-	if commands := redisStat(store, "Stats", "total_commands_processed"); commands > 400 {
+	if commands := store.Stat("Stats", "total_commands_processed"); commands > 400 {
 		t.Errorf("Redis ran %v commands", commands)
 	}
-}
-
-func redisStat(store *Redis, section, name string) float64 {
-	value, _ := strconv.ParseFloat(store.InfoMap(context.Background()).Item(section, name), 64)
-	return value
 }
 
 func TestAMissedPublishIsRepaired(t *testing.T) {

@@ -91,6 +91,7 @@ func showPolicy(cmd *cobra.Command, s *session, service *remote.Service, name st
 		}
 		t.row(field.String(), text, b.Sources[field.String()])
 	}
-	defer fmt.Fprintf(cmd.OutOrStdout(), "\nNote: %s.\n", unseenFields)
-	return t.flush()
+	err = t.flush()
+	fmt.Fprintf(cmd.OutOrStdout(), "\nNote: %s.\n", unseenFields)
+	return err
 }

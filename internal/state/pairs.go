@@ -48,6 +48,6 @@ func unquote(item string) string {
 		return strings.Trim(item, `"`)
 	}
 	var text string
-	_ = json.Unmarshal([]byte(item), &text) // the whole object is valid
+	_ = json.Unmarshal([]byte(item), &text) // a string that is not valid reads as empty
 	return text
 }

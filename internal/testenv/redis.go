@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -54,6 +55,14 @@ func (r *Redis) Start() *Redis {
 
 // URL returns the server's URL.
 func (r *Redis) URL() string { return "redis://" + r.Addr }
+
+// Stat reads a number from INFO.
+func (r *Redis) Stat(section, field string) float64 {
+	r.t.Helper()
+	value, err := strconv.ParseFloat(r.InfoMap(context.Background(), strings.ToLower(section)).Item(section, field), 64)
+	Must(r.t, err)
+	return value
+}
 
 // Says reports whether the reply to a command holds the given text.
 func (r *Redis) Says(command, text string) bool {

@@ -41,6 +41,7 @@ func (c *Client) OnChange(listener func(Event)) {
 }
 
 // notifier runs the application's code, listeners and logger, off the callers' goroutines.
+// Only the logger's Enabled is asked in line.
 type notifier struct {
 	logger  *slog.Logger
 	running sync.WaitGroup

@@ -152,15 +152,20 @@ func (o *options) conflict(wanted options) error {
 	if wanted.hasPolicy && wanted.code != o.code {
 		return errors.New("it already exists with another policy")
 	}
-	if wanted.classify != nil && (o.classify == nil || origin(wanted.classify) != origin(o.classify)) {
+	if wanted.classify != nil && !sameOrigin(wanted.classify, o.classify) {
 		return errors.New("it already exists with another classifier")
 	}
 	return nil
 }
 
-// origin is where a function was written. Its address would not do: inlining copies a closure.
-func origin(classify func(error) Outcome) string {
-	entry := reflect.ValueOf(classify).Pointer()
-	file, line := runtime.FuncForPC(entry).FileLine(entry)
-	return fmt.Sprint(file, ":", line)
+// sameOrigin reports whether two functions were written in one place. Their
+// addresses can differ even so, because inlining copies a closure.
+func sameOrigin(f, g func(error) Outcome) bool {
+	a, b := reflect.ValueOf(f).Pointer(), reflect.ValueOf(g).Pointer()
+	if a == b || a == 0 || b == 0 {
+		return a == b
+	}
+	fileA, lineA := runtime.FuncForPC(a).FileLine(a)
+	fileB, lineB := runtime.FuncForPC(b).FileLine(b)
+	return fileA == fileB && lineA == lineB
 }

@@ -11,7 +11,7 @@ export const instanceName = (name) => name || '(unnamed)';
 export const serviceNow = (breaker, elapsed) => Date.parse(breaker.now) + elapsed;
 
 // Calls still running count, as they do in the service's own rates.
-export const callsIn = (counts) => Math.max(counts.successes + counts.failures, counts.started - counts.ignored);
+const callsIn = (counts) => Math.max(counts.successes + counts.failures, counts.started - counts.ignored);
 
 export function tone(breaker) {
   if (breaker.override) return 'forced';
