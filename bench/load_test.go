@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -53,7 +53,7 @@ func load(b *testing.B, n, rate int) {
 		"replica-cores": (r.Metric("process_cpu_seconds_total") - replica) / took, "pace-sec": r.Metric("breakerd_report_pace_seconds"),
 		"redis-B": r.redis.Stat("Memory", "used_memory"), "replica-B": r.Metric("process_resident_memory_bytes"),
 	}
-	time.Sleep(scaled(wire.LateAfter) + 3*wire.MinPace) // what has not arrived by now never will
+	time.Sleep(scaled(protocol.LateAfter) + 3*protocol.MinPace) // what has not arrived by now never will
 	for i := range busyBreakers {
 		made -= r.Metric(fmt.Sprintf(`circuit_breaker_calls_total{name="dep-%d",outcome="success"}`, i))
 	}
@@ -106,17 +106,17 @@ func grow(b *testing.B, n int) {
 	}
 	measure("list-all-sec", func() {
 		listed := 0
-		for page := (wire.List{Next: "0"}); page.Next != ""; listed += len(page.Breakers) {
-			page = testfleet.Do[wire.List](r.Service, "GET", "/v1/breakers?after="+page.Next, "")
+		for page := (protocol.List{Next: "0"}); page.Next != ""; listed += len(page.Breakers) {
+			page = testfleet.Do[protocol.List](r.Service, "GET", "/v1/breakers?after="+page.Next, "")
 		}
 		Equal(b, "listed", listed, n)
 	})
-	measure("list-worst-sec", func() { testfleet.Do[wire.List](r.Service, "GET", "/v1/breakers?order=worst&limit=100", "") })
+	measure("list-worst-sec", func() { testfleet.Do[protocol.List](r.Service, "GET", "/v1/breakers?order=worst&limit=100", "") })
 	measure("metrics-sec", func() { Equal(b, "breakers", r.Metric("breakerd_breakers"), float64(n)) })
 	measure("snapshot-sec", func() {
 		response, err := r.Send(b.Context(), "GET", "/v1/watch", nil)
 		Must(b, err)
-		_ = wire.ReadStream(response.Body, func(wire.Frame) { response.Body.Close() })
+		_ = protocol.ReadStream(response.Body, func(protocol.Frame) { response.Body.Close() })
 	})
 	metrics["replica-B"] = r.Metric("process_resident_memory_bytes")
 	report(b, metrics)
@@ -148,7 +148,7 @@ func BenchmarkFleetIdleClient(b *testing.B) {
 	Must(b, err)
 	defer c.Close()
 	Must(b, r.breakers([]*client.Client{c}, "dep")[0].Do(b.Context(), succeed))
-	r.Await("dep", "has the call", func(dep wire.Breaker) bool { return dep.Window.Successes == 1 })
+	r.Await("dep", "has the call", func(dep protocol.Breaker) bool { return dep.Window.Successes == 1 })
 	traffic.requests.Store(0)
 	traffic.received.Store(0)
 	length := scaled(10 * time.Second)

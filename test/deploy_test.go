@@ -12,9 +12,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -76,7 +76,7 @@ func TestTheStreamPassesThroughNginx(t *testing.T) {
 	quick(t)
 	nginx, redis, front, dir := Program(t, "nginx", "/usr/sbin/nginx"), StartRedis(t), FreeAddr(t), t.TempDir()
 	a, b := newReplica(t, "--redis", redis.URL()).start(), newReplica(t, "--redis", redis.URL()).start()
-	site := strings.NewReplacer(wire.DefaultAddr, a.addr, "127.0.0.1:7434", b.addr, "127.0.0.1:8080", front).Replace(read(t, "deploy/nginx.conf"))
+	site := strings.NewReplacer(protocol.DefaultAddr, a.addr, "127.0.0.1:7434", b.addr, "127.0.0.1:8080", front).Replace(read(t, "deploy/nginx.conf"))
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
 		site += kind + "_temp_path " + filepath.Join(dir, kind) + ";\n"
 	}

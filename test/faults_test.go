@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -131,7 +131,7 @@ func TestReplicasRestartInTurn(t *testing.T) {
 	}
 	r.converge()
 	Equal(t, "stored states", r.stored(), asStarted)
-	r.replicas[0].Await("dep", "has every healthy call", func(b wire.Breaker) bool {
+	r.replicas[0].Await("dep", "has every healthy call", func(b protocol.Breaker) bool {
 		var successes int64
 		for _, point := range b.Timeline {
 			successes += point.Successes
@@ -194,7 +194,7 @@ func TestAClusterIsResharded(t *testing.T) {
 	}
 	r.finish()
 	Equal(t, "stored states", r.stored(), asStarted)
-	Equal(t, "the list", fmt.Sprint(names(Do[wire.List](r.replicas[1].Service, "GET", "/v1/breakers", ""))), "[canary dead dep forced half late open]")
+	Equal(t, "the list", fmt.Sprint(names(Do[protocol.List](r.replicas[1].Service, "GET", "/v1/breakers", ""))), "[canary dead dep forced half late open]")
 }
 
 // moveSlot migrates a key's slot, with calls going on at each stage.

@@ -9,10 +9,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func TestAFloodOfNamesIsBoundedAndSparesTheRest(t *testing.T) {
@@ -24,12 +24,12 @@ func TestAFloodOfNamesIsBoundedAndSparesTheRest(t *testing.T) {
 	next := 0
 	flood := func() (rejected int) {
 		for range limit / 250 {
-			report := wire.Report{Instance: "flood", Client: "flood-client", Sequence: int64(next + 1)}
+			report := protocol.Report{Instance: "flood", Client: "flood-client", Sequence: int64(next + 1)}
 			for range 250 {
 				next++
-				report.Entries = append(report.Entries, wire.Entry{Name: fmt.Sprint("name", next), Successes: 1})
+				report.Entries = append(report.Entries, protocol.Entry{Name: fmt.Sprint("name", next), Successes: 1})
 			}
-			for _, rejection := range Do[wire.Receipt](s.Service, "POST", "/v1/reports", string(wire.JSON(report))).Rejected {
+			for _, rejection := range Do[protocol.Receipt](s.Service, "POST", "/v1/reports", string(protocol.JSON(report))).Rejected {
 				Contains(t, rejection.Detail, "raise --max-breakers")
 				rejected++
 			}

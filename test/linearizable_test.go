@@ -10,10 +10,10 @@ import (
 
 	"github.com/anishathalye/porcupine"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // Nothing in this policy ends with time, so a history is explained by its requests alone.
@@ -95,13 +95,13 @@ var model = porcupine.Model{
 
 // perform makes a request. It returns a granted permit's text too.
 func perform(s Service, name string, r request, permit string) (answer, string) {
-	var b wire.Breaker
+	var b protocol.Breaker
 	switch r.verb {
 	case "permit":
-		p := Do[wire.Permit](s, "POST", "/v1/breakers/"+name+"/permits", "")
+		p := Do[protocol.Permit](s, "POST", "/v1/breakers/"+name+"/permits", "")
 		return answer{allowed: p.Allowed, probe: p.Probe}, p.Permit
 	case "success", "failure", "ignored":
-		b = s.Change("POST", name+"/outcomes", string(wire.JSON(wire.Outcome{Outcome: r.verb, Permit: permit})))
+		b = s.Change("POST", name+"/outcomes", string(protocol.JSON(protocol.Outcome{Outcome: r.verb, Permit: permit})))
 	case "open", "closed":
 		b = s.Change("PUT", name+"/override", `{"state":"`+r.verb+`","reason":"test"}`)
 	case "release":
@@ -161,7 +161,7 @@ func TestConcurrentHistoriesAreLinearizable(t *testing.T) {
 				probes++
 			}
 		}
-		events := Do[wire.Events](replicas[1].Service, "GET", "/v1/breakers/"+name+"/events", "").Events
+		events := Do[protocol.Events](replicas[1].Service, "GET", "/v1/breakers/"+name+"/events", "").Events
 		for i, event := range events[1:] {
 			Equal(t, "the state that the next event left", events[i].From, event.To)
 		}

@@ -15,10 +15,10 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/rs/zerolog"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -142,7 +142,7 @@ func TestALostReplyCountsNothingTwice(t *testing.T) {
 	}
 	Eventually(t, "both hops resend", func() bool { return firstHop.Load() >= 2 && secondHop.Load() >= 3 })
 	Must(t, only.Return(nil))
-	b := s.Await("dep", "has the last call", func(b wire.Breaker) bool { return b.Window.Successes == 1 })
+	b := s.Await("dep", "has the last call", func(b protocol.Breaker) bool { return b.Window.Successes == 1 })
 	Equal(t, "failures", b.Window.Failures, 3)
 }
 
@@ -156,9 +156,9 @@ func TestFailuresFromWhileCutOffOpenNothingLater(t *testing.T) {
 		_ = only.Return(ErrDown)
 	}
 	only.AwaitConnected(false)
-	Eventually(t, "the failures are old", func() bool { return time.Since(failed) > wire.LateAfter })
+	Eventually(t, "the failures are old", func() bool { return time.Since(failed) > protocol.LateAfter })
 	heal()
-	b := s.Await("dep", "hears from the client again", func(b wire.Breaker) bool {
+	b := s.Await("dep", "hears from the client again", func(b protocol.Breaker) bool {
 		_ = only.Return(nil)
 		return b.Window.Refused > 0
 	})

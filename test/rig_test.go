@@ -10,10 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -201,7 +201,7 @@ func (r *rig) stored() string {
 	return fmt.Sprint(states)
 }
 
-func names(list wire.List) (all []string) {
+func names(list protocol.List) (all []string) {
 	for _, b := range list.Breakers {
 		all = append(all, b.Name)
 	}

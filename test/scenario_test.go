@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -32,7 +32,7 @@ func work(instance, dependency string, servers []string) {
 	b, _ := c.Breaker("dep", client.WithPolicy(client.Policy{
 		Window: 2 * time.Second, Cooldown: 3 * time.Second, JitterPercent: client.Off, Ramp: 3 * time.Second, ProbeLease: time.Hour,
 	}))
-	guarded := wire.Endpoint{URL: dependency, HTTP: &http.Client{Transport: client.Transport(b, nil)}}
+	guarded := protocol.Endpoint{URL: dependency, HTTP: &http.Client{Transport: client.Transport(b, nil)}}
 	var last string
 	for began := time.Now(); time.Since(began) < 2*time.Minute; time.Sleep(5 * time.Millisecond) {
 		result := "ok"
@@ -132,8 +132,8 @@ func TestAFleetStopsTogetherProbesOnceAndReturnsGradually(t *testing.T) {
 	s.down.Store(false)
 	s.holding.Store(false)
 	close(s.release)
-	s.one.Await("dep", "admits a part of the calls", func(b wire.Breaker) bool { return b.AdmitPercent > 0 && b.AdmitPercent < 100 })
-	s.one.Await("dep", "admits all of them", func(b wire.Breaker) bool { return b.AdmitPercent == 100 })
+	s.one.Await("dep", "admits a part of the calls", func(b protocol.Breaker) bool { return b.AdmitPercent > 0 && b.AdmitPercent < 100 })
+	s.one.Await("dep", "admits all of them", func(b protocol.Breaker) bool { return b.AdmitPercent == 100 })
 	s.awaitAll("ok", "")
 	for _, worker := range s.workers {
 		Contains(t, worker.String(), "result: ramp")

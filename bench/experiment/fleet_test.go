@@ -16,10 +16,10 @@ import (
 
 	"github.com/breakerd/breakerd/internal/api"
 	"github.com/breakerd/breakerd/internal/config"
-	"github.com/breakerd/breakerd/internal/hub"
-	"github.com/breakerd/breakerd/internal/merge"
+	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/watch"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -40,13 +40,13 @@ func startFleet(t *testing.T, redisURL string, instances int, policy client.Poli
 	})
 	Must(t, err)
 	replica := &api.API{
-		Store: st, Hub: hub.New(st, quiet), Merger: merge.New(st), Config: func() *config.Config { return &config.Config{} },
+		Store: st, Mirror: watch.New(st, quiet), Reports: ingest.New(st), Config: func() *config.Config { return &config.Config{} },
 		MaxBody: api.DefaultMaxBody, MaxStreams: api.DefaultMaxStreams, Closing: ctx,
 	}
 	var running sync.WaitGroup
-	running.Go(func() { replica.Hub.Run(ctx) })
-	running.Go(func() { replica.Merger.Run(ctx) })
-	replica.Hub.AwaitFirstAttempt()
+	running.Go(func() { replica.Mirror.Run(ctx) })
+	running.Go(func() { replica.Reports.Run(ctx) })
+	replica.Mirror.AwaitFirstAttempt()
 
 	link := &http.Client{Transport: inMemory{replica.Router()}}
 	var clients []*client.Client

@@ -12,19 +12,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/breakerd/breakerd/internal/remote"
-	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/internal/apiclient"
+	"github.com/breakerd/breakerd/internal/protocol"
 )
 
 // action is a change that a command makes to one breaker, or to all that match a pattern.
 type action struct {
-	wire.Attribution
+	protocol.Attribution
 	create bool
 
 	method, route string
 	query         url.Values
 	// report says what happened to a breaker.
-	report func(before, after *wire.Breaker) string
+	report func(before, after *protocol.Breaker) string
 }
 
 func (a *action) addFlags(cmd *cobra.Command) {
@@ -40,7 +40,7 @@ func (a *action) addCreateFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&a.create, "create", false, "create the breaker if no client has used it yet")
 }
 
-func (a *action) targets(cmd *cobra.Command, service *remote.Service, target string) ([]wire.Breaker, error) {
+func (a *action) targets(cmd *cobra.Command, service *apiclient.Service, target string) ([]protocol.Breaker, error) {
 	if strings.Contains(target, "*") {
 		breakers, err := service.List(cmd.Context(), url.Values{"match": {target}})
 		if err == nil && len(breakers) == 0 {
@@ -49,20 +49,20 @@ func (a *action) targets(cmd *cobra.Command, service *remote.Service, target str
 		return breakers, err
 	}
 	b, err := service.Get(cmd.Context(), target)
-	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status == http.StatusNotFound {
+	if problem, ok := errors.AsType[*protocol.Problem](err); ok && problem.Status == http.StatusNotFound {
 		if a.create {
-			return []wire.Breaker{{Name: target}}, nil
+			return []protocol.Breaker{{Name: target}}, nil
 		}
 		err = fmt.Errorf("%w\nNothing was changed. See `breakerd list`", err)
 		if cmd.Flag("create") != nil {
 			err = fmt.Errorf("%w, or add --create if the name is right", err)
 		}
 	}
-	return []wire.Breaker{b}, err
+	return []protocol.Breaker{b}, err
 }
 
 // run tries every target, and fails if any one did.
-func (a *action) run(cmd *cobra.Command, s *session, service *remote.Service, target string, body []byte) error {
+func (a *action) run(cmd *cobra.Command, s *session, service *apiclient.Service, target string, body []byte) error {
 	// A flag that lacks its text takes the next flag for it, which would then be lost.
 	if strings.HasPrefix(a.Reason, "--") || strings.HasPrefix(a.Actor, "--") {
 		return errors.New("--reason and --actor each need a text, and one was followed by another flag")
@@ -73,15 +73,15 @@ func (a *action) run(cmd *cobra.Command, s *session, service *remote.Service, ta
 	}
 	query := url.Values{"create": {strconv.FormatBool(a.create)}}
 	maps.Copy(query, a.query)
-	out, changed := cmd.OutOrStdout(), []wire.Breaker{}
+	out, changed := cmd.OutOrStdout(), []protocol.Breaker{}
 	var failures []error
 	for _, before := range targets {
-		path, _ := remote.Path(before.Name, a.route+"?"+query.Encode())
-		after, err := remote.Do[wire.Breaker](cmd.Context(), service, a.method, path, body)
+		path, _ := apiclient.Path(before.Name, a.route+"?"+query.Encode())
+		after, err := apiclient.Do[protocol.Breaker](cmd.Context(), service, a.method, path, body)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", before.Name, err))
 			// Only a conflict or a missing breaker is particular to one target.
-			if problem, ok := errors.AsType[*wire.Problem](err); ok && (problem.Status == http.StatusConflict || problem.Status == http.StatusNotFound) {
+			if problem, ok := errors.AsType[*protocol.Problem](err); ok && (problem.Status == http.StatusConflict || problem.Status == http.StatusNotFound) {
 				continue
 			}
 			break
@@ -92,7 +92,7 @@ func (a *action) run(cmd *cobra.Command, s *session, service *remote.Service, ta
 	}
 	switch {
 	case s.json() && strings.Contains(target, "*"):
-		failures = append(failures, printJSON(out, wire.List{Breakers: changed}))
+		failures = append(failures, printJSON(out, protocol.List{Breakers: changed}))
 	case len(changed) == 0:
 	case s.json():
 		failures = append(failures, printJSON(out, changed[0]))

@@ -6,20 +6,20 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/breakerd/breakerd/internal/remote"
-	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/internal/apiclient"
+	"github.com/breakerd/breakerd/internal/protocol"
 )
 
 func eventsCommand(s *session) *cobra.Command {
 	return s.command(&cobra.Command{
 		Use: "events NAME", Short: "Show a breaker's history, newest first", Args: takes(1, 1), SuggestFor: []string{"history", "log"},
 		Example: "  breakerd events stripe",
-	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {
-		path, err := remote.Path(args[0], "/events")
+	}, func(cmd *cobra.Command, service *apiclient.Service, args []string) error {
+		path, err := apiclient.Path(args[0], "/events")
 		if err != nil {
 			return err
 		}
-		history, err := remote.Do[wire.Events](cmd.Context(), service, http.MethodGet, path, nil)
+		history, err := apiclient.Do[protocol.Events](cmd.Context(), service, http.MethodGet, path, nil)
 		out := cmd.OutOrStdout()
 		switch {
 		case err != nil:

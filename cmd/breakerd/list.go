@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/breakerd/breakerd/internal/remote"
+	"github.com/breakerd/breakerd/internal/apiclient"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func listCommand(s *session) *cobra.Command {
@@ -21,7 +21,7 @@ func listCommand(s *session) *cobra.Command {
 	cmd := s.command(&cobra.Command{
 		Use: "list [PATTERN...]", Short: "List breakers, worst first", SuggestFor: []string{"status"},
 		Example: "  breakerd list\n  breakerd list 'stripe:*' --state open\n  breakerd list --forced -o json",
-	}, func(cmd *cobra.Command, service *remote.Service, patterns []string) error {
+	}, func(cmd *cobra.Command, service *apiclient.Service, patterns []string) error {
 		query := url.Values{"match": patterns}
 		if inState != "" {
 			query.Set("state", inState)
@@ -37,10 +37,10 @@ func listCommand(s *session) *cobra.Command {
 		if err := service.CheckPatterns(cmd.Context(), patterns); err != nil {
 			return err
 		}
-		slices.SortStableFunc(breakers, func(a, b wire.Breaker) int { return cmp.Compare(badness(&b), badness(&a)) })
+		slices.SortStableFunc(breakers, func(a, b protocol.Breaker) int { return cmp.Compare(badness(&b), badness(&a)) })
 		out := cmd.OutOrStdout()
 		if s.json() {
-			return printJSON(out, wire.List{Breakers: breakers})
+			return printJSON(out, protocol.List{Breakers: breakers})
 		}
 		if len(breakers) == 0 && (inState != "" || forced) {
 			fmt.Fprintf(out, "No breaker on %s is in that state.\n", service)
@@ -52,7 +52,7 @@ func listCommand(s *session) *cobra.Command {
 		t := newTable(out)
 		t.row("NAME", "STATE", "FOR", "CALLS", "FAILED", "REFUSED", "NEXT", "WHY")
 		for _, b := range breakers {
-			t.row(b.Name, stateWords(&b), wire.Roughly(b.Now.Sub(since(&b))), strconv.FormatInt(b.Window.Volume(), 10),
+			t.row(b.Name, stateWords(&b), protocol.Roughly(b.Now.Sub(since(&b))), strconv.FormatInt(b.Window.Volume(), 10),
 				fmt.Sprintf("%.0f%%", b.Window.FailurePercent), strconv.FormatInt(b.Window.Refused, 10), next(&b), why(&b))
 		}
 		return t.flush()
@@ -63,26 +63,26 @@ func listCommand(s *session) *cobra.Command {
 	return cmd
 }
 
-func badness(b *wire.Breaker) float64 {
-	return wire.Badness(b.State, b.Override != nil, b.Window.Counts)
+func badness(b *protocol.Breaker) float64 {
+	return protocol.Badness(b.State, b.Override != nil, b.Window.Counts)
 }
 
 // since is when an override began, or else an outage, which probes do not interrupt.
-func since(b *wire.Breaker) time.Time {
+func since(b *protocol.Breaker) time.Time {
 	if b.Override != nil || b.DownSince == nil {
 		return b.Since
 	}
 	return *b.DownSince
 }
 
-func next(b *wire.Breaker) string {
+func next(b *protocol.Breaker) string {
 	switch {
 	case b.Override != nil && b.Override.ExpiresAt == nil:
 		return "never expires"
 	case b.Override != nil:
-		return "expires in " + wire.Roughly(b.Override.ExpiresAt.Sub(b.Now))
+		return "expires in " + protocol.Roughly(b.Override.ExpiresAt.Sub(b.Now))
 	case b.State == state.Open:
-		return "probe in " + wire.Roughly(state.Duration(b.NextProbe))
+		return "probe in " + protocol.Roughly(state.Duration(b.NextProbe))
 	case len(b.Probes.InFlight) > 0:
 		return "probing"
 	case b.State == state.HalfOpen:
@@ -91,7 +91,7 @@ func next(b *wire.Breaker) string {
 	return "-"
 }
 
-func why(b *wire.Breaker) string {
+func why(b *protocol.Breaker) string {
 	if b.Override != nil {
 		return fmt.Sprintf("%.30s: %.60s", b.Override.Actor, b.Override.Reason)
 	} else if b.Trip != nil {

@@ -11,8 +11,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // plain escapes whatever a terminal would obey rather than show.
@@ -80,7 +80,7 @@ func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MS
 func spoken(s state.State) string { return strings.ReplaceAll(string(s), "_", "-") }
 
 // stateWords writes in capitals whatever needs attention.
-func stateWords(b *wire.Breaker) string {
+func stateWords(b *protocol.Breaker) string {
 	words := spoken(b.State)
 	switch {
 	case b.Override != nil:

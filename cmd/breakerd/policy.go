@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/breakerd/breakerd/internal/remote"
+	"github.com/breakerd/breakerd/internal/apiclient"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func policyCommand(s *session) *cobra.Command {
@@ -25,7 +25,7 @@ func policyCommand(s *session) *cobra.Command {
   breakerd policy stripe failure_percent=30 cooldown=1m
   breakerd policy stripe cooldown=null      clear one live edit
   breakerd policy 'stripe:*' --clear        clear them all`,
-	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {
+	}, func(cmd *cobra.Command, service *apiclient.Service, args []string) error {
 		if len(args) == 1 && !clearAll {
 			return showPolicy(cmd, s, service, args[0])
 		}
@@ -43,7 +43,7 @@ func policyCommand(s *session) *cobra.Command {
 			a.method = http.MethodPut
 		}
 		a.query = url.Values{"actor": {a.Actor}, "reason": {a.Reason}}
-		return a.run(cmd, s, service, args[0], wire.JSON(patch))
+		return a.run(cmd, s, service, args[0], protocol.JSON(patch))
 	})
 	names := cmd.ValidArgsFunction
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) (fields []string, _ cobra.ShellCompDirective) {
@@ -61,7 +61,7 @@ func policyCommand(s *session) *cobra.Command {
 	return cmd
 }
 
-func liveEdits(_, b *wire.Breaker) string {
+func liveEdits(_, b *protocol.Breaker) string {
 	var edits []string
 	for field, value := range b.Policy.All() {
 		if b.Sources[field.String()] == "live" {
@@ -74,7 +74,7 @@ func liveEdits(_, b *wire.Breaker) string {
 	return "live edits " + strings.Join(edits, " ")
 }
 
-func showPolicy(cmd *cobra.Command, s *session, service *remote.Service, name string) error {
+func showPolicy(cmd *cobra.Command, s *session, service *apiclient.Service, name string) error {
 	b, err := service.Get(cmd.Context(), name)
 	if err != nil {
 		return err

@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/breakerd/breakerd/internal/remote"
-	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/internal/apiclient"
+	"github.com/breakerd/breakerd/internal/protocol"
 )
 
 func releaseCommand(s *session) *cobra.Command {
-	a := &action{method: http.MethodDelete, route: "/override", report: func(before, after *wire.Breaker) string {
+	a := &action{method: http.MethodDelete, route: "/override", report: func(before, after *protocol.Breaker) string {
 		if before.Override == nil {
 			return "had no override, and is " + spoken(after.State)
 		}
@@ -20,8 +20,8 @@ func releaseCommand(s *session) *cobra.Command {
 		Use: "release NAME|PATTERN", Short: "End an override", Args: takes(1, 1), SuggestFor: []string{"unforce", "clear"},
 		Long:    "End an override. A breaker that was forced open probes first; one that was forced closed starts empty.",
 		Example: "  breakerd release stripe --reason \"maintenance is over\"\n  breakerd release 'stripe:*'",
-	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {
-		return a.run(cmd, s, service, args[0], wire.JSON(a.Attribution))
+	}, func(cmd *cobra.Command, service *apiclient.Service, args []string) error {
+		return a.run(cmd, s, service, args[0], protocol.JSON(a.Attribution))
 	})
 	a.addFlags(cmd)
 	return cmd

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/breakerd/breakerd/internal/remote"
-	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/internal/apiclient"
+	"github.com/breakerd/breakerd/internal/protocol"
 )
 
 // session holds the flags that every operator's command shares.
@@ -35,7 +35,7 @@ func (f *format) Set(text string) error {
 func (s *session) addFlags(root *cobra.Command) {
 	s.format = "table"
 	flags := root.PersistentFlags()
-	flags.StringVar(&s.server, "server", "", "the service's URL, or several with commas (BREAKERD_SERVER; default http://"+wire.DefaultAddr+")")
+	flags.StringVar(&s.server, "server", "", "the service's URL, or several with commas (BREAKERD_SERVER; default http://"+protocol.DefaultAddr+")")
 	flags.StringVar(&s.token, "token", "", "a bearer token (BREAKERD_TOKEN)")
 	flags.VarP(&s.format, "output", "o", "table or json")
 	offer(root, "output", "table", "json")
@@ -43,16 +43,16 @@ func (s *session) addFlags(root *cobra.Command) {
 
 func (s *session) json() bool { return s.format == "json" }
 
-func (s *session) dial(cmd *cobra.Command) (*remote.Service, error) {
+func (s *session) dial(cmd *cobra.Command) (*apiclient.Service, error) {
 	// In a script, an unset variable must not send the command to some other fleet.
 	if cmd.Flag("server").Changed && s.server == "" {
 		return nil, errors.New("--server is empty; give a URL, or leave the flag out")
 	}
-	return remote.Dial(cmd.Context(), cmp.Or(s.server, os.Getenv("BREAKERD_SERVER"), wire.DefaultAddr), cmp.Or(s.token, os.Getenv("BREAKERD_TOKEN")))
+	return apiclient.Dial(cmd.Context(), cmp.Or(s.server, os.Getenv("BREAKERD_SERVER"), protocol.DefaultAddr), cmp.Or(s.token, os.Getenv("BREAKERD_TOKEN")))
 }
 
 // command completes an operator's command: it connects before run, and offers breaker names to the shell.
-func (s *session) command(cmd *cobra.Command, run func(cmd *cobra.Command, service *remote.Service, args []string) error) *cobra.Command {
+func (s *session) command(cmd *cobra.Command, run func(cmd *cobra.Command, service *apiclient.Service, args []string) error) *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		service, err := s.dial(cmd)
 		if err != nil {

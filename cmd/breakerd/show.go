@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/breakerd/breakerd/internal/remote"
+	"github.com/breakerd/breakerd/internal/apiclient"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const unseenFields = "a call_timeout or max_concurrent set in code is not shown"
@@ -20,7 +20,7 @@ func showCommand(s *session) *cobra.Command {
 		Use: "show NAME", Short: "Explain one breaker: its state, since when, why, and what happens next", Args: takes(1, 1),
 		SuggestFor: []string{"get", "describe"},
 		Example:    "  breakerd show stripe\n  breakerd show stripe -o json",
-	}, func(cmd *cobra.Command, service *remote.Service, args []string) error {
+	}, func(cmd *cobra.Command, service *apiclient.Service, args []string) error {
 		b, err := service.Get(cmd.Context(), args[0])
 		if err != nil {
 			return err
@@ -32,7 +32,7 @@ func showCommand(s *session) *cobra.Command {
 	})
 }
 
-func show(out io.Writer, service *remote.Service, b *wire.Breaker) error {
+func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error {
 	fmt.Fprintf(out, "%s: %s\n\n", b.Name, plain(b.Summary))
 	t, w := newTable(out), b.Window
 	t.row("State", stateWords(b)+" since "+clock(b.Since))
@@ -88,9 +88,9 @@ func instances(names []string) string {
 	return strings.Join(shown, ", ")
 }
 
-func expiry(b *wire.Breaker) string {
+func expiry(b *protocol.Breaker) string {
 	if at := b.Override.ExpiresAt; at != nil {
-		return fmt.Sprintf("expires %s (in %s)", clock(*at), wire.Roughly(at.Sub(b.Now)))
+		return fmt.Sprintf("expires %s (in %s)", clock(*at), protocol.Roughly(at.Sub(b.Now)))
 	}
 	return "never expires"
 }

@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/breakerd/breakerd/internal/remote"
+	"github.com/breakerd/breakerd/internal/apiclient"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func watchCommand(s *session) *cobra.Command {
@@ -22,14 +22,14 @@ func watchCommand(s *session) *cobra.Command {
 		Use: "watch [PATTERN...]", Short: "Follow changes as they happen, until interrupted",
 		Long:    "Print every breaker that is not plainly closed, then each change. With -o json, one object a line.",
 		Example: "  breakerd watch\n  breakerd watch 'stripe:*' -o json",
-	}, func(cmd *cobra.Command, service *remote.Service, patterns []string) error {
+	}, func(cmd *cobra.Command, service *apiclient.Service, patterns []string) error {
 		w := &watcher{out: cmd.OutOrStdout(), json: s.json(), known: map[string]state.View{}}
 		// Only a warning, since the breaker may be yet to come.
-		if err := service.CheckPatterns(cmd.Context(), patterns); errors.Is(err, remote.ErrNoMatch) {
+		if err := service.CheckPatterns(cmd.Context(), patterns); errors.Is(err, apiclient.ErrNoMatch) {
 			printError(cmd.ErrOrStderr(), fmt.Errorf("warning: %w", err))
 		}
 		for connected, first := false, true; ; first = false {
-			err := service.Watch(cmd.Context(), patterns, func(frame wire.Frame) {
+			err := service.Watch(cmd.Context(), patterns, func(frame protocol.Frame) {
 				if !connected {
 					connected = true
 					fmt.Fprintf(cmd.ErrOrStderr(), "Watching %s. A breaker that is not listed is closed.\n", service)
@@ -39,7 +39,7 @@ func watchCommand(s *session) *cobra.Command {
 			if cmd.Context().Err() != nil {
 				return nil
 			}
-			if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status < http.StatusInternalServerError || first && !connected {
+			if problem, ok := errors.AsType[*protocol.Problem](err); ok && problem.Status < http.StatusInternalServerError || first && !connected {
 				return err
 			}
 			if connected {
@@ -63,7 +63,7 @@ type watcher struct {
 	width int
 }
 
-func (w *watcher) receive(frame wire.Frame) {
+func (w *watcher) receive(frame protocol.Frame) {
 	if frame.View != nil {
 		w.print(*frame.View)
 	}
@@ -92,7 +92,7 @@ func (w *watcher) print(view state.View) {
 		delete(w.known, view.Name)
 	}
 	if w.json {
-		fmt.Fprintf(w.out, "%s\n", wire.JSON(view))
+		fmt.Fprintf(w.out, "%s\n", protocol.JSON(view))
 		return
 	}
 	detail := outlook(&view)
@@ -107,7 +107,7 @@ func (w *watcher) print(view state.View) {
 }
 
 func outlook(view *state.View) string {
-	switch left := wire.Roughly(state.Duration(cmp.Or(view.Left, view.RampLeft))); {
+	switch left := protocol.Roughly(state.Duration(cmp.Or(view.Left, view.RampLeft))); {
 	case view.Forever:
 		return "forced, and never expires"
 	case view.Forced:

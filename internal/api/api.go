@@ -11,10 +11,10 @@ import (
 
 	spec "github.com/breakerd/breakerd/api"
 	"github.com/breakerd/breakerd/internal/config"
-	"github.com/breakerd/breakerd/internal/hub"
-	"github.com/breakerd/breakerd/internal/merge"
+	"github.com/breakerd/breakerd/internal/ingest"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
-	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/internal/watch"
 )
 
 // The default limits.
@@ -26,8 +26,8 @@ const (
 // API is the service's HTTP face.
 type API struct {
 	Store     *store.Store
-	Hub       *hub.Hub
-	Merger    *merge.Merger
+	Mirror    *watch.Mirror
+	Reports   *ingest.Queue
 	Metrics   http.Handler
 	Dashboard http.Handler
 	// Config returns the config in force; Reload reads the file again.
@@ -112,8 +112,8 @@ func openAPI(w http.ResponseWriter, _ *http.Request) error {
 func healthy(w http.ResponseWriter, _ *http.Request) error { return send(w, plainText, []byte("ok\n")) }
 
 func (a *API) ready(w http.ResponseWriter, r *http.Request) error {
-	if !a.Hub.Healthy() {
-		return hub.ErrUnhealthy
+	if !a.Mirror.Healthy() {
+		return watch.ErrUnhealthy
 	}
 	if _, err := a.Store.Names(r.Context(), "", 1); err != nil {
 		return err
@@ -130,8 +130,8 @@ func (a *API) reload(w http.ResponseWriter, r *http.Request) error {
 
 func (a *API) status(w http.ResponseWriter, r *http.Request) error {
 	token := tokenOf(r)
-	return reply(w, wire.Status{
-		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(), StoreUp: a.Hub.Healthy(),
+	return reply(w, protocol.Status{
+		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(), StoreUp: a.Mirror.Healthy(),
 		Role: string(token.Role), Token: token.Name,
 	})
 }

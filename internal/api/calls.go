@@ -8,10 +8,10 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/merge"
+	"github.com/breakerd/breakerd/internal/ingest"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func caller(instance string, policy *state.Patch) state.Caller {
@@ -26,7 +26,7 @@ func (a *API) permit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	request, err := decode[wire.PermitRequest](r, optional)
+	request, err := decode[protocol.PermitRequest](r, optional)
 	if err = cmp.Or(err, badInput(request.Check())); err != nil {
 		return err
 	}
@@ -35,9 +35,9 @@ func (a *API) permit(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	permit := wire.Permit{Allowed: decision.Allowed, Probe: decision.Probe, Reason: decision.Reason, RetryAfter: decision.RetryAfter}
+	permit := protocol.Permit{Allowed: decision.Allowed, Probe: decision.Probe, Reason: decision.Reason, RetryAfter: decision.RetryAfter}
 	if decision.Allowed {
-		permit.Permit = wire.Ticket{Generation: view.Generation, ID: id, Instance: request.Instance}.String()
+		permit.Permit = protocol.Ticket{Generation: view.Generation, ID: id, Instance: request.Instance}.String()
 	}
 	if batches {
 		permit.View = &view
@@ -50,7 +50,7 @@ func (a *API) outcome(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	outcome, err := decode[wire.Outcome](r, required)
+	outcome, err := decode[protocol.Outcome](r, required)
 	if err != nil {
 		return err
 	}
@@ -65,13 +65,13 @@ func (a *API) outcome(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, a.describe(b))
 }
 
-func reportOf(o wire.Outcome) (report store.Report, err error) {
+func reportOf(o protocol.Outcome) (report store.Report, err error) {
 	kind, err := keyword("outcome", o.Outcome, "success", "failure", "ignored")
 	if err = cmp.Or(err, state.CheckInstance(o.Instance)); err != nil {
 		return report, err
 	}
-	if min(o.Duration, o.RetryAfter) < 0 || max(o.Duration, o.RetryAfter) > wire.MaxMillis {
-		return report, fmt.Errorf("duration_ms and retry_after_ms take 0 to %d", wire.MaxMillis)
+	if min(o.Duration, o.RetryAfter) < 0 || max(o.Duration, o.RetryAfter) > protocol.MaxMillis {
+		return report, fmt.Errorf("duration_ms and retry_after_ms take 0 to %d", protocol.MaxMillis)
 	}
 	report.Instance, report.Took = o.Instance, int64(o.Duration)
 	switch kind {
@@ -85,35 +85,35 @@ func reportOf(o wire.Outcome) (report store.Report, err error) {
 		report.Ignored = 1
 	}
 	if o.Permit != "" {
-		var ticket wire.Ticket
-		ticket, err = wire.ParseTicket(o.Permit)
+		var ticket protocol.Ticket
+		ticket, err = protocol.ParseTicket(o.Permit)
 		report.Generation, report.Permit, report.Instance = ticket.Generation, ticket.ID, cmp.Or(o.Instance, ticket.Instance)
 	}
 	return report, err
 }
 
 func (a *API) report(w http.ResponseWriter, r *http.Request) error {
-	report, err := decode[wire.Report](r, required)
+	report, err := decode[protocol.Report](r, required)
 	if err = cmp.Or(err, badInput(report.Check())); err != nil {
 		return err
 	}
-	late := report.At > 0 && a.Store.Now()-report.At > wire.LateAfter.Milliseconds()
-	entries := make([]merge.Entry, len(report.Entries))
+	late := report.At > 0 && a.Store.Now()-report.At > protocol.LateAfter.Milliseconds()
+	entries := make([]ingest.Entry, len(report.Entries))
 	for i, e := range report.Entries {
 		counted := state.Report{Caller: caller(report.Instance, e.Policy), Generation: e.Generation}
-		entries[i] = merge.Entry{Name: e.Name, Report: store.Report{Report: counted, Client: report.Client, Sequence: report.Sequence}}
+		entries[i] = ingest.Entry{Name: e.Name, Report: store.Report{Report: counted, Client: report.Client, Sequence: report.Sequence}}
 		if !late {
 			entries[i].Report.Outcomes, entries[i].Report.Permit, entries[i].Report.Latency = e.Outcomes(), e.Lease, e.Latency
 		}
 	}
-	if err := a.Merger.Submit(r.Context(), entries); err != nil {
+	if err := a.Reports.Submit(r.Context(), entries); err != nil {
 		return err
 	}
-	receipt := wire.Receipt{Now: a.Store.Now(), Pace: a.Merger.Pace().Milliseconds(), Late: late}
+	receipt := protocol.Receipt{Now: a.Store.Now(), Pace: a.Reports.Pace().Milliseconds(), Late: late}
 	unavailable := 0
 	for i, entry := range entries {
 		if sent := report.Entries[i]; entry.Err != nil {
-			receipt.Rejected = append(receipt.Rejected, wire.Rejection{Name: entry.Name, Detail: entry.Err.Error()})
+			receipt.Rejected = append(receipt.Rejected, protocol.Rejection{Name: entry.Name, Detail: entry.Err.Error()})
 		} else if entry.View.Version != sent.Version || entry.View.Generation != sent.Generation {
 			receipt.Views = append(receipt.Views, entry.View)
 		}

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -17,12 +17,12 @@ const (
 	timelineBuckets = 60
 )
 
-func (a *API) describe(b *store.Breaker) wire.Breaker {
+func (a *API) describe(b *store.Breaker) protocol.Breaker {
 	policy, sum := b.Policy(), b.Sum()
-	out := wire.Breaker{
+	out := protocol.Breaker{
 		Name: b.Name, Namespace: a.Store.Namespace(), State: b.State, Now: b.Time(b.Now), Since: b.Time(b.Since),
-		Window: wire.Window{Counts: sum, FailurePercent: tenths(sum.Percent(sum.Failures)), SlowPercent: tenths(sum.Percent(sum.Slow)), Run: b.Run},
-		Probes: wire.Probes{InFlight: []string{}, Successes: b.ProbeSuccesses},
+		Window: protocol.Window{Counts: sum, FailurePercent: tenths(sum.Percent(sum.Failures)), SlowPercent: tenths(sum.Percent(sum.Slow)), Run: b.Run},
+		Probes: protocol.Probes{InFlight: []string{}, Successes: b.ProbeSuccesses},
 		Policy: policy.Layer(), Sources: sources(b), Latency: describeLatency(b.Latency),
 	}
 	if b.State == state.Closed {
@@ -31,7 +31,7 @@ func (a *API) describe(b *store.Breaker) wire.Breaker {
 		out.DownSince = new(b.Time(b.DownSince))
 	}
 	if b.Forced {
-		out.Override = &wire.Override{State: b.State, Reason: b.Note.Reason, Actor: b.Note.Actor, Token: b.Note.Token}
+		out.Override = &protocol.Override{State: b.State, Reason: b.Note.Reason, Actor: b.Note.Actor, Token: b.Note.Token}
 		if b.EndsAt > 0 {
 			out.Override.ExpiresAt = new(b.Time(b.EndsAt))
 		}
@@ -47,11 +47,11 @@ func (a *API) describe(b *store.Breaker) wire.Breaker {
 		}
 	}
 	if b.ConflictAt > 0 && b.Now-b.ConflictAt < state.DeclarationHold {
-		out.Conflict = &wire.Conflict{InForce: b.Declared, Other: b.Conflict}
+		out.Conflict = &protocol.Conflict{InForce: b.Declared, Other: b.Conflict}
 	}
 	if b.Complete {
 		count, failing := b.Census(&state.Step{Now: b.Now, Policy: policy})
-		out.Members = &wire.Members{
+		out.Members = &protocol.Members{
 			Count: count, FailingCount: int64(len(failing)), Failing: append([]string{}, failing[:min(len(failing), maxListedMembers)]...),
 		}
 		out.Timeline = describeTimeline(b, policy[state.WindowLength]*timelineWindows)
@@ -79,21 +79,21 @@ func sources(b *store.Breaker) map[string]string {
 	return by
 }
 
-func describeLatency(latency state.Latency) *wire.Latency {
+func describeLatency(latency state.Latency) *protocol.Latency {
 	if latency.Calls() == 0 {
 		return nil
 	}
 	millis := func(q float64) float64 { return tenths(float64(latency.Quantile(q)) / float64(time.Millisecond)) }
-	return &wire.Latency{
+	return &protocol.Latency{
 		Calls: latency.Calls(), P50: millis(0.5), P99: millis(0.99),
 		SuggestedTimeout: state.FormatDuration(int64(math.Ceil(2 * millis(0.99)))),
 	}
 }
 
-func describeTimeline(b *store.Breaker, span int64) []wire.Point {
-	var points []wire.Point
+func describeTimeline(b *store.Breaker, span int64) []protocol.Point {
+	var points []protocol.Point
 	for _, bucket := range slices.Backward(b.Timeline.Live(b.Now, span)) {
-		points = append(points, wire.Point{
+		points = append(points, protocol.Point{
 			At: b.Time(bucket.Start), Length: min(span/timelineBuckets, max(1, b.Now-bucket.Start)),
 			Successes: bucket.Successes, Failures: bucket.Failures, Refused: bucket.Refused,
 		})
@@ -101,8 +101,8 @@ func describeTimeline(b *store.Breaker, span int64) []wire.Point {
 	return points
 }
 
-func describeEvent(b *store.Breaker, e state.Event) wire.Event {
-	return wire.Event{
+func describeEvent(b *store.Breaker, e state.Event) protocol.Event {
+	return protocol.Event{
 		At: b.Time(e.At), From: e.From, To: e.To, Cause: e.Cause, Summary: explainEvent(e),
 		Evidence: e.Evidence, Cooldown: e.Cooldown, Note: e.Note,
 	}

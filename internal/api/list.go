@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -70,7 +70,7 @@ func (a *API) list(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	list := wire.List{Breakers: []wire.Breaker{}}
+	list := protocol.List{Breakers: []protocol.Breaker{}}
 	var names []string
 	if q.worst {
 		names, list.Totals, err = a.worstNames(r.Context(), &q)
@@ -121,7 +121,7 @@ func (a *API) pageOfNames(ctx context.Context, q *listQuery) (page []string, nex
 	return page, "", nil
 }
 
-func (a *API) worstNames(ctx context.Context, q *listQuery) ([]string, *wire.Totals, error) {
+func (a *API) worstNames(ctx context.Context, q *listQuery) ([]string, *protocol.Totals, error) {
 	names, err := a.Store.AllNames(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -131,7 +131,7 @@ func (a *API) worstNames(ctx context.Context, q *listQuery) ([]string, *wire.Tot
 		score float64
 	}
 	var all []ranked
-	var totals wire.Totals
+	var totals protocol.Totals
 	counters := [...]*int{&totals.Closed, &totals.HalfOpen, &totals.Open}
 	err = a.Store.Glance(ctx, slices.DeleteFunc(names, q.skipsName), func(b *store.Breaker) {
 		if !q.wants(b) {
@@ -141,7 +141,7 @@ func (a *API) worstNames(ctx context.Context, q *listQuery) ([]string, *wire.Tot
 		if b.Forced {
 			totals.Forced++
 		}
-		all = append(all, ranked{b.Name, wire.Badness(b.State, b.Forced, b.Sum())})
+		all = append(all, ranked{b.Name, protocol.Badness(b.State, b.Forced, b.Sum())})
 	})
 	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(b.score, a.score) })
 	names = names[:0]

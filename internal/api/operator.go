@@ -9,9 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const maxReasonLength = 1000
@@ -59,7 +59,7 @@ func (a *API) events(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	history := wire.Events{Events: []wire.Event{}}
+	history := protocol.Events{Events: []protocol.Event{}}
 	for _, event := range b.History {
 		history.Events = append(history.Events, describeEvent(b, event))
 	}
@@ -69,7 +69,7 @@ func (a *API) events(w http.ResponseWriter, r *http.Request) error {
 type operation func(context.Context, store.Target) (*store.Breaker, error)
 
 // operate runs an operator's change on the breaker in the path, and replies with the breaker.
-func (a *API) operate(w http.ResponseWriter, r *http.Request, by wire.Attribution, detail string, change operation) error {
+func (a *API) operate(w http.ResponseWriter, r *http.Request, by protocol.Attribution, detail string, change operation) error {
 	name, nameErr := breakerName(r)
 	create, createErr := querySwitch(r, "create")
 	textErr := cmp.Or(state.CheckText("reason", by.Reason, maxReasonLength), state.CheckText("actor", by.Actor, state.MaxNameLength))
@@ -90,7 +90,7 @@ func (a *API) operate(w http.ResponseWriter, r *http.Request, by wire.Attributio
 // attributed serves a change whose body, if any, says only who and why.
 func (a *API) attributed(change operation) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		by, err := decode[wire.Attribution](r, optional)
+		by, err := decode[protocol.Attribution](r, optional)
 		if err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func (a *API) attributed(change operation) handler {
 }
 
 func (a *API) force(w http.ResponseWriter, r *http.Request) error {
-	request, err := decode[wire.OverrideRequest](r, required)
+	request, err := decode[protocol.OverrideRequest](r, required)
 	if err != nil {
 		return err
 	}
@@ -131,7 +131,7 @@ func overrideLength(text string) (int64, error) {
 	length, err := state.ParseDuration(text)
 	if err != nil {
 		return 0, fmt.Errorf(`%w, or "forever"`, err)
-	} else if length == 0 || length > wire.MaxMillis {
+	} else if length == 0 || length > protocol.MaxMillis {
 		return 0, errors.New(`give between 1ms and 365d, or "forever"`)
 	}
 	return length, nil
@@ -155,7 +155,7 @@ func (a *API) edit(w http.ResponseWriter, r *http.Request) (err error) {
 	if replace {
 		words = append(words, "(earlier edits cleared)")
 	}
-	by := wire.Attribution{Actor: r.URL.Query().Get("actor"), Reason: r.URL.Query().Get("reason")}
+	by := protocol.Attribution{Actor: r.URL.Query().Get("actor"), Reason: r.URL.Query().Get("reason")}
 	return a.operate(w, r, by, strings.Join(words, " "), func(ctx context.Context, t store.Target) (*store.Breaker, error) {
 		return a.Store.Edit(ctx, t, patch, replace)
 	})

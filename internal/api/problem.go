@@ -4,16 +4,16 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/breakerd/breakerd/internal/hub"
-	"github.com/breakerd/breakerd/internal/merge"
+	"github.com/breakerd/breakerd/internal/ingest"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
-	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/internal/watch"
 )
 
 const plainText = "text/plain; charset=utf-8"
 
-func problem(status int, detail string) *wire.Problem {
-	return &wire.Problem{Title: http.StatusText(status), Status: status, Detail: detail}
+func problem(status int, detail string) *protocol.Problem {
+	return &protocol.Problem{Title: http.StatusText(status), Status: status, Detail: detail}
 }
 
 // badInput blames the caller for err, unless the store is to blame.
@@ -24,8 +24,8 @@ func badInput(err error) error {
 	return problem(http.StatusBadRequest, err.Error())
 }
 
-func asProblem(err error) *wire.Problem {
-	if known, ok := errors.AsType[*wire.Problem](err); ok {
+func asProblem(err error) *protocol.Problem {
+	if known, ok := errors.AsType[*protocol.Problem](err); ok {
 		return known
 	}
 	switch {
@@ -33,7 +33,7 @@ func asProblem(err error) *wire.Problem {
 		return problem(http.StatusConflict, err.Error()+"; release it first")
 	case errors.Is(err, store.ErrFull):
 		return problem(http.StatusTooManyRequests, err.Error())
-	case errors.Is(err, hub.ErrUnhealthy), errors.Is(err, merge.ErrBusy),
+	case errors.Is(err, watch.ErrUnhealthy), errors.Is(err, ingest.ErrBusy),
 		errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrMisconfigured):
 		return problem(http.StatusServiceUnavailable, err.Error())
 	}
@@ -50,11 +50,11 @@ func writeProblem(w http.ResponseWriter, err error) {
 	}
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(p.Status)
-	_, _ = w.Write(append(wire.JSON(p), '\n'))
+	_, _ = w.Write(append(protocol.JSON(p), '\n'))
 }
 
 func reply[T any](w http.ResponseWriter, value T) error {
-	return send(w, "application/json", append(wire.JSON(value), '\n'))
+	return send(w, "application/json", append(protocol.JSON(value), '\n'))
 }
 
 func send(w http.ResponseWriter, contentType string, body []byte) error {

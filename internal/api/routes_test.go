@@ -9,19 +9,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
-func permit(s testfleet.Service) wire.Permit {
-	return testfleet.Do[wire.Permit](s, "POST", "/v1/breakers/dep/permits", "")
+func permit(s testfleet.Service) protocol.Permit {
+	return testfleet.Do[protocol.Permit](s, "POST", "/v1/breakers/dep/permits", "")
 }
 
-func finish(s testfleet.Service, outcome string, p wire.Permit) wire.Breaker {
+func finish(s testfleet.Service, outcome string, p protocol.Permit) protocol.Breaker {
 	return s.Change("POST", "dep/outcomes", fmt.Sprintf(`{"outcome":%q,"permit":%q,"duration_ms":12.5}`, outcome, p.Permit))
 }
 
@@ -45,7 +45,7 @@ func TestPermitsAndOutcomesRunABreaker(t *testing.T) {
 	Equal(t, "state", s.Change("DELETE", "dep/override", "").State, state.HalfOpen)
 	probe := permit(s)
 	Equal(t, "one probe", probe.Probe && !permit(s).Allowed, true)
-	Equal(t, "state after a success with no permit", finish(s, "success", wire.Permit{}).State, state.HalfOpen)
+	Equal(t, "state after a success with no permit", finish(s, "success", protocol.Permit{}).State, state.HalfOpen)
 	Equal(t, "state", finish(s, "success", probe).State, state.Closed)
 	Equal(t, "history", s.Causes("dep"), "failure_count forced released probe_succeeded")
 	Equal(t, "suggested timeout", s.Peek("dep").Latency.SuggestedTimeout, "27ms")
@@ -63,7 +63,7 @@ func TestPermitsAndOutcomesRunABreaker(t *testing.T) {
 
 func TestAnOutcomeBelongsToTheInstanceOfItsPermit(t *testing.T) {
 	s := start(t, server.Options{}).Service
-	p := testfleet.Do[wire.Permit](s, "POST", "/v1/breakers/dep/permits", `{"instance":"web-1","policy":{"min_calls":1}}`)
+	p := testfleet.Do[protocol.Permit](s, "POST", "/v1/breakers/dep/permits", `{"instance":"web-1","policy":{"min_calls":1}}`)
 	Contains(t, finish(s, "failure", p).Summary, "on 1 of 1 instance")
 }
 
@@ -119,9 +119,9 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 	expect(s, "GET /v1/breakers/stripe/reset", 405, "POST")
 	expect(s, "POST /v1/reports "+strings.Repeat(" ", 1<<20+1), 413, "1048576 bytes")
 
-	Equal(t, "breakers", len(testfleet.Do[wire.List](s, "GET", "/v1/breakers", "").Breakers), 1)
+	Equal(t, "breakers", len(testfleet.Do[protocol.List](s, "GET", "/v1/breakers", "").Breakers), 1)
 	Equal(t, "history", s.Causes("stripe"), "reset")
-	Equal(t, "window", s.Peek("stripe").Window, wire.Window{})
+	Equal(t, "window", s.Peek("stripe").Window, protocol.Window{})
 	expect(s, "PUT /v1/breakers/a%3Ab/policy?create=1 \ufeff{\"failure_percent\":\"50%\"}\r\n", 200, `"name":"a:b"`)
 }
 
@@ -175,19 +175,19 @@ func TestListFiltersPagesAndRanks(t *testing.T) {
 		"order=worst&limit=3":      "d:down c:forced b:failing ",
 		"order=worst&state=closed": "b:failing a:ok ",
 	} {
-		list, got := testfleet.Do[wire.List](s, "GET", "/v1/breakers?"+query, ""), ""
+		list, got := testfleet.Do[protocol.List](s, "GET", "/v1/breakers?"+query, ""), ""
 		for _, b := range list.Breakers {
 			got += b.Name + " "
 		}
 		Equal(t, query, strings.TrimSuffix(got+">"+list.Next, ">"), want)
 	}
-	Equal(t, "totals", *testfleet.Do[wire.List](s, "GET", "/v1/breakers?order=worst&limit=1", "").Totals, wire.Totals{Open: 2, Closed: 2, Forced: 1})
+	Equal(t, "totals", *testfleet.Do[protocol.List](s, "GET", "/v1/breakers?order=worst&limit=1", "").Totals, protocol.Totals{Open: 2, Closed: 2, Forced: 1})
 }
 
 func TestReportsCountOnceAndNotWhenLate(t *testing.T) {
 	s := start(t, server.Options{Store: store.Options{MaxBreakers: 1}}).Service
-	send := func(sequence int, at int64) wire.Receipt {
-		return testfleet.Do[wire.Receipt](s, "POST", "/v1/reports", fmt.Sprintf(
+	send := func(sequence int, at int64) protocol.Receipt {
+		return testfleet.Do[protocol.Receipt](s, "POST", "/v1/reports", fmt.Sprintf(
 			`{"client":"abcdefgh","sequence":%d,"at_ms":%d,"breakers":[{"name":"dep","failures":3},{"name":"extra"}]}`, sequence, at))
 	}
 	receipt := send(2, 0)

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // summarize says what state a breaker is in, since when, why, and what happens next.
-func summarize(b *wire.Breaker, policy *state.Policy) string {
+func summarize(b *protocol.Breaker, policy *state.Policy) string {
 	if b.Override != nil {
 		return summarizeOverride(b)
 	}
@@ -18,13 +18,13 @@ func summarize(b *wire.Breaker, policy *state.Policy) string {
 	case state.Closed:
 		text = summarizeClosed(b, policy)
 	case state.Open:
-		text = fmt.Sprintf("Open for %s%s. Next probe in %s.", wire.Roughly(b.Now.Sub(*b.DownSince)), why(b), wire.Roughly(state.Duration(b.NextProbe)))
+		text = fmt.Sprintf("Open for %s%s. Next probe in %s.", protocol.Roughly(b.Now.Sub(*b.DownSince)), why(b), protocol.Roughly(state.Duration(b.NextProbe)))
 	case state.HalfOpen:
 		next := "The next call will probe"
 		if n := len(b.Probes.InFlight); n > 0 {
 			next = plural(int64(n), "probe") + " in flight"
 		}
-		text = fmt.Sprintf("Half-open after %s down%s. %s.", wire.Roughly(b.Now.Sub(*b.DownSince)), why(b), next)
+		text = fmt.Sprintf("Half-open after %s down%s. %s.", protocol.Roughly(b.Now.Sub(*b.DownSince)), why(b), next)
 	}
 	if policy[state.Shadow] != 0 {
 		text += " Shadow mode: no call is really refused."
@@ -32,26 +32,26 @@ func summarize(b *wire.Breaker, policy *state.Policy) string {
 	return text
 }
 
-func why(b *wire.Breaker) string {
+func why(b *protocol.Breaker) string {
 	if b.Trip == nil || b.Trip.Cause == state.Forced {
 		return ", since it was forced open"
 	}
 	return ": " + b.Trip.Summary
 }
 
-func summarizeOverride(b *wire.Breaker) string {
+func summarizeOverride(b *protocol.Breaker) string {
 	o, end := b.Override, "It stays so until released."
 	if o.ExpiresAt != nil {
-		end = fmt.Sprintf("It ends in %s.", wire.Roughly(o.ExpiresAt.Sub(b.Now)))
+		end = fmt.Sprintf("It ends in %s.", protocol.Roughly(o.ExpiresAt.Sub(b.Now)))
 	}
-	return fmt.Sprintf("Forced %s by %s %s ago: %s. %s", o.State, o.Actor, wire.Roughly(b.Now.Sub(b.Since)), strings.TrimRight(o.Reason, ". "), end)
+	return fmt.Sprintf("Forced %s by %s %s ago: %s. %s", o.State, o.Actor, protocol.Roughly(b.Now.Sub(b.Since)), strings.TrimRight(o.Reason, ". "), end)
 }
 
-func summarizeClosed(b *wire.Breaker, policy *state.Policy) string {
+func summarizeClosed(b *protocol.Breaker, policy *state.Policy) string {
 	window := state.WindowLength.Format(policy[state.WindowLength])
 	text := fmt.Sprintf("Closed: %d of %s failed in the last %s.", b.Window.Failures, plural(b.Window.Volume(), "call"), window)
 	if b.AdmitPercent < 100 {
-		text = fmt.Sprintf("Recovering since %s ago: %d%% of calls are admitted, and rising.", wire.Roughly(b.Now.Sub(b.Since)), b.AdmitPercent)
+		text = fmt.Sprintf("Recovering since %s ago: %d%% of calls are admitted, and rising.", protocol.Roughly(b.Now.Sub(b.Since)), b.AdmitPercent)
 	} else if b.Window.Volume() == 0 {
 		text = "Closed, with no calls in the last " + window + "."
 	}
@@ -80,7 +80,7 @@ func explainEvent(e state.Event) string {
 	case state.CooldownEnded:
 		return "the cooldown ended"
 	case state.ProbeFailed:
-		return "a probe failed; next in " + wire.Roughly(state.Duration(e.Cooldown))
+		return "a probe failed; next in " + protocol.Roughly(state.Duration(e.Cooldown))
 	case state.ProbeSucceeded:
 		return "a probe succeeded"
 	case state.Forced:

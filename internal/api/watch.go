@@ -24,7 +24,7 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	defer cancel()
 	defer context.AfterFunc(a.Closing, cancel)()
 
-	stream := a.Hub.Stream(match)
+	stream := a.Mirror.Stream(match)
 	frames, err := stream.Next(ctx)
 	if err != nil {
 		return err

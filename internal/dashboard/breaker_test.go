@@ -12,17 +12,17 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const markup = "<b id=injected>x</b>"
 
 func TestBreakerPageExplains(t *testing.T) {
 	s := start(t)
-	permit := func(body string) { Do[wire.Permit](s.Service, "POST", "/v1/breakers/stripe/permits", body) }
+	permit := func(body string) { Do[protocol.Permit](s.Service, "POST", "/v1/breakers/stripe/permits", body) }
 	permit(`{"instance":"old","policy":{"failure_percent":30}}`)
 	permit(`{"instance":"new","policy":{"failure_percent":40}}`)
 	succeed(s.Service, "stripe")

@@ -14,10 +14,10 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func start(t *testing.T) *Replica {
@@ -103,11 +103,11 @@ func TestFiveThousandBreakersOnAPhone(t *testing.T) {
 	s := OnRedis(t, StartRedis(t).URL())
 	s.AwaitReady()
 	for batch := range 20 {
-		report := wire.Report{Instance: "web", Client: "seeding-client", Sequence: int64(batch + 1)}
+		report := protocol.Report{Instance: "web", Client: "seeding-client", Sequence: int64(batch + 1)}
 		for i := range 250 {
-			report.Entries = append(report.Entries, wire.Entry{Name: fmt.Sprintf("host-%04d", batch*250+i)})
+			report.Entries = append(report.Entries, protocol.Entry{Name: fmt.Sprintf("host-%04d", batch*250+i)})
 		}
-		Do[wire.Receipt](s.Service, "POST", "/v1/reports", string(wire.JSON(report)))
+		Do[protocol.Receipt](s.Service, "POST", "/v1/reports", string(protocol.JSON(report)))
 	}
 	long := strings.Repeat("z", 200)
 	s.Trip(long, "50s")

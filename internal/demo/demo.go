@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -75,7 +75,7 @@ func Run(ctx context.Context, serverURL string, out io.Writer) error {
 		}
 	}
 	callers.Go(func() { d.schedule(ctx) })
-	d.narrate(ctx, wire.Endpoint{URL: serverURL, HTTP: http.DefaultClient})
+	d.narrate(ctx, protocol.Endpoint{URL: serverURL, HTTP: http.DefaultClient})
 	return nil
 }
 
@@ -109,7 +109,7 @@ func pause(ctx context.Context, length time.Duration) bool {
 
 func (d *demo) keepCalling(ctx context.Context, guarded *http.Client, name, url string) {
 	for next := time.Now(); pause(ctx, time.Until(next)); next = next.Add(callEvery/2 + rand.N(callEvery)) {
-		response, err := wire.Endpoint{URL: url, HTTP: guarded}.Send(ctx, http.MethodGet, "", nil)
+		response, err := protocol.Endpoint{URL: url, HTTP: guarded}.Send(ctx, http.MethodGet, "", nil)
 		if err == nil {
 			err = response.Body.Close()
 		}
@@ -141,10 +141,10 @@ func (d *demo) spotProbes(b *client.Breaker, instance string, next http.RoundTri
 	})
 }
 
-func (d *demo) narrate(ctx context.Context, service wire.Endpoint) {
+func (d *demo) narrate(ctx context.Context, service protocol.Endpoint) {
 	tripped := false
 	for second := d.began.Add(time.Second); pause(ctx, time.Until(second)); second = second.Add(time.Second) {
-		b, err := wire.Call[wire.Breaker](ctx, service, http.MethodGet, "/v1/breakers/"+star, nil)
+		b, err := protocol.Call[protocol.Breaker](ctx, service, http.MethodGet, "/v1/breakers/"+star, nil)
 		if err != nil {
 			continue // an operator may have just deleted it
 		}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/breakerd/breakerd/internal/hub"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/watch"
 )
 
 var (
@@ -26,7 +26,7 @@ var (
 // rather than states that may be wrong.
 type Collector struct {
 	Store    *store.Store
-	Hub      *hub.Hub
+	Mirror   *watch.Mirror
 	Counters *Counters
 }
 
@@ -45,7 +45,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 	}
 	gauge(storeUpDesc, 1)
 	gauge(breakersDesc, float64(len(names)))
-	views, policies := c.Hub.Views(), c.Store.Policies()
+	views, policies := c.Mirror.Views(), c.Store.Policies()
 	for _, name := range names {
 		view := views[name]
 		gauge(stateDesc, float64(view.State.Severity()), name)
@@ -69,8 +69,8 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 
 // names lists the breakers, and drops the counters of those that are gone.
 func (c Collector) names(ctx context.Context) ([]string, error) {
-	if !c.Hub.Healthy() {
-		return nil, hub.ErrUnhealthy
+	if !c.Mirror.Healthy() {
+		return nil, watch.ErrUnhealthy
 	}
 	names, err := c.Store.AllNames(ctx)
 	if err == nil {

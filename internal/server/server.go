@@ -21,10 +21,10 @@ import (
 	"github.com/breakerd/breakerd/internal/api"
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/dashboard"
-	"github.com/breakerd/breakerd/internal/hub"
-	"github.com/breakerd/breakerd/internal/merge"
+	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/metrics"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/watch"
 )
 
 // Options are the flags of `breakerd serve`.
@@ -139,11 +139,11 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 	ctx, s.stop = context.WithCancel(ctx)
 	closing, endStreams := context.WithCancel(ctx)
 	s.api = &api.API{
-		Store: st, Hub: hub.New(st, s.opts.Log), Merger: merge.New(st), Dashboard: dashboard.Handler(),
+		Store: st, Mirror: watch.New(st, s.opts.Log), Reports: ingest.New(st), Dashboard: dashboard.Handler(),
 		Config: s.config.Load, Reload: s.Reload, Version: s.opts.Version, AllowedHosts: s.opts.AllowedHosts, Closing: closing,
 		MaxBody: cmp.Or(s.opts.MaxBody, api.DefaultMaxBody), MaxStreams: cmp.Or(s.opts.MaxStreams, api.DefaultMaxStreams),
 	}
-	collector := metrics.Collector{Store: st, Hub: s.api.Hub, Counters: counters}
+	collector := metrics.Collector{Store: st, Mirror: s.api.Mirror, Counters: counters}
 	s.api.Metrics = s.metrics(collector)
 	s.http = &http.Server{
 		Handler: s.api.Router(), TLSConfig: tlsConfig, MaxHeaderBytes: 32 << 10,
@@ -153,11 +153,11 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 	}
 	s.http.RegisterOnShutdown(endStreams)
 
-	s.workers.Go(func() { s.api.Hub.Run(ctx) })
-	s.workers.Go(func() { s.api.Merger.Run(ctx) })
+	s.workers.Go(func() { s.api.Mirror.Run(ctx) })
+	s.workers.Go(func() { s.api.Reports.Run(ctx) })
 	s.workers.Go(func() { collector.Prune(ctx) })
 	// Requests wait in the listener's queue meanwhile, so the first of them finds the replica ready.
-	s.api.Hub.AwaitFirstAttempt()
+	s.api.Mirror.AwaitFirstAttempt()
 	s.workers.Go(func() {
 		serve := s.http.Serve
 		if tlsConfig != nil {
@@ -176,7 +176,7 @@ func (s *Server) metrics(collector metrics.Collector) http.Handler {
 	}
 	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	gauge("streams", "Open event streams.", func() float64 { return float64(s.api.Streams()) })
-	gauge("report_pace_seconds", "The time that clients are asked to leave between reports.", func() float64 { return s.api.Merger.Pace().Seconds() })
+	gauge("report_pace_seconds", "The time that clients are asked to leave between reports.", func() float64 { return s.api.Reports.Pace().Seconds() })
 	gauge("config_last_reload_successful", "Whether the config file was valid when last read.", func() float64 {
 		if s.reloadFailed.Load() {
 			return 0

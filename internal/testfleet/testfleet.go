@@ -14,17 +14,17 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/testenv"
-	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
 // Service is a replica as a test reaches it.
 type Service struct {
-	wire.Endpoint
+	protocol.Endpoint
 	T testing.TB
 }
 
@@ -32,7 +32,7 @@ type Service struct {
 func At(t testing.TB, url string) Service {
 	transport := &http.Transport{MaxIdleConnsPerHost: 16}
 	t.Cleanup(transport.CloseIdleConnections)
-	return Service{T: t, Endpoint: wire.Endpoint{URL: url, HTTP: &http.Client{Transport: transport}}}
+	return Service{T: t, Endpoint: protocol.Endpoint{URL: url, HTTP: &http.Client{Transport: transport}}}
 }
 
 // Replica is a service in the test's own process.
@@ -68,7 +68,7 @@ func OnRedis(t testing.TB, url string) *Replica {
 // Try makes a request, and returns the reply's status and text. The status is 0 if none came.
 func (s Service) Try(method, path, body string) (int, string) {
 	response, err := s.Send(context.Background(), method, path, []byte(body))
-	if problem, ok := errors.AsType[*wire.Problem](err); ok {
+	if problem, ok := errors.AsType[*protocol.Problem](err); ok {
 		return problem.Status, problem.Detail
 	} else if err != nil {
 		return 0, err.Error()
@@ -81,15 +81,15 @@ func (s Service) Try(method, path, body string) (int, string) {
 // Do makes a request that must succeed.
 func Do[Reply any](s Service, method, path, body string) Reply {
 	s.T.Helper()
-	reply, err := wire.Call[Reply](context.Background(), s.Endpoint, method, path, []byte(body))
+	reply, err := protocol.Call[Reply](context.Background(), s.Endpoint, method, path, []byte(body))
 	testenv.Must(s.T, err)
 	return reply
 }
 
 // Change makes a request on a breaker that must succeed.
-func (s Service) Change(method, nameAndRoute, body string) wire.Breaker {
+func (s Service) Change(method, nameAndRoute, body string) protocol.Breaker {
 	s.T.Helper()
-	return Do[wire.Breaker](s, method, "/v1/breakers/"+nameAndRoute, body)
+	return Do[protocol.Breaker](s, method, "/v1/breakers/"+nameAndRoute, body)
 }
 
 // Force sets an override, creating the breaker if needed.
@@ -106,13 +106,13 @@ func (s Service) Trip(name, cooldown string) {
 }
 
 // Peek returns a breaker, or the zero value if it cannot be read.
-func (s Service) Peek(name string) wire.Breaker {
-	b, _ := wire.Call[wire.Breaker](context.Background(), s.Endpoint, "GET", "/v1/breakers/"+name, nil)
+func (s Service) Peek(name string) protocol.Breaker {
+	b, _ := protocol.Call[protocol.Breaker](context.Background(), s.Endpoint, "GET", "/v1/breakers/"+name, nil)
 	return b
 }
 
 // Await waits until a breaker meets a condition, and returns it.
-func (s Service) Await(name, what string, condition func(wire.Breaker) bool) (b wire.Breaker) {
+func (s Service) Await(name, what string, condition func(protocol.Breaker) bool) (b protocol.Breaker) {
 	s.T.Helper()
 	testenv.Eventually(s.T, name+" "+what, func() bool {
 		b = s.Peek(name)
@@ -122,15 +122,15 @@ func (s Service) Await(name, what string, condition func(wire.Breaker) bool) (b 
 }
 
 // AwaitState waits until a breaker is in a state.
-func (s Service) AwaitState(name string, want state.State) wire.Breaker {
+func (s Service) AwaitState(name string, want state.State) protocol.Breaker {
 	s.T.Helper()
-	return s.Await(name, "is "+string(want), func(b wire.Breaker) bool { return b.State == want })
+	return s.Await(name, "is "+string(want), func(b protocol.Breaker) bool { return b.State == want })
 }
 
 // AwaitMembers waits until a breaker has n members.
 func (s Service) AwaitMembers(name string, n int) {
 	s.T.Helper()
-	s.Await(name, "has its members", func(b wire.Breaker) bool { return b.Members.Count >= int64(n) })
+	s.Await(name, "has its members", func(b protocol.Breaker) bool { return b.Members.Count >= int64(n) })
 }
 
 // AwaitReady waits until the replica is following its store.
@@ -146,7 +146,7 @@ func (s Service) AwaitReady() {
 func (s Service) Causes(name string) string {
 	s.T.Helper()
 	var causes []string
-	for _, event := range slices.Backward(Do[wire.Events](s, "GET", "/v1/breakers/"+name+"/events", "").Events) {
+	for _, event := range slices.Backward(Do[protocol.Events](s, "GET", "/v1/breakers/"+name+"/events", "").Events) {
 		causes = append(causes, string(event.Cause))
 	}
 	return strings.Join(causes, " ")

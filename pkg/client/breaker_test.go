@@ -43,7 +43,7 @@ func TestTheClientNeedsOnlyTheStandardLibrary(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
 	Must(t, err)
 	Equal(t, "packages", strings.Join(strings.Fields(strings.ReplaceAll(string(out), "github.com/breakerd/breakerd/", "")), " "),
-		"internal/state internal/offline internal/sequel internal/wire pkg/client")
+		"internal/state internal/offline internal/protocol internal/sequel pkg/client")
 }
 
 func TestAdmittingAndRefusingAllocateNothing(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // Config configures a [Client]. An empty field is read from the environment
@@ -50,7 +50,7 @@ func (c Config) instance() (string, error) {
 	return name, state.CheckInstance(name)
 }
 
-func (c Config) endpoints() ([]wire.Endpoint, error) {
+func (c Config) endpoints() ([]protocol.Endpoint, error) {
 	servers := c.Servers
 	if len(servers) == 0 {
 		servers = strings.FieldsFunc(os.Getenv("BREAKERD_SERVER"), func(r rune) bool { return r == ',' || r == ' ' })
@@ -68,13 +68,13 @@ func (c Config) endpoints() ([]wire.Endpoint, error) {
 		httpClient = *c.HTTPClient
 		httpClient.Timeout = 0
 	}
-	var endpoints []wire.Endpoint
+	var endpoints []protocol.Endpoint
 	for i, server := range servers {
-		url, err := wire.ParseServer(server)
+		url, err := protocol.ParseServer(server)
 		if err != nil {
 			return nil, fmt.Errorf("server %d: %w", i+1, err)
 		}
-		endpoints = append(endpoints, wire.Endpoint{URL: url, Token: token, HTTP: &httpClient})
+		endpoints = append(endpoints, protocol.Endpoint{URL: url, Token: token, HTTP: &httpClient})
 	}
 	return endpoints, nil
 }

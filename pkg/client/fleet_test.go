@@ -12,12 +12,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -111,7 +111,7 @@ func TestFiftyClientsOnTwoReplicasSendOneProbeAndRecordEachTransitionOnce(t *tes
 	for _, permit := range probes {
 		permit.Done(nil)
 	}
-	one.Await("dep", "is closed", func(b wire.Breaker) bool { return fleet[0].Return(nil) == nil && b.State == state.Closed })
+	one.Await("dep", "is closed", func(b protocol.Breaker) bool { return fleet[0].Return(nil) == nil && b.State == state.Closed })
 	awaitAll(fleet, client.Closed)
 	Equal(t, "history", other.Causes("dep"), "failure_percent cooldown_ended probe_succeeded")
 	const trips = `circuit_breaker_trips_total{name="dep"}`
@@ -127,7 +127,7 @@ func TestCallsAdmittedBeforeTheTripAreStale(t *testing.T) {
 	only.AwaitState(client.HalfOpen)
 	good.Done(nil)
 	bad.Done(ErrDown)
-	b := s.Await("dep", "has two stale outcomes", func(b wire.Breaker) bool { return b.Window.Stale == 2 })
+	b := s.Await("dep", "has two stale outcomes", func(b protocol.Breaker) bool { return b.Window.Stale == 2 })
 	Equal(t, "state", b.State, state.HalfOpen)
 }
 
@@ -139,7 +139,7 @@ func TestRefusalsAreReportedAndChangeNoRate(t *testing.T) {
 	for range 1000 {
 		Equal(t, "reason", Reason(only.Return(nil)), client.ReasonOpen)
 	}
-	b := s.Await("dep", "has the refusals", func(b wire.Breaker) bool { return b.Window.Refused == 1000 })
+	b := s.Await("dep", "has the refusals", func(b protocol.Breaker) bool { return b.Window.Refused == 1000 })
 	Equal(t, "failures and rate", fmt.Sprint(b.Window.Failures, b.Window.FailurePercent), "1 100")
 }
 
@@ -151,7 +151,7 @@ func TestASickInstanceIsCutOffAloneUntilAReset(t *testing.T) {
 	}
 	Must(t, fleet[1].Return(nil))
 	Equal(t, "reason", Reason(fleet[0].Return(nil)), client.ReasonLocalOpen)
-	b := s.Await("dep", "has the failures", func(b wire.Breaker) bool { return b.Window.Failures == 20 })
+	b := s.Await("dep", "has the failures", func(b protocol.Breaker) bool { return b.Window.Failures == 20 })
 	Equal(t, "fleet", fmt.Sprint(b.State, b.Members.Failing), "closed[i0]")
 	s.Change("POST", "dep/reset", "")
 	fleet[0].AwaitState(client.Closed)
@@ -167,7 +167,7 @@ func TestFortyPercentFailuresEverywhereOpenNothing(t *testing.T) {
 			Equal(t, "refusal", Reason(instance.Return(map[bool]error{true: ErrDown}[random.IntN(10) < 4 && i >= 5])), "")
 		}
 	}
-	s.Await("dep", "has every call", func(b wire.Breaker) bool { return b.Window.Finished() == 50*200 })
+	s.Await("dep", "has every call", func(b protocol.Breaker) bool { return b.Window.Finished() == 50*200 })
 	Equal(t, "history", s.Causes("dep"), "")
 }
 
@@ -258,7 +258,7 @@ func TestShadowModeRunsEveryCallAndShowsWhatItWouldHaveDone(t *testing.T) {
 	for range 100 {
 		Equal(t, "error", only.Return(ErrDown), ErrDown)
 	}
-	b := s.Await("dep", "would have refused", func(b wire.Breaker) bool { return b.Window.Refused == 80 })
+	b := s.Await("dep", "would have refused", func(b protocol.Breaker) bool { return b.Window.Refused == 80 })
 	Contains(t, b.Summary, "Open for", "Shadow mode")
 	Equal(t, "error", only.Return(ErrDown), ErrDown)
 	s.Force("dep", "open", "1h")

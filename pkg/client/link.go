@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/internal/protocol"
 )
 
 const (
@@ -140,7 +140,7 @@ func (c *Client) watch() {
 }
 
 // stream follows one replica until that fails, calling alive at each sign of the store.
-func (c *Client) stream(endpoint wire.Endpoint, alive func()) error {
+func (c *Client) stream(endpoint protocol.Endpoint, alive func()) error {
 	ctx, cancel := context.WithCancelCause(c.running)
 	defer cancel(nil)
 	watchdog := time.AfterFunc(silenceLimit, func() { cancel(errSilent) })
@@ -152,7 +152,7 @@ func (c *Client) stream(endpoint wire.Endpoint, alive func()) error {
 	defer response.Body.Close()
 	// The first snapshot can be megabytes long.
 	watchdog.Reset(2 * silenceLimit)
-	return wire.ReadStream(response.Body, func(frame wire.Frame) {
+	return protocol.ReadStream(response.Body, func(frame protocol.Frame) {
 		switch {
 		case frame.View != nil:
 			c.receiveView(*frame.View)

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // probe is what a probing call holds. It has both leases when the request for
@@ -90,12 +90,12 @@ func (b *Breaker) ask() (p *probe, granted bool) {
 	c, lease := b.client, newID()
 	ctx, cancel := context.WithTimeout(c.sending, remotePatience)
 	defer cancel()
-	body := wire.JSON(wire.PermitRequest{Instance: c.instance, Lease: lease})
+	body := protocol.JSON(protocol.PermitRequest{Instance: c.instance, Lease: lease})
 	sent := c.elapsed()
-	var permit wire.Permit
+	var permit protocol.Permit
 	var err error
 	for range c.servers.all {
-		if permit, err = post[wire.Permit](ctx, &c.servers, "/v1/breakers/"+b.name+"/permits", body); err == nil || ctx.Err() != nil {
+		if permit, err = post[protocol.Permit](ctx, &c.servers, "/v1/breakers/"+b.name+"/permits", body); err == nil || ctx.Err() != nil {
 			break
 		}
 	}
@@ -128,9 +128,9 @@ func (b *Breaker) reportProbe(p *probe, o state.Outcomes) {
 	if p.fleetLease == "" {
 		return
 	}
-	c, entry := b.client, wire.Entry{Name: b.name, Lease: p.fleetLease, Generation: p.generation}
+	c, entry := b.client, protocol.Entry{Name: b.name, Lease: p.fleetLease, Generation: p.generation}
 	entry.SetOutcomes(o)
-	report := wire.Report{Instance: c.instance, Client: c.reporter.id, Sequence: 1, At: c.storeTime(c.now()), Entries: []wire.Entry{entry}}
+	report := protocol.Report{Instance: c.instance, Client: c.reporter.id, Sequence: 1, At: c.storeTime(c.now()), Entries: []protocol.Entry{entry}}
 	delivered := make(chan struct{})
 	if c.spawn(func() {
 		defer close(delivered)

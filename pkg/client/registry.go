@@ -9,8 +9,8 @@ import (
 	"time"
 	"weak"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // idleAfter is how long the client keeps a breaker that is unused and that the application does not hold.
@@ -147,7 +147,7 @@ func (c *Client) receiveView(view state.View) {
 	}
 }
 
-func (c *Client) receiveSnapshot(snapshot *wire.Snapshot) {
+func (c *Client) receiveSnapshot(snapshot *protocol.Snapshot) {
 	r, at := &c.registry, c.elapsed()
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/offline"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func offlineClient(t *testing.T) *Client {
@@ -105,9 +105,9 @@ func TestOnlySnapshotsAndFreshRepliesCanGoBackwards(t *testing.T) {
 			{"a streamed view", func() { c.receiveView(older) }, Open},
 			{"the reply to an earlier request", func() { reply(c.elapsed() - time.Minute) }, Open},
 			{"the reply to a later request", func() { reply(c.elapsed()) }, Closed},
-			{"a snapshot", func() { c.receiveSnapshot(&wire.Snapshot{}) }, Closed},
+			{"a snapshot", func() { c.receiveSnapshot(&protocol.Snapshot{}) }, Closed},
 		} {
-			c.receiveSnapshot(&wire.Snapshot{Views: []state.View{newer}})
+			c.receiveSnapshot(&protocol.Snapshot{Views: []state.View{newer}})
 			time.Sleep(time.Second)
 			step.apply()
 			Equal(t, "state after "+step.what, b.State(), step.want)

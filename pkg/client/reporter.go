@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 	// resendFor leaves time for one attempt on a frozen replica and one on the next.
 	resendFor = attemptTimeout + 500*time.Millisecond
 	// Outcomes that have waited this long are dropped; the service would call them late.
-	pendingLimit = wire.LateAfter - time.Second
+	pendingLimit = protocol.LateAfter - time.Second
 )
 
 // reporter moves counts to the service in two stages. The collector folds them
@@ -77,7 +77,7 @@ func (c *Client) collect() {
 			c.letGo()
 		case <-c.reporter.wakeCollector:
 			c.collectOnce()
-			sleep(c.running, wire.MinPace)
+			sleep(c.running, protocol.MinPace)
 		}
 	}
 }
@@ -118,7 +118,7 @@ func (b *Breaker) dropLate(now int64) {
 }
 
 // takeEntry empties what is pending. With nothing to say, a member says nothing.
-func (b *Breaker) takeEntry() (entry wire.Entry, since int64, ok bool) {
+func (b *Breaker) takeEntry() (entry protocol.Entry, since int64, ok bool) {
 	b.update(func() {
 		since = b.client.now()
 		b.dropLate(since)
@@ -129,9 +129,9 @@ func (b *Breaker) takeEntry() (entry wire.Entry, since int64, ok bool) {
 			return
 		}
 		for _, count := range []*int64{&o.Started, &o.Successes, &o.Refused} {
-			*count = min(*count, wire.MaxCount)
+			*count = min(*count, protocol.MaxCount)
 		}
-		ok, entry = true, wire.Entry{
+		ok, entry = true, protocol.Entry{
 			Name: b.name, Generation: b.view.Generation, Version: b.view.Version,
 			Policy: &state.Patch{Set: b.options.code.Shared()}, Latency: b.tally.takeLatency(),
 		}
@@ -154,7 +154,7 @@ func (c *Client) send() {
 		}
 		began := c.elapsed()
 		if c.flush(&sequence) {
-			pace := min(max(state.Duration(c.reporter.pace.Load()), wire.MinPace), wire.MaxPace)
+			pace := min(max(state.Duration(c.reporter.pace.Load()), protocol.MinPace), protocol.MaxPace)
 			sleep(c.running, pace-(c.elapsed()-began))
 		}
 	}
@@ -168,7 +168,7 @@ func (c *Client) flush(sequence *int64) (sent bool) {
 	r.unsent = map[*Breaker]struct{}{}
 	r.mu.Unlock()
 	for chunk := range slices.Chunk(unsent, entriesPerReport) {
-		report, oldest := wire.Report{Instance: c.instance, Client: r.id}, c.now()
+		report, oldest := protocol.Report{Instance: c.instance, Client: r.id}, c.now()
 		var breakers []*Breaker
 		for _, b := range chunk {
 			if entry, since, ok := b.takeEntry(); ok {
@@ -185,8 +185,8 @@ func (c *Client) flush(sequence *int64) (sent bool) {
 }
 
 // deliver sends a report, unchanged, until it is taken or too old, and applies the receipt.
-func (c *Client) deliver(report wire.Report, breakers []*Breaker) {
-	receipt, sent, err := c.resend(wire.JSON(report))
+func (c *Client) deliver(report protocol.Report, breakers []*Breaker) {
+	receipt, sent, err := c.resend(protocol.JSON(report))
 	rejected := map[string]bool{}
 	if err == nil {
 		c.syncClock(receipt.Now)
@@ -220,19 +220,19 @@ func (c *Client) reportTrouble(cause string) {
 	}
 }
 
-func (c *Client) resend(body []byte) (receipt wire.Receipt, sent time.Duration, err error) {
+func (c *Client) resend(body []byte) (receipt protocol.Receipt, sent time.Duration, err error) {
 	began := c.elapsed()
 	for attempt := 1; ; attempt++ {
 		ctx, cancel := context.WithTimeout(c.sending, attemptTimeout)
 		sent = c.elapsed()
-		receipt, err = post[wire.Receipt](ctx, &c.servers, "/v1/reports", body)
+		receipt, err = post[protocol.Receipt](ctx, &c.servers, "/v1/reports", body)
 		cancel()
-		problem, answered := errors.AsType[*wire.Problem](err)
+		problem, answered := errors.AsType[*protocol.Problem](err)
 		if err == nil || answered && problem.Status < http.StatusInternalServerError || c.elapsed()-began > resendFor {
 			return receipt, sent, err
 		}
 		// Pause only once every replica has had its turn; a closing client does not.
-		if round := attempt / len(c.servers.all); attempt%len(c.servers.all) == 0 && !sleep(c.running, time.Duration(round)*wire.MinPace) && round > 1 {
+		if round := attempt / len(c.servers.all); attempt%len(c.servers.all) == 0 && !sleep(c.running, time.Duration(round)*protocol.MinPace) && round > 1 {
 			return receipt, sent, err
 		}
 	}

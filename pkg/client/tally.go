@@ -6,8 +6,8 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -107,7 +107,7 @@ func (t *tally) takeLatency() state.Latency {
 		if latency == nil {
 			latency = state.Latency{}
 		}
-		latency[i] = min(int64(t.latency[i].Swap(0)), wire.MaxCount)
+		latency[i] = min(int64(t.latency[i].Swap(0)), protocol.MaxCount)
 	}
 	return latency
 }

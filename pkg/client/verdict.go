@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // Outcome is what a call says about the dependency's health.
@@ -95,7 +95,7 @@ func (c *call) conclude(outcome Outcome, retryAfter time.Duration) {
 	case Ignored:
 		o.Ignored = 1
 	default:
-		o.Failures, o.Run, o.RetryAfter = 1, 1, min(max(0, retryAfter.Milliseconds()), wire.MaxMillis)
+		o.Failures, o.Run, o.RetryAfter = 1, 1, min(max(0, retryAfter.Milliseconds()), protocol.MaxMillis)
 	}
 	if slow {
 		o.Slow = 1

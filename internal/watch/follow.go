@@ -1,4 +1,4 @@
-package hub
+package watch
 
 import (
 	"context"
@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -21,34 +21,34 @@ const (
 var errWiped = errors.New("the store was wiped")
 
 // follow subscribes, reads everything, and keeps up until something fails.
-func (h *Hub) follow(ctx context.Context) error {
+func (m *Mirror) follow(ctx context.Context) error {
 	for {
-		if err := h.followOnce(ctx); !errors.Is(err, errWiped) {
+		if err := m.followOnce(ctx); !errors.Is(err, errWiped) {
 			return err
 		}
-		h.log.Warn("the store has lost its data; every breaker starts again closed")
+		m.log.Warn("the store has lost its data; every breaker starts again closed")
 	}
 }
 
-func (h *Hub) followOnce(ctx context.Context) error {
-	first, err := h.store.Pulse(ctx)
+func (m *Mirror) followOnce(ctx context.Context) error {
+	first, err := m.store.Pulse(ctx)
 	if err != nil {
 		return err
 	}
-	feed, err := h.store.Subscribe(ctx)
+	feed, err := m.store.Subscribe(ctx)
 	if err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, feed.Close)
 	pulseNow := make(chan struct{}, 1)
-	group.Go(func() error { return h.listen(ctx, feed, first.PoliciesID, pulseNow) })
-	group.Go(func() error { return h.pulse(ctx, first, pulseNow) })
-	group.Go(func() error { return h.repair(ctx, first.Identity) })
+	group.Go(func() error { return m.listen(ctx, feed, first.PoliciesID, pulseNow) })
+	group.Go(func() error { return m.pulse(ctx, first, pulseNow) })
+	group.Go(func() error { return m.repair(ctx, first.Identity) })
 	return group.Wait()
 }
 
-func (h *Hub) listen(ctx context.Context, feed *store.Feed, policiesID string, pulseNow chan<- struct{}) error {
+func (m *Mirror) listen(ctx context.Context, feed *store.Feed, policiesID string, pulseNow chan<- struct{}) error {
 	for {
 		waiting, cancel := context.WithTimeout(ctx, feedSilence)
 		message, err := feed.Next(waiting)
@@ -57,25 +57,25 @@ func (h *Hub) listen(ctx context.Context, feed *store.Feed, policiesID string, p
 		case err != nil:
 			return err
 		case message.View != nil:
-			h.receive(*message.View)
+			m.receive(*message.View)
 		case message.PoliciesID != policiesID:
 			policiesID = message.PoliciesID
 			nudge(pulseNow)
 		case message.OwnPulse:
-			h.beat()
+			m.beat()
 		}
 	}
 }
 
-func (h *Hub) beat() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.healthy {
-		h.publish(wire.Frame{Heartbeat: &wire.Heartbeat{Now: h.store.Now()}})
+func (m *Mirror) beat() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.healthy {
+		m.publish(protocol.Frame{Heartbeat: &protocol.Heartbeat{Now: m.store.Now()}})
 	}
 }
 
-func (h *Hub) pulse(ctx context.Context, last store.Pulse, pulseNow <-chan struct{}) error {
+func (m *Mirror) pulse(ctx context.Context, last store.Pulse, pulseNow <-chan struct{}) error {
 	for tick := time.Tick(pulseEvery); ; {
 		select {
 		case <-ctx.Done():
@@ -83,7 +83,7 @@ func (h *Hub) pulse(ctx context.Context, last store.Pulse, pulseNow <-chan struc
 		case <-tick:
 		case <-pulseNow:
 		}
-		pulse, err := h.store.Pulse(ctx)
+		pulse, err := m.store.Pulse(ctx)
 		if err != nil {
 			return err
 		}
@@ -91,9 +91,9 @@ func (h *Hub) pulse(ctx context.Context, last store.Pulse, pulseNow <-chan struc
 			return errWiped
 		}
 		if pulse.PoliciesID != last.PoliciesID {
-			h.mu.Lock()
-			h.publishSnapshot()
-			h.mu.Unlock()
+			m.mu.Lock()
+			m.publishSnapshot()
+			m.mu.Unlock()
 		}
 		last = pulse
 	}

@@ -1,4 +1,4 @@
-package merge
+package ingest
 
 import (
 	"context"
@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func TestReportsThatWaitTogetherShareAScript(t *testing.T) {
@@ -56,10 +56,10 @@ func TestThePaceFollowsTheLoad(t *testing.T) {
 		}
 		return p.Pace()
 	}
-	Equal(t, "pace of 10 clients", settle(10), wire.MinPace)
-	if some, many := settle(200), settle(600); some <= wire.MinPace || many < 2*some || many >= wire.MaxPace {
+	Equal(t, "pace of 10 clients", settle(10), protocol.MinPace)
+	if some, many := settle(200), settle(600); some <= protocol.MinPace || many < 2*some || many >= protocol.MaxPace {
 		t.Fatalf("200 clients are paced at %s and 600 at %s", some, many)
 	}
-	Equal(t, "pace of 100,000 clients", settle(100_000), wire.MaxPace)
-	Equal(t, "pace once they have gone", settle(10), wire.MinPace)
+	Equal(t, "pace of 100,000 clients", settle(100_000), protocol.MaxPace)
+	Equal(t, "pace once they have gone", settle(10), protocol.MinPace)
 }

@@ -1,10 +1,10 @@
-package merge
+package ingest
 
 import (
 	"sync"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/wire"
+	"github.com/breakerd/breakerd/internal/protocol"
 )
 
 // Rough processor time, in Redis and the replica together, of each unit of work.
@@ -30,12 +30,12 @@ type pacer struct {
 func (p *pacer) Pace() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return max(p.pace, wire.MinPace)
+	return max(p.pace, protocol.MinPace)
 }
 
 // linger is the least time between flushes: none until clients are being slowed.
 func (p *pacer) linger() time.Duration {
-	return min((p.Pace()-wire.MinPace)/10, 50*time.Millisecond)
+	return min((p.Pace()-protocol.MinPace)/10, 50*time.Millisecond)
 }
 
 func (p *pacer) record(now time.Time, requests, entries, scripts int) {
@@ -48,6 +48,6 @@ func (p *pacer) record(now time.Time, requests, entries, scripts int) {
 		return
 	}
 	load := float64(p.work) / float64(elapsed) / budget
-	p.pace = min(max(time.Duration(float64(max(p.pace, wire.MinPace))*load), wire.MinPace), wire.MaxPace)
+	p.pace = min(max(time.Duration(float64(max(p.pace, protocol.MinPace))*load), protocol.MinPace), protocol.MaxPace)
 	p.since, p.work = now, 0
 }

@@ -1,5 +1,5 @@
-// Package remote is the operator's side of the REST API, as the CLI uses it.
-package remote
+// Package apiclient is the operator's side of the REST API, as the CLI uses it.
+package apiclient
 
 import (
 	"cmp"
@@ -13,8 +13,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -25,7 +25,7 @@ const (
 
 // Service is a replica that has answered.
 type Service struct {
-	wire.Endpoint
+	protocol.Endpoint
 	Namespace string
 }
 
@@ -45,11 +45,11 @@ func Dial(ctx context.Context, servers, token string) (*Service, error) {
 	var cutOff *Service
 	var failures []error
 	for server := range strings.SplitSeq(servers, ",") {
-		address, err := wire.ParseServer(server)
+		address, err := protocol.ParseServer(server)
 		if err != nil {
 			return nil, fmt.Errorf("--server or BREAKERD_SERVER: %w", err)
 		}
-		s := &Service{Endpoint: wire.Endpoint{URL: address, Token: token, HTTP: httpClient}}
+		s := &Service{Endpoint: protocol.Endpoint{URL: address, Token: token, HTTP: httpClient}}
 		status, err := s.status(ctx)
 		switch s.Namespace = status.Namespace; {
 		case err != nil:
@@ -66,11 +66,11 @@ func Dial(ctx context.Context, servers, token string) (*Service, error) {
 	return nil, errors.Join(failures...)
 }
 
-func (s *Service) status(ctx context.Context) (wire.Status, error) {
+func (s *Service) status(ctx context.Context) (protocol.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialPatience)
 	defer cancel()
-	status, err := Do[wire.Status](ctx, s, http.MethodGet, "/v1/status", nil)
-	problem, refused := errors.AsType[*wire.Problem](err)
+	status, err := Do[protocol.Status](ctx, s, http.MethodGet, "/v1/status", nil)
+	problem, refused := errors.AsType[*protocol.Problem](err)
 	switch {
 	case refused && problem.Status == http.StatusBadRequest && strings.HasPrefix(s.URL, "http:"):
 		err = fmt.Errorf("%w; if it serves TLS, write https://", err)
@@ -84,7 +84,7 @@ func (s *Service) status(ctx context.Context) (wire.Status, error) {
 func Do[Reply any](ctx context.Context, s *Service, method, path string, body []byte) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestPatience)
 	defer cancel()
-	reply, err := wire.Call[Reply](ctx, s.Endpoint, method, path, body)
+	reply, err := protocol.Call[Reply](ctx, s.Endpoint, method, path, body)
 	return reply, s.advise(err)
 }
 
@@ -95,7 +95,7 @@ func (s *Service) advise(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("cannot reach %s: %w; start `breakerd serve`, or name another server with --server or BREAKERD_SERVER", s.URL, failure.Err)
 	}
-	problem, ok := errors.AsType[*wire.Problem](err)
+	problem, ok := errors.AsType[*protocol.Problem](err)
 	if !ok {
 		return err
 	}
@@ -119,19 +119,19 @@ func Path(name, suffix string) (string, error) {
 }
 
 // Get returns one breaker.
-func (s *Service) Get(ctx context.Context, name string) (wire.Breaker, error) {
+func (s *Service) Get(ctx context.Context, name string) (protocol.Breaker, error) {
 	path, err := Path(name, "")
 	if err != nil {
-		return wire.Breaker{}, err
+		return protocol.Breaker{}, err
 	}
-	return Do[wire.Breaker](ctx, s, http.MethodGet, path, nil)
+	return Do[protocol.Breaker](ctx, s, http.MethodGet, path, nil)
 }
 
 // List returns every breaker that the query selects, page after page.
-func (s *Service) List(ctx context.Context, query url.Values) ([]wire.Breaker, error) {
-	all := []wire.Breaker{}
+func (s *Service) List(ctx context.Context, query url.Values) ([]protocol.Breaker, error) {
+	all := []protocol.Breaker{}
 	for {
-		page, err := Do[wire.List](ctx, s, http.MethodGet, "/v1/breakers?"+query.Encode(), nil)
+		page, err := Do[protocol.List](ctx, s, http.MethodGet, "/v1/breakers?"+query.Encode(), nil)
 		if all = append(all, page.Breakers...); err != nil || page.Next == "" {
 			return all, err
 		}
@@ -145,7 +145,7 @@ var ErrNoMatch = errors.New("no breaker matches")
 // CheckPatterns fails unless each pattern matches some breaker.
 func (s *Service) CheckPatterns(ctx context.Context, patterns []string) error {
 	for _, pattern := range patterns {
-		page, err := Do[wire.List](ctx, s, http.MethodGet, "/v1/breakers?limit=1&match="+url.QueryEscape(pattern), nil)
+		page, err := Do[protocol.List](ctx, s, http.MethodGet, "/v1/breakers?limit=1&match="+url.QueryEscape(pattern), nil)
 		if err != nil {
 			return err
 		} else if len(page.Breakers) > 0 || page.Next != "" {
@@ -153,7 +153,7 @@ func (s *Service) CheckPatterns(ctx context.Context, patterns []string) error {
 		}
 		advice := "see `breakerd list`"
 		_, err = s.Get(ctx, pattern)
-		if problem, ok := errors.AsType[*wire.Problem](err); ok && len(problem.NearMatches) > 0 {
+		if problem, ok := errors.AsType[*protocol.Problem](err); ok && len(problem.NearMatches) > 0 {
 			advice = "did you mean " + strings.Join(problem.NearMatches, " or ") + "?"
 		}
 		return fmt.Errorf("%w %q on %s; %s", ErrNoMatch, pattern, s, advice)
@@ -162,7 +162,7 @@ func (s *Service) CheckPatterns(ctx context.Context, patterns []string) error {
 }
 
 // Watch hands the stream's frames to visit until it breaks or falls silent.
-func (s *Service) Watch(ctx context.Context, patterns []string, visit func(wire.Frame)) error {
+func (s *Service) Watch(ctx context.Context, patterns []string, visit func(protocol.Frame)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watchdog := time.AfterFunc(streamSilence, func() { cancel(errors.New("no heartbeat")) })
@@ -172,7 +172,7 @@ func (s *Service) Watch(ctx context.Context, patterns []string, visit func(wire.
 		return s.advise(err)
 	}
 	defer response.Body.Close()
-	return wire.ReadStream(response.Body, func(frame wire.Frame) {
+	return protocol.ReadStream(response.Body, func(frame protocol.Frame) {
 		watchdog.Reset(streamSilence)
 		visit(frame)
 	})

@@ -1,4 +1,4 @@
-package hub
+package watch
 
 import (
 	"context"
@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -45,44 +45,44 @@ type cachedSnapshot struct {
 	data   []byte
 }
 
-func (h *Hub) publish(frame wire.Frame) {
+func (m *Mirror) publish(frame protocol.Frame) {
 	if frame.View != nil {
-		h.tail.name = frame.View.Name
+		m.tail.name = frame.View.Name
 	}
-	h.tail.data = frame.Encode()
-	h.advance()
+	m.tail.data = frame.Encode()
+	m.advance()
 }
 
-func (h *Hub) publishSnapshot() { h.advance() }
+func (m *Mirror) publishSnapshot() { m.advance() }
 
-func (h *Hub) advance() {
-	filled := h.tail
-	h.tail = newLink()
-	h.tail.serial, filled.next = filled.serial+1, h.tail
-	h.head.Store(h.tail.serial)
+func (m *Mirror) advance() {
+	filled := m.tail
+	m.tail = newLink()
+	m.tail.serial, filled.next = filled.serial+1, m.tail
+	m.head.Store(m.tail.serial)
 	close(filled.ready)
 }
 
 // Stream is one reader's place in the sequence of frames.
 type Stream struct {
-	hub   *Hub
-	match state.Patterns
-	at    *link
+	mirror *Mirror
+	match  state.Patterns
+	at     *link
 }
 
 // Stream returns a stream of the breakers that match, starting with a snapshot.
-func (h *Hub) Stream(match state.Patterns) *Stream { return &Stream{hub: h, match: match} }
+func (m *Mirror) Stream(match state.Patterns) *Stream { return &Stream{mirror: m, match: match} }
 
 // Next waits for frames, and returns their bytes, which the caller must not change.
 func (s *Stream) Next(ctx context.Context) ([]byte, error) {
 	if s.at == nil {
 		return s.takeSnapshot()
 	}
-	if s.hub.head.Load()-s.at.serial > maxLag {
+	if s.mirror.head.Load()-s.at.serial > maxLag {
 		return nil, ErrTooSlow
 	}
 	var out []byte
-	for len(out) == 0 || len(out) < maxWrite && s.at.serial < s.hub.head.Load() {
+	for len(out) == 0 || len(out) < maxWrite && s.at.serial < s.mirror.head.Load() {
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -103,26 +103,26 @@ func (s *Stream) Next(ctx context.Context) ([]byte, error) {
 }
 
 func (s *Stream) takeSnapshot() ([]byte, error) {
-	h := s.hub
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if !h.healthy {
+	m := s.mirror
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.healthy {
 		return nil, ErrUnhealthy
 	}
 	shared := len(s.match) == 0
-	if shared && h.snapshot.serial == h.tail.serial && time.Since(h.snapshot.made) < snapshotLifetime {
-		s.at = h.tail
-		return h.snapshot.data, nil
+	if shared && m.snapshot.serial == m.tail.serial && time.Since(m.snapshot.made) < snapshotLifetime {
+		s.at = m.tail
+		return m.snapshot.data, nil
 	}
-	snapshot := wire.Snapshot{Now: h.store.Now(), Identity: h.identity, Policies: h.store.Policies(), Views: []state.View{}}
-	for name, m := range h.mirror {
+	snapshot := protocol.Snapshot{Now: m.store.Now(), Identity: m.identity, Policies: m.store.Policies(), Views: []state.View{}}
+	for name, b := range m.views {
 		if s.match.Match(name) {
-			snapshot.Views = append(snapshot.Views, m.aged())
+			snapshot.Views = append(snapshot.Views, b.aged())
 		}
 	}
-	data := wire.Frame{Snapshot: &snapshot}.Encode()
-	if s.at = h.tail; shared {
-		h.snapshot = cachedSnapshot{serial: h.tail.serial, made: time.Now(), data: data}
+	data := protocol.Frame{Snapshot: &snapshot}.Encode()
+	if s.at = m.tail; shared {
+		m.snapshot = cachedSnapshot{serial: m.tail.serial, made: time.Now(), data: data}
 	}
 	return data, nil
 }

@@ -1,4 +1,4 @@
-package hub
+package watch
 
 import (
 	"context"
@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -19,25 +19,25 @@ const (
 
 // repair reads the whole store once. Then it advances breakers as they fall
 // due, and audits the mirror against the store for changes that the feed lost.
-func (h *Hub) repair(ctx context.Context, identity string) error {
-	names, err := h.store.AllNames(ctx)
+func (m *Mirror) repair(ctx context.Context, identity string) error {
+	names, err := m.store.AllNames(ctx)
 	if err != nil {
 		return err
 	}
-	h.mu.Lock()
-	names = slices.AppendSeq(names, maps.Keys(h.mirror))
-	h.mu.Unlock()
-	if err := h.audit(ctx, names); err != nil {
+	m.mu.Lock()
+	names = slices.AppendSeq(names, maps.Keys(m.views))
+	m.mu.Unlock()
+	if err := m.audit(ctx, names); err != nil {
 		return err
 	}
-	h.mu.Lock()
-	if !h.healthy {
-		h.log.Info("following the store", "store", h.store.String(), "namespace", h.store.Namespace())
+	m.mu.Lock()
+	if !m.healthy {
+		m.log.Info("following the store", "store", m.store.String(), "namespace", m.store.Namespace())
 	}
-	h.healthy, h.identity = true, identity
-	h.publishSnapshot()
-	h.mu.Unlock()
-	nudge(h.attempted)
+	m.healthy, m.identity = true, identity
+	m.publishSnapshot()
+	m.mu.Unlock()
+	nudge(m.attempted)
 
 	var after string
 	var unaudited []string
@@ -47,59 +47,59 @@ func (h *Hub) repair(ctx context.Context, identity string) error {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-h.wake:
-			h.mu.Lock()
-			due := slices.Collect(maps.Keys(h.due))
-			clear(h.due)
-			h.mu.Unlock()
-			_ = h.reread(ctx, due)
+		case <-m.wake:
+			m.mu.Lock()
+			due := slices.Collect(maps.Keys(m.due))
+			clear(m.due)
+			m.mu.Unlock()
+			_ = m.reread(ctx, due)
 		case <-tick:
-			names, _ := h.store.Names(ctx, after, auditSize)
+			names, _ := m.store.Names(ctx, after, auditSize)
 			if after = ""; len(names) == auditSize {
 				after = names[auditSize-1]
 			}
 			if len(unaudited) == 0 {
-				h.mu.Lock()
-				unaudited = slices.Collect(maps.Keys(h.mirror))
-				clear(h.touched) // or it would grow while nothing needs rereading
-				h.mu.Unlock()
+				m.mu.Lock()
+				unaudited = slices.Collect(maps.Keys(m.views))
+				clear(m.touched) // or it would grow while nothing needs rereading
+				m.mu.Unlock()
 			}
 			n := min(auditSize, len(unaudited))
-			_ = h.audit(ctx, append(names, unaudited[:n]...))
+			_ = m.audit(ctx, append(names, unaudited[:n]...))
 			unaudited = unaudited[n:]
 		}
 	}
 }
 
 // audit rereads the names on which the mirror is wrong or overdue.
-func (h *Hub) audit(ctx context.Context, names []string) error {
-	notices, err := h.store.Notices(ctx, names)
+func (m *Mirror) audit(ctx context.Context, names []string) error {
+	notices, err := m.store.Notices(ctx, names)
 	var wrong []string
-	h.mu.Lock()
+	m.mu.Lock()
 	for name, version := range notices {
-		held := h.mirror[name]
+		held := m.views[name]
 		if held == nil && version != 0 || held != nil && (held.view.Version != version || held.overdue()) {
 			wrong = append(wrong, name)
 		}
 	}
-	h.mu.Unlock()
-	return errors.Join(err, h.reread(ctx, wrong))
+	m.mu.Unlock()
+	return errors.Join(err, m.reread(ctx, wrong))
 }
 
-func (m *mirrored) overdue() bool {
-	wait, due := m.view.DueIn()
-	return due && time.Since(m.received) > state.Duration(wait)
+func (b *mirrored) overdue() bool {
+	wait, due := b.view.DueIn()
+	return due && time.Since(b.received) > state.Duration(wait)
 }
 
 // reread takes the store's word on some names, whatever their versions.
-func (h *Hub) reread(ctx context.Context, names []string) error {
+func (m *Mirror) reread(ctx context.Context, names []string) error {
 	// Small steps keep each view's durations fresh when it is applied.
 	for chunk := range slices.Chunk(names, 100) {
-		h.mu.Lock()
-		clear(h.touched)
-		h.mu.Unlock()
-		views, err := h.store.Views(ctx, chunk)
-		h.correct(views)
+		m.mu.Lock()
+		clear(m.touched)
+		m.mu.Unlock()
+		views, err := m.store.Views(ctx, chunk)
+		m.correct(views)
 		if err != nil {
 			return err
 		}
@@ -107,28 +107,28 @@ func (h *Hub) reread(ctx context.Context, names []string) error {
 	return nil
 }
 
-func (h *Hub) correct(views []state.View) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (m *Mirror) correct(views []state.View) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	wentBack := false
 	for _, view := range views {
-		held := h.mirror[view.Name]
-		if h.touched[view.Name] || held == nil && view.Plain() {
+		held := m.views[view.Name]
+		if m.touched[view.Name] || held == nil && view.Plain() {
 			continue
 		}
 		if view.Version == 0 { // the breaker is gone
 			view.Version = held.view.Version + 1
 		}
-		h.hold(view)
+		m.hold(view)
 		// The mirror keeps no plain views, so readers may hold one that is newer.
 		if held != nil && view.Version > held.view.Version {
-			h.publish(wire.Frame{View: &view})
+			m.publish(protocol.Frame{View: &view})
 		} else if held == nil || view.Version < held.view.Version || view.Generation != held.view.Generation {
 			wentBack = true
 		}
 	}
 	// Readers ignore a view that is not newer, but never a snapshot.
 	if wentBack {
-		h.publishSnapshot()
+		m.publishSnapshot()
 	}
 }

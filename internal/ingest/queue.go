@@ -1,7 +1,7 @@
-// Package merge keeps the load on Redis flat as a fleet grows. It joins the
+// Package ingest keeps the load on Redis flat as a fleet grows. It joins the
 // reports of many clients into one script per breaker, and tells clients how
 // often to report.
-package merge
+package ingest
 
 import (
 	"context"
@@ -40,8 +40,8 @@ type submission struct {
 	done    chan struct{}
 }
 
-// Merger queues reports for one store. It is safe for concurrent use.
-type Merger struct {
+// Queue queues reports for one store. It is safe for concurrent use.
+type Queue struct {
 	store *store.Store
 	wake  chan struct{}
 	pacer
@@ -51,24 +51,24 @@ type Merger struct {
 	queued int
 }
 
-// New returns a merger, which needs Run.
-func New(s *store.Store) *Merger { return &Merger{store: s, wake: make(chan struct{}, 1)} }
+// New returns a queue, which needs Run.
+func New(s *store.Store) *Queue { return &Queue{store: s, wake: make(chan struct{}, 1)} }
 
 // Submit counts the entries and fills in each one's View or Err. After an
 // error the caller must not touch them.
-func (m *Merger) Submit(ctx context.Context, entries []Entry) error {
+func (q *Queue) Submit(ctx context.Context, entries []Entry) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	sub := &submission{ctx: ctx, entries: entries, done: make(chan struct{})}
-	m.mu.Lock()
-	if m.queued+len(entries) > maxQueued {
-		m.mu.Unlock()
+	q.mu.Lock()
+	if q.queued+len(entries) > maxQueued {
+		q.mu.Unlock()
 		return ErrBusy
 	}
-	m.queue, m.queued = append(m.queue, sub), m.queued+len(entries)
-	m.mu.Unlock()
+	q.queue, q.queued = append(q.queue, sub), q.queued+len(entries)
+	q.mu.Unlock()
 	select {
-	case m.wake <- struct{}{}:
+	case q.wake <- struct{}{}:
 	default:
 	}
 	select {
@@ -80,25 +80,25 @@ func (m *Merger) Submit(ctx context.Context, entries []Entry) error {
 }
 
 // Run sends what is queued until the context ends. A report that finds the
-// merger idle goes at once; those that arrive meanwhile go together.
-func (m *Merger) Run(ctx context.Context) {
+// queue idle goes at once; those that arrive meanwhile go together.
+func (q *Queue) Run(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-m.wake:
+		case <-q.wake:
 		}
 		began := time.Now()
-		m.mu.Lock()
-		queue := m.queue
-		m.queue, m.queued = nil, 0
-		m.mu.Unlock()
-		m.flush(ctx, queue)
-		time.Sleep(m.linger() - time.Since(began))
+		q.mu.Lock()
+		queue := q.queue
+		q.queue, q.queued = nil, 0
+		q.mu.Unlock()
+		q.flush(ctx, queue)
+		time.Sleep(q.linger() - time.Since(began))
 	}
 }
 
-func (m *Merger) flush(ctx context.Context, queue []*submission) {
+func (q *Queue) flush(ctx context.Context, queue []*submission) {
 	queue = slices.DeleteFunc(queue, func(sub *submission) bool { return sub.ctx.Err() != nil })
 	byName := map[string]*store.Batch{}
 	var batches []*store.Batch
@@ -114,8 +114,8 @@ func (m *Merger) flush(ctx context.Context, queue []*submission) {
 			entries++
 		}
 	}
-	m.store.Report(ctx, batches...)
-	m.record(time.Now(), len(queue), entries, len(batches))
+	q.store.Report(ctx, batches...)
+	q.record(time.Now(), len(queue), entries, len(batches))
 	for _, sub := range queue {
 		for i := range sub.entries {
 			batch := byName[sub.entries[i].Name]

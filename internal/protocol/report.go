@@ -1,7 +1,7 @@
-// Package wire holds the JSON that the service, the client and the CLI
+// Package protocol holds the JSON that the service, the client and the CLI
 // exchange. api/openapi.yaml describes it. It imports only the standard library
 // and the domain, because the client does.
-package wire
+package protocol
 
 import (
 	"encoding/base64"
