@@ -16,12 +16,17 @@ import (
 	"github.com/spf13/pflag"
 )
 
+// errAlreadyPrinted fails a command that has written its own error.
+var errAlreadyPrinted = errors.New("the error has been printed")
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 	if err := rootCommand().ExecuteContext(ctx); err != nil {
-		printError(os.Stderr, err)
+		if !errors.Is(err, errAlreadyPrinted) {
+			printError(os.Stderr, err)
+		}
 		os.Exit(1)
 	}
 }

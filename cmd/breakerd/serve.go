@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/breakerd/breakerd/internal/api"
+	"github.com/breakerd/breakerd/internal/logqueue"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
 	"github.com/breakerd/breakerd/internal/store"
@@ -26,17 +28,14 @@ func serveCommand() *cobra.Command {
 		Long: "Run one replica of the service. SIGHUP reloads the config file; SIGTERM stops it.\n" +
 			"Each flag is also a variable: --data-dir is BREAKERD_DATA_DIR.",
 		Example: "  breakerd serve\n  breakerd serve --redis redis://127.0.0.1:6379 --config breakerd.yaml",
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := fromEnvironment(cmd.LocalFlags()); err != nil {
 				return err
 			}
 			if min(int64(opts.Store.MaxBreakers), int64(opts.Store.MaxMembers), opts.MaxBody, opts.MaxStreams) < 1 {
 				return errors.New("--max-breakers, --max-members, --max-body and --max-streams must each be at least 1")
 			}
-			if opts.Log, err = newLogger(cmd.ErrOrStderr(), logFormat); err != nil {
-				return err
-			}
-			return serve(cmd, opts)
+			return serveWithQueuedOutput(cmd, opts, logFormat)
 		},
 	})
 	flags := cmd.Flags()
@@ -72,22 +71,41 @@ func newLogger(out io.Writer, format string) (*slog.Logger, error) {
 	return nil, fmt.Errorf("--log-format is %q; give text or json", format)
 }
 
-func serve(cmd *cobra.Command, opts server.Options) error {
+// serveWithQueuedOutput keeps the replica from ever waiting for its stdout or stderr, or dying with them.
+func serveWithQueuedOutput(cmd *cobra.Command, opts server.Options, logFormat string) (err error) {
+	signal.Ignore(syscall.SIGPIPE)
+	stdout := logqueue.New(cmd.OutOrStdout(), func(int64) {})
+	defer stdout.Close()
+	stderr := logqueue.New(cmd.ErrOrStderr(), func(dropped int64) {
+		opts.Log.Warn("log lines were dropped, because stderr did not take them", "lines", dropped)
+	})
+	defer stderr.Close()
+	if opts.Log, err = newLogger(stderr, logFormat); err != nil {
+		return err
+	}
+	opts.DroppedLogLines = stderr.Dropped
+	if err := serve(cmd.Context(), opts, stdout); err != nil {
+		printError(stderr, err)
+		return errAlreadyPrinted
+	}
+	return nil
+}
+
+func serve(ctx context.Context, opts server.Options, out io.Writer) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
-	ctx := cmd.Context()
 	replica, err := server.Start(ctx, opts)
 	if err != nil {
 		return err
 	}
-	fmt.Fprintf(cmd.OutOrStdout(), "breakerd is listening on %s\nstore: %s\nnamespace: %s\n", replica.URL(), replica.Store(), replica.Store().Namespace())
-	for {
-		select {
-		case <-hangups:
+	fmt.Fprintf(out, "breakerd is listening on %s\nstore: %s\nnamespace: %s\n", replica.URL(), replica.Store(), replica.Store().Namespace())
+	// On a goroutine of its own, so that a config file on a hung disk cannot hold up a shutdown.
+	go func() {
+		for range hangups {
 			_ = replica.Reload(ctx) // it logs the result
-		case <-ctx.Done():
-			opts.Log.Info("shutting down")
-			return replica.Close()
 		}
-	}
+	}()
+	<-ctx.Done()
+	opts.Log.Info("shutting down")
+	return replica.Close()
 }

@@ -14,10 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"github.com/breakerd/breakerd/internal/api"
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/dashboard"
@@ -42,7 +38,10 @@ type Options struct {
 
 	MaxBody, MaxStreams int64
 	Version             string
-	Log                 *slog.Logger
+	// Log must not block, since requests write to it.
+	Log *slog.Logger
+	// DroppedLogLines, if set, counts the lines that Log has lost.
+	DroppedLogLines func() int64
 }
 
 // Server is a running replica.
@@ -144,7 +143,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 		MaxBody: cmp.Or(s.opts.MaxBody, api.DefaultMaxBody), MaxStreams: cmp.Or(s.opts.MaxStreams, api.DefaultMaxStreams),
 	}
 	collector := metrics.Collector{Store: st, Mirror: s.api.Mirror, Counters: counters}
-	s.api.Metrics = s.metrics(collector)
+	s.api.Metrics = s.metricsHandler(collector)
 	s.http = &http.Server{
 		Handler: s.api.Router(), TLSConfig: tlsConfig, MaxHeaderBytes: 32 << 10,
 		ReadHeaderTimeout: 5 * time.Second, ReadTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 2 * time.Minute,
@@ -167,23 +166,6 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 			s.opts.Log.Error("no longer accepting connections", "error", err)
 		}
 	})
-}
-
-func (s *Server) metrics(collector metrics.Collector) http.Handler {
-	registry := prometheus.NewRegistry()
-	gauge := func(name, help string, value func() float64) {
-		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "breakerd_" + name, Help: help}, value))
-	}
-	registry.MustRegister(collector, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	gauge("streams", "Open event streams.", func() float64 { return float64(s.api.Streams()) })
-	gauge("report_pace_seconds", "The time that clients are asked to leave between reports.", func() float64 { return s.api.Reports.Pace().Seconds() })
-	gauge("config_last_reload_successful", "Whether the config file was valid when last read.", func() float64 {
-		if s.reloadFailed.Load() {
-			return 0
-		}
-		return 1
-	})
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
 // URL returns the address that the replica serves.

@@ -13,6 +13,8 @@ type Process struct {
 	// Env is added to the environment. User, if set, runs the program.
 	Env  []string
 	User *syscall.Credential
+	// File, if set, takes the program's stdout and stderr in place of Output.
+	File *os.File
 
 	t    testing.TB
 	argv []string
@@ -37,6 +39,9 @@ func (p *Process) Start() *Process {
 	p.t.Helper()
 	cmd, done := exec.Command(p.argv[0], p.argv[1:]...), make(chan struct{})
 	cmd.Stdout, cmd.Stderr, cmd.Env = &p.Output, &p.Output, append(os.Environ(), p.Env...)
+	if p.File != nil {
+		cmd.Stdout, cmd.Stderr = p.File, p.File
+	}
 	// Its own group lets Kill reach the children that it starts.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: p.User}
 	Must(p.t, cmd.Start())
