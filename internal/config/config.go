@@ -35,10 +35,6 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	// As a failed or unfinished write leaves it; taking it would drop every policy.
-	if len(bytes.TrimSpace(data)) == 0 {
-		return nil, fmt.Errorf(`%s is empty; if you mean that, write "policies: {}" in it`, path)
-	}
 	var document, extra yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
@@ -53,8 +49,11 @@ func Load(path string) (*Config, error) {
 			p.fail(&extra, "a second document; keep everything in one")
 		}
 	}
-	for _, root := range document.Content {
-		p.fields(root, "the file", map[string]func(*yaml.Node){"policies": p.policies, "tokens": p.tokens})
+	if len(document.Content) > 0 && !isNull(document.Content[0]) {
+		p.fields(document.Content[0], "the file", map[string]func(*yaml.Node){"policies": p.policies, "tokens": p.tokens})
+	} else if len(p.faults) == 0 {
+		// As a failed or unfinished write leaves it; taking it would drop every policy.
+		return nil, fmt.Errorf(`%s is empty, or holds only comments; if you mean that, write "policies: {}" in it`, path)
 	}
 	if len(p.faults) > 0 {
 		return nil, errors.Join(p.faults...)

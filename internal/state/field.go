@@ -127,7 +127,8 @@ func (f Field) check(value int64) error {
 
 func (f Field) parse(text string) (int64, error) {
 	text = strings.ToLower(strings.TrimSpace(text))
-	if text == "off" {
+	// A YAML 1.1 tool reads off as a boolean, and writes it back as false.
+	if text == "off" || text == "false" {
 		return 0, nil
 	}
 	switch specs[f].unit {
