@@ -18,7 +18,7 @@ func problem(status int, detail string) *protocol.Problem {
 
 // badInput blames the caller for err, unless the store is to blame.
 func badInput(err error) error {
-	if err == nil || errors.Is(err, store.ErrUnavailable) {
+	if err == nil || errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrMisconfigured) {
 		return err
 	}
 	return problem(http.StatusBadRequest, err.Error())

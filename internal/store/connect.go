@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -34,6 +33,8 @@ const redisTimeout = time.Second
 type Address struct {
 	URL                       string
 	CAFile, CertFile, KeyFile string
+	// ServerName, if set, is the name that every node's certificate must hold, whatever its address.
+	ServerName string
 }
 
 // Open prepares a store on Redis. It does no I/O, so Redis may come up later.
@@ -44,6 +45,8 @@ func Open(target Address, opts Options) (*Store, error) {
 	}
 	return newStore(config, description, redisTimeout, opts)
 }
+
+var errUnencodedQuery = errors.New("the parameters are addr, sentinel_username and sentinel_password, with any & ; % in a value percent-encoded")
 
 // parse never quotes the URL, which may hold a password.
 func (r Address) parse() (*redis.UniversalOptions, string, error) {
@@ -69,7 +72,12 @@ func (r Address) parse() (*redis.UniversalOptions, string, error) {
 	if config.DB, err = strconv.Atoi(cmp.Or(db, "0")); err != nil || config.DB < 0 || config.IsClusterMode && config.DB != 0 {
 		return nil, "", errors.New("the path must be a database number, and a cluster has only database 0")
 	}
-	for key, values := range u.Query() {
+	// This is no HTML form: a plus is a plus, here as in the password before the host.
+	query, err := url.ParseQuery(strings.ReplaceAll(u.RawQuery, "+", "%2B"))
+	if err != nil {
+		return nil, "", errUnencodedQuery
+	}
+	for key, values := range query {
 		switch {
 		case key == "addr" && topology != "":
 			config.Addrs = append(config.Addrs, values...)
@@ -77,21 +85,24 @@ func (r Address) parse() (*redis.UniversalOptions, string, error) {
 			config.SentinelUsername = values[0]
 		case key == "sentinel_password" && topology == "sentinel":
 			config.SentinelPassword = values[0]
+		case topology == "sentinel" && query.Has("sentinel_password"):
+			// Not quoted: after an & in the password, the key is the rest of it.
+			return nil, "", errUnencodedQuery
 		default:
 			return nil, "", fmt.Errorf("%s:// takes no parameter %.30q", u.Scheme, key)
 		}
 	}
 	if transport == "rediss" {
 		config.TLSConfig, err = r.tls()
-	} else if r.CAFile+r.CertFile+r.KeyFile != "" {
-		err = errors.New("certificate files need TLS; write rediss in place of redis")
+	} else if r.CAFile+r.CertFile+r.KeyFile+r.ServerName != "" {
+		err = errors.New("certificate files and a server name need TLS; write rediss in place of redis")
 	}
 	return config, u.Scheme + "://" + strings.Join(config.Addrs, ",") + u.EscapedPath(), err
 }
 
-// tls leaves the server name unset, so each node is checked against its own.
+// tls has each node checked against its own address, unless there is a server name.
 func (r Address) tls() (*tls.Config, error) {
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: r.ServerName}
 	if r.CAFile != "" {
 		pem, err := os.ReadFile(r.CAFile)
 		if err != nil {
@@ -122,46 +133,4 @@ func connect(config *redis.UniversalOptions, timeout time.Duration) redis.Univer
 	config.DisableIdentity = true
 	config.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewUniversalClient(config)
-}
-
-// Check looks for what would otherwise fail later and silently. An error that
-// wraps [ErrMisconfigured] will not pass by itself; any other may.
-func (s *Store) Check(ctx context.Context) (warnings []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*s.timeout)
-	defer cancel()
-	// INFO is advisory: miniredis lacks most of it, and an ACL may forbid it.
-	info := s.client.InfoMap(ctx)
-	if _, clustered := s.client.(*redis.ClusterClient); !clustered && info.Item("Cluster", "cluster_enabled") == "1" {
-		return nil, fmt.Errorf("%w: this is a node of a Redis Cluster; use redis+cluster://", ErrMisconfigured)
-	}
-	if info.Item("Sentinel", "sentinel_masters") != "" {
-		return nil, fmt.Errorf("%w: this is a Sentinel; use redis+sentinel://host:port/master", ErrMisconfigured)
-	}
-	if policy := info.Item("Memory", "maxmemory_policy"); policy != "" && policy != "noeviction" {
-		warnings = append(warnings, "Redis may evict breakers and overrides: maxmemory-policy is "+policy+"; set it to noeviction")
-	}
-	feed, err := s.Subscribe(ctx)
-	if err == nil {
-		feed.Close()
-		_, err = s.Pulse(ctx)
-	}
-	return warnings, s.diagnose(err)
-}
-
-func (s *Store) diagnose(err error) error {
-	if err == nil {
-		return nil
-	}
-	mentions := func(word string) bool { return strings.Contains(err.Error(), word) }
-	switch {
-	case mentions("NOPERM"), mentions("The user executing the script"), mentions("ACL failure"):
-		return fmt.Errorf("%w: its user needs scripts, the keys ~%s* and the channels &%[2]s*: %w", ErrMisconfigured, s.keys.prefix, err)
-	case mentions("WRONGPASS"), mentions("NOAUTH"), mentions("without any password configured"):
-		return fmt.Errorf("%w: check the user and password in the URL: %w", ErrMisconfigured, err)
-	case mentions("x509:"), mentions("tls: certificate required"):
-		return fmt.Errorf("%w: check --redis-ca, --redis-cert and --redis-key: %w", ErrMisconfigured, err)
-	case mentions("cluster support disabled"):
-		return fmt.Errorf("%w: this is not a cluster; use redis://", ErrMisconfigured)
-	}
-	return err
 }

@@ -10,9 +10,6 @@ import (
 	. "github.com/breakerd/breakerd/internal/testenv"
 )
 
-// leastRights is the ACL that docs/redis.md gives.
-const leastRights = "~breakerd:default:* &breakerd:default:* +@read +@write +@scripting +@pubsub +@connection +time +info +cluster|slots +command"
-
 func open(t *testing.T, address Address) *Store {
 	s, err := Open(address, Options{})
 	Must(t, err)
@@ -30,7 +27,7 @@ func tlsRedis(t *testing.T) Address {
 
 func TestEveryKindOfRedis(t *testing.T) {
 	t.Parallel()
-	const user = "ACL SETUSER app on >s3cret " + leastRights
+	user := "ACL SETUSER app on >s3cret " + documentedRights(t)
 	asUser := func(url string, nodes ...*Redis) Address {
 		for _, node := range nodes {
 			node.Run(user)

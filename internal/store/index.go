@@ -63,9 +63,8 @@ func (s *Store) reindex(ctx context.Context, calls []*call) {
 func (s *Store) Names(ctx context.Context, after string, limit int) ([]string, error) {
 	var names *redis.StringSliceCmd
 	err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
-		names = pipe.ZRangeArgs(ctx, redis.ZRangeArgs{
-			Key: s.keys.index(), ByLex: true, Start: "(" + after, Stop: "+", Count: int64(limit),
-		})
+		//nolint:staticcheck // ZRANGE takes BYLEX only from Redis 6.2
+		names = pipe.ZRangeByLex(ctx, s.keys.index(), &redis.ZRangeBy{Min: "(" + after, Max: "+", Count: int64(limit)})
 	})
 	return names.Val(), err
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	cryptorand "crypto/rand"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -63,7 +62,9 @@ type Store struct {
 	opts        Options
 	keys        keys
 	description string
-	id          string
+	// master is the name that Sentinel is asked for, if there is a Sentinel.
+	master string
+	id     string
 	// pipeline is the most scripts sent in one exchange.
 	pipeline int
 	// timeout bounds each exchange.
@@ -92,7 +93,7 @@ func newStore(config *redis.UniversalOptions, description string, timeout time.D
 	config.Dialer = opts.Dial
 	return &Store{
 		client: connect(config, timeout), timeout: timeout, opts: opts, keys: keys, description: description, id: NewID(), pipeline: 200,
-		random: func() int64 { return rand.Int64N(state.RandomRange) }, token: NewID,
+		master: config.MasterName, random: func() int64 { return rand.Int64N(state.RandomRange) }, token: NewID,
 	}, nil
 }
 
@@ -133,14 +134,19 @@ func (s *Store) exchange(ctx context.Context, queue func(context.Context, redis.
 	queue(ctx, pipe)
 	commands, err := pipe.Exec(ctx)
 	for _, command := range commands {
-		if failure := command.Err(); failure != nil && !errors.Is(failure, redis.Nil) {
+		if failure := command.Err(); failed(failure) {
 			return s.unavailable(failure)
 		}
 	}
-	if err != nil && !errors.Is(err, redis.Nil) {
+	if failed(err) {
 		return s.unavailable(err)
 	}
 	return nil
+}
+
+// failed tells an error from an empty reply.
+func failed(err error) bool {
+	return err != nil && err != redis.Nil //nolint:errorlint // go-redis wraps Nil when Sentinel knows no such master
 }
 
 func (s *Store) unavailable(err error) error {
@@ -148,5 +154,5 @@ func (s *Store) unavailable(err error) error {
 	if cluster, ok := s.client.(*redis.ClusterClient); ok {
 		cluster.ReloadState(context.Background())
 	}
-	return fmt.Errorf("%w: %w", ErrUnavailable, err)
+	return s.diagnose(err)
 }

@@ -14,15 +14,18 @@ import (
 	"time"
 )
 
-// Certificate writes a self-signed certificate for 127.0.0.1, good for a
-// server, a client and as its own CA, and returns the two files.
-func Certificate(t testing.TB) (certFile, keyFile string) {
+// Certificate writes a self-signed certificate for the host names, or without any
+// for 127.0.0.1, good for a server, a client and as its own CA, and returns the two files.
+func Certificate(t testing.TB, hosts ...string) (certFile, keyFile string) {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	Must(t, err)
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: rand.Text()}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
+	}
+	if len(hosts) > 0 {
+		template.DNSNames, template.IPAddresses = hosts, nil
 	}
 	cert, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	Must(t, err)
