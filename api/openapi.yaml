@@ -371,7 +371,8 @@ components:
       description: |
         400 bad input; 401 no known token; 403 the wrong role, a foreign Host or a cross-site write; 404 an unknown name or route;
         405 the wrong method; 408 a slow body; 409 an override is in the way; 413 a large body; 429 a limit;
-        503 the store did not answer, so a write may or may not have been made.
+        503 the replica is busy, or the store takes no writes, or it did not answer, so that a write may or may not have been made;
+        507 the change is in force, but the embedded store has yet to get it onto its disk.
       content:
         application/problem+json:
           schema:
@@ -400,6 +401,7 @@ components:
         namespace: {type: string}
         store: {type: string}
         store_up: {type: boolean}
+        store_read_only: {type: boolean, description: The store answers reads and refuses writes.}
         role: {type: string, enum: [viewer, client, operator]}
         token: {type: string, description: The name of the caller's token.}
       example: {version: v1.0.0, namespace: default, store: "redis://127.0.0.1:6379", store_up: true, role: operator}
@@ -612,6 +614,7 @@ components:
       properties:
         now_ms: {type: integer}
         identity: {type: string, description: Changes when the store has been wiped.}
+        read_only: {type: boolean, description: The store takes no writes. Obey the views and otherwise act as if cut off; no heartbeat follows.}
         policies:
           type: object
           description: The config file's policies, by pattern.

@@ -111,8 +111,9 @@ func openAPI(w http.ResponseWriter, _ *http.Request) error {
 
 func healthy(w http.ResponseWriter, _ *http.Request) error { return send(w, plainText, []byte("ok\n")) }
 
+// ready passes on a store that takes no writes, or a balancer would keep new clients from learning of overrides.
 func (a *API) ready(w http.ResponseWriter, r *http.Request) error {
-	if !a.Mirror.Healthy() {
+	if a.Mirror.Access() == watch.NoAccess {
 		return watch.ErrUnhealthy
 	}
 	if _, err := a.Store.Names(r.Context(), "", 1); err != nil {
@@ -129,9 +130,9 @@ func (a *API) reload(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) status(w http.ResponseWriter, r *http.Request) error {
-	token := tokenOf(r)
+	token, access := tokenOf(r), a.Mirror.Access()
 	return reply(w, protocol.Status{
-		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(), StoreUp: a.Mirror.Healthy(),
-		Role: string(token.Role), Token: token.Name,
+		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(),
+		StoreUp: access != watch.NoAccess, StoreReadOnly: access == watch.ReadOnly, Role: string(token.Role), Token: token.Name,
 	})
 }

@@ -18,10 +18,14 @@ func problem(status int, detail string) *protocol.Problem {
 
 // badInput blames the caller for err, unless the store is to blame.
 func badInput(err error) error {
-	if err == nil || errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrMisconfigured) {
+	if err == nil || blamesStore(err) {
 		return err
 	}
 	return problem(http.StatusBadRequest, err.Error())
+}
+
+func blamesStore(err error) bool {
+	return errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrReadOnly) || errors.Is(err, store.ErrMisconfigured)
 }
 
 func asProblem(err error) *protocol.Problem {
@@ -33,8 +37,7 @@ func asProblem(err error) *protocol.Problem {
 		return problem(http.StatusConflict, err.Error()+"; release it first")
 	case errors.Is(err, store.ErrFull):
 		return problem(http.StatusTooManyRequests, err.Error())
-	case errors.Is(err, watch.ErrUnhealthy), errors.Is(err, ingest.ErrBusy),
-		errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrMisconfigured):
+	case errors.Is(err, watch.ErrUnhealthy), errors.Is(err, ingest.ErrBusy), blamesStore(err):
 		return problem(http.StatusServiceUnavailable, err.Error())
 	}
 	return problem(http.StatusInternalServerError, err.Error())

@@ -36,13 +36,13 @@ var httpClient = &http.Client{CheckRedirect: func(next *http.Request, _ []*http.
 	return fmt.Errorf("it redirects to %s://%s", next.URL.Scheme, next.URL.Host)
 }}
 
-// Dial returns the first of a comma-separated list of servers that reaches its
-// store or, failing that, the first that answers.
+// Dial returns the first of a comma-separated list of servers that can write to
+// its store or, failing that, the first that can read it, or that answers at all.
 func Dial(ctx context.Context, servers, token string) (*Service, error) {
 	if token = strings.TrimSpace(token); strings.ContainsFunc(token, unicode.IsControl) {
 		return nil, errors.New("the token holds a line break or another control character; check --token or BREAKERD_TOKEN")
 	}
-	var cutOff *Service
+	var readOnly, cutOff *Service
 	var failures []error
 	for server := range strings.SplitSeq(servers, ",") {
 		address, err := protocol.ParseServer(server)
@@ -54,14 +54,16 @@ func Dial(ctx context.Context, servers, token string) (*Service, error) {
 		switch s.Namespace = status.Namespace; {
 		case err != nil:
 			failures = append(failures, err)
-		case status.StoreUp:
+		case status.StoreUp && !status.StoreReadOnly:
 			return s, nil
+		case status.StoreUp:
+			readOnly = cmp.Or(readOnly, s)
 		default:
 			cutOff = cmp.Or(cutOff, s)
 		}
 	}
-	if cutOff != nil {
-		return cutOff, nil
+	if s := cmp.Or(readOnly, cutOff); s != nil {
+		return s, nil
 	}
 	return nil, errors.Join(failures...)
 }

@@ -18,11 +18,11 @@ var (
 	shadowDesc    = describe("shadow", "1 for a circuit that is not closed but refuses nothing, being in shadow mode.")
 	forcedDesc    = describe("forced", "1 during an override. Absent otherwise.")
 	expiryDesc    = describe("forced_remaining_seconds", "Time until the override expires; +Inf for one that never does.")
-	storeUpDesc   = prometheus.NewDesc("breakerd_store_up", "Whether this replica is following the store.", nil, nil)
+	storeUpDesc   = prometheus.NewDesc("breakerd_store_up", "Whether this replica is following a store that takes writes.", nil, nil)
 	breakersDesc  = prometheus.NewDesc("breakerd_breakers", "Breakers in the namespace.", nil, nil)
 )
 
-// Collector reports every breaker. While the store is down it reports none,
+// Collector reports every breaker. While the store cannot be read it reports none,
 // rather than states that may be wrong.
 type Collector struct {
 	Store    *store.Store
@@ -43,7 +43,11 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		gauge(storeUpDesc, 0)
 		return
 	}
-	gauge(storeUpDesc, 1)
+	if c.Mirror.Healthy() {
+		gauge(storeUpDesc, 1)
+	} else {
+		gauge(storeUpDesc, 0)
+	}
 	gauge(breakersDesc, float64(len(names)))
 	views, policies := c.Mirror.Views(), c.Store.Policies()
 	for _, name := range names {
@@ -69,7 +73,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 
 // names lists the breakers, and drops the counters of those that are gone.
 func (c Collector) names(ctx context.Context) ([]string, error) {
-	if !c.Mirror.Healthy() {
+	if c.Mirror.Access() == watch.NoAccess {
 		return nil, watch.ErrUnhealthy
 	}
 	names, err := c.Store.AllNames(ctx)

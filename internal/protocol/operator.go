@@ -139,6 +139,9 @@ type Status struct {
 	StoreUp   bool   `json:"store_up"`
 	Role      string `json:"role"`
 	Token     string `json:"token,omitempty"`
+
+	// StoreReadOnly says that the store answers reads and refuses writes.
+	StoreReadOnly bool `json:"store_read_only,omitempty"`
 }
 
 // Problem is an RFC 9457 problem document.

@@ -24,6 +24,8 @@ type Snapshot struct {
 	Identity string             `json:"identity,omitempty"`
 	Policies state.FilePolicies `json:"policies,omitempty"`
 	Views    []state.View       `json:"views"`
+	// ReadOnly says that the store takes no writes, so no heartbeat will follow and no report will count.
+	ReadOnly bool `json:"read_only,omitempty"`
 }
 
 // Heartbeat proves that the store is alive.

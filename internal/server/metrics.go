@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/breakerd/breakerd/internal/metrics"
+	"github.com/breakerd/breakerd/internal/watch"
 )
 
 // metricsHandler serves the breakers' series, and those about the replica itself.
@@ -32,6 +33,10 @@ func (s *Server) metricsHandler(breakers metrics.Collector) http.Handler {
 	gauge("streams", "Open event streams.", func() float64 { return float64(s.api.Streams()) })
 	gauge("report_pace_seconds", "The time that clients are asked to leave between reports.", func() float64 { return s.api.Reports.Pace().Seconds() })
 	flag("config_last_reload_successful", "Whether the config file was valid when last read.", func() bool { return !s.reloadFailed.Load() })
+	flag("store_read_only", "Whether the store answers reads and refuses writes.", func() bool { return s.api.Mirror.Access() == watch.ReadOnly })
+	counter("store_wipes_total", "Times that the store was found to have lost all its data.", func() int64 { return s.api.Mirror.Losses().Wipes })
+	counter("overrides_lost_total", "Overrides that the store lost.", func() int64 { return s.api.Mirror.Losses().Overrides })
+	counter("live_edits_lost_total", "Breakers whose live edits the store lost.", func() int64 { return s.api.Mirror.Losses().LiveEdits })
 	if s.opts.DroppedLogLines != nil {
 		counter("log_lines_dropped_total", "Log lines that stderr did not take.", s.opts.DroppedLogLines)
 	}

@@ -138,7 +138,9 @@ func (s *Store) prune(ctx context.Context, names []string) error {
 		return nil
 	}
 	err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) { pipe.ZRem(ctx, s.keys.index(), names) })
-	if err != nil {
+	if refusesWrites(err) {
+		return nil // tidying can wait, and reads must not
+	} else if err != nil {
 		return err
 	}
 	var revived []*call

@@ -31,7 +31,7 @@ func (s *Store) operate(ctx context.Context, c *call) (*Breaker, error) {
 		s.opts.Observe(c.effect())
 	}
 	if c.err != nil {
-		return nil, c.err
+		return nil, asReadOnly(c.err)
 	}
 	return c.breaker(), nil
 }
@@ -53,7 +53,11 @@ func (s *Store) operateDurably(ctx context.Context, c *call) (*Breaker, error) {
 
 // Get makes the changes that are due, and returns the whole breaker.
 func (s *Store) Get(ctx context.Context, name string) (*Breaker, error) {
-	return s.operate(ctx, &call{script: readScript, name: name})
+	b, err := s.operate(ctx, &call{script: readScript, name: name})
+	if errors.Is(err, ErrReadOnly) {
+		return s.getWithoutWriting(ctx, name)
+	}
+	return b, err
 }
 
 // Views makes the changes that are due, and returns the view of each name that
@@ -65,11 +69,14 @@ func (s *Store) Views(ctx context.Context, names []string) ([]state.View, error)
 	}
 	s.run(ctx, calls...)
 	var views []state.View
+	var refused []string
 	var err error
 	for _, c := range calls {
 		switch {
 		case errors.Is(c.err, ErrNotFound):
 			views = append(views, state.View{Name: c.name, State: state.Closed})
+		case refusesWrites(c.err):
+			refused = append(refused, c.name)
 		case c.err != nil:
 			err = c.err
 		default:
@@ -79,7 +86,8 @@ func (s *Store) Views(ctx context.Context, names []string) ([]state.View, error)
 			s.opts.Observe(c.effect())
 		}
 	}
-	return views, err
+	stored, readErr := s.viewsWithoutWriting(ctx, refused)
+	return append(views, stored...), errors.Join(err, readErr)
 }
 
 // Force sets an override that lasts for length milliseconds, or for ever if that is 0.

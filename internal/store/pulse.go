@@ -49,7 +49,8 @@ func (s *Store) Policies() state.FilePolicies {
 }
 
 // Pulse writes to the store, sets this replica's clock and policies from it,
-// and publishes a message that comes back through the feed.
+// and publishes a message that comes back through the feed. If the store
+// refuses the write it only reads, and returns the pulse with an [ErrReadOnly].
 func (s *Store) Pulse(ctx context.Context) (Pulse, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
@@ -67,6 +68,11 @@ func (s *Store) Pulse(ctx context.Context) (Pulse, error) {
 		strconv.Itoa(Format), s.keys.channel(), s.id, NewID(), pulse.PoliciesID, own.id, own.text, bit(!own.published.Load()), own.token,
 	}
 	reply, err := pulseScript.Run(ctx, s.client, []string{s.keys.meta()}, args).StringSlice()
+	var refusal error
+	if refusesWrites(err) {
+		refusal = asReadOnly(err)
+		reply, err = s.readMeta(ctx)
+	}
 	if err != nil {
 		return Pulse{}, s.unavailable(err)
 	}
@@ -74,7 +80,9 @@ func (s *Store) Pulse(ctx context.Context) (Pulse, error) {
 		return Pulse{}, fmt.Errorf("%w: namespace %s holds format %.10q and this breakerd reads format %d; upgrade breakerd",
 			ErrMisconfigured, s.opts.Namespace, reply[0], Format)
 	}
-	own.published.Store(true)
+	if refusal == nil {
+		own.published.Store(true)
+	}
 	if reply[3] != pulse.PoliciesID {
 		pulse.policies = nil
 		if err := json.Unmarshal([]byte(cmp.Or(reply[4], "null")), &pulse.policies); err != nil {
@@ -83,5 +91,5 @@ func (s *Store) Pulse(ctx context.Context) (Pulse, error) {
 	}
 	pulse.time, pulse.received, pulse.Identity, pulse.PoliciesID = atoi(reply[1]), time.Now(), reply[2], reply[3]
 	s.latest.Store(&pulse)
-	return pulse, nil
+	return pulse, refusal
 }

@@ -30,6 +30,7 @@ var (
 	ErrForced        = errors.New("the breaker has an override")
 	ErrFull          = errors.New("the limit on breakers is reached")
 	ErrUnavailable   = errors.New("the store is unavailable")
+	ErrReadOnly      = errors.New("the store takes no writes")
 	ErrMisconfigured = errors.New("the store cannot be used")
 )
 

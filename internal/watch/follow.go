@@ -18,23 +18,49 @@ const (
 	feedSilence = 2500 * time.Millisecond
 )
 
-var errWiped = errors.New("the store was wiped")
+// errStartOver says that the store was wiped, or has begun or ceased to refuse writes.
+var errStartOver = errors.New("the store must be read again")
 
 // follow subscribes, reads everything, and keeps up until something fails.
 func (m *Mirror) follow(ctx context.Context) error {
 	for {
-		if err := m.followOnce(ctx); !errors.Is(err, errWiped) {
+		first, err := m.store.Pulse(ctx)
+		switch {
+		case err == nil:
+			err = m.followFeed(ctx, first)
+		case errors.Is(err, store.ErrReadOnly):
+			err = m.followByReading(ctx, first, err)
+		}
+		if !errors.Is(err, errStartOver) {
 			return err
 		}
-		m.log.Warn("the store has lost its data; every breaker starts again closed")
 	}
 }
 
-func (m *Mirror) followOnce(ctx context.Context) error {
-	first, err := m.store.Pulse(ctx)
-	if err != nil {
-		return err
-	}
+// followByReading keeps the mirror fit for snapshots while the store takes no writes.
+// It sends no heartbeats, so clients run their local circuits and look for a better replica.
+func (m *Mirror) followByReading(ctx context.Context, first store.Pulse, refusal error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return m.repair(ctx, first.Identity, refusal) })
+	group.Go(func() error {
+		for tick := time.Tick(pulseEvery); ; {
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-tick:
+			}
+			switch pulse, err := m.store.Pulse(ctx); {
+			case err != nil && !errors.Is(err, store.ErrReadOnly):
+				return err
+			case err == nil, pulse.Identity != first.Identity:
+				return errStartOver
+			}
+		}
+	})
+	return group.Wait()
+}
+
+func (m *Mirror) followFeed(ctx context.Context, first store.Pulse) error {
 	feed, err := m.store.Subscribe(ctx)
 	if err != nil {
 		return err
@@ -44,7 +70,7 @@ func (m *Mirror) followOnce(ctx context.Context) error {
 	pulseNow := make(chan struct{}, 1)
 	group.Go(func() error { return m.listen(ctx, feed, first.PoliciesID, pulseNow) })
 	group.Go(func() error { return m.pulse(ctx, first, pulseNow) })
-	group.Go(func() error { return m.repair(ctx, first.Identity) })
+	group.Go(func() error { return m.repair(ctx, first.Identity, nil) })
 	return group.Wait()
 }
 
@@ -70,7 +96,7 @@ func (m *Mirror) listen(ctx context.Context, feed *store.Feed, policiesID string
 func (m *Mirror) beat() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.healthy {
+	if m.healthy && !m.readOnly {
 		m.publish(protocol.Frame{Heartbeat: &protocol.Heartbeat{Now: m.store.Now()}})
 	}
 }
@@ -84,11 +110,10 @@ func (m *Mirror) pulse(ctx context.Context, last store.Pulse, pulseNow <-chan st
 		case <-pulseNow:
 		}
 		pulse, err := m.store.Pulse(ctx)
-		if err != nil {
+		if errors.Is(err, store.ErrReadOnly) || err == nil && pulse.Identity != last.Identity {
+			return errStartOver
+		} else if err != nil {
 			return err
-		}
-		if pulse.Identity != last.Identity {
-			return errWiped
 		}
 		if pulse.PoliciesID != last.PoliciesID {
 			m.mu.Lock()

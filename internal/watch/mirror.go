@@ -5,6 +5,7 @@ package watch
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -25,17 +26,23 @@ type Mirror struct {
 	head atomic.Int64
 	// attempted gets a signal when the store has been read, or could not be.
 	attempted chan struct{}
+	// changeEnded gets a signal when ended gets an entry.
+	changeEnded chan struct{}
 
-	mu      sync.Mutex
-	views   map[string]*mirrored
-	due     map[string]bool
-	healthy bool
+	mu    sync.Mutex
+	views map[string]*mirrored
+	due   map[string]bool
+	// healthy says that the mirror holds what the store does, which may take no writes.
+	healthy, readOnly bool
 	// identity is the store's, as of the last time that all of it was read.
 	identity string
 	// touched holds the names that the feed changed while the store was being read.
 	touched  map[string]bool
 	tail     *link
 	snapshot cachedSnapshot
+	// ended holds the last view of each operator's change that is gone, until the store has been asked why.
+	ended  map[change]state.View
+	losses Losses
 }
 
 type mirrored struct {
@@ -51,15 +58,35 @@ func New(s *store.Store, log *slog.Logger) *Mirror {
 	return &Mirror{
 		store: s, log: log, wake: make(chan struct{}, 1), attempted: make(chan struct{}, 1), tail: newLink(),
 		views: map[string]*mirrored{}, due: map[string]bool{}, touched: map[string]bool{},
+		ended: map[change]state.View{}, changeEnded: make(chan struct{}, 1),
 	}
 }
 
-// Healthy reports whether the mirror is following the store.
-func (m *Mirror) Healthy() bool {
+// Access is what a replica can do with its store.
+type Access int
+
+// The levels of access.
+const (
+	NoAccess Access = iota
+	ReadOnly
+	ReadWrite
+)
+
+// Access reports how far the mirror is following the store.
+func (m *Mirror) Access() Access {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.healthy
+	switch {
+	case !m.healthy:
+		return NoAccess
+	case m.readOnly:
+		return ReadOnly
+	}
+	return ReadWrite
 }
+
+// Healthy reports whether the mirror is following a store that takes writes.
+func (m *Mirror) Healthy() bool { return m.Access() == ReadWrite }
 
 // AwaitFirstAttempt waits until Run has read the store, or failed to.
 func (m *Mirror) AwaitFirstAttempt() { <-m.attempted }
@@ -78,7 +105,10 @@ func (m *Mirror) Views() map[string]state.View {
 // Run follows the store, through any failure, until the context ends.
 func (m *Mirror) Run(ctx context.Context) {
 	const retryEvery = 250 * time.Millisecond
-	for first := true; ; first = false {
+	var checker sync.WaitGroup
+	checker.Go(func() { m.reportLosses(ctx) })
+	defer checker.Wait()
+	for logged := ""; ; {
 		err := m.follow(ctx)
 		if ctx.Err() != nil {
 			break
@@ -88,8 +118,13 @@ func (m *Mirror) Run(ctx context.Context) {
 		m.healthy = false
 		m.mu.Unlock()
 		nudge(m.attempted)
-		if wasHealthy || first {
-			m.log.Error("the store is not answering; clients fall back to their local circuits", "store", m.store.String(), "error", err)
+		fault := "the store is not answering"
+		if errors.Is(err, store.ErrMisconfigured) {
+			fault = store.ErrMisconfigured.Error()
+		}
+		if wasHealthy || fault != logged {
+			m.log.Error(fault+"; clients fall back to their local circuits", "store", m.store.String(), "error", err)
+			logged = fault
 		}
 		select {
 		case <-ctx.Done():
@@ -121,15 +156,19 @@ func (m *Mirror) receive(view state.View) {
 
 // hold puts a view in the mirror, and arranges to look again when it is due to change.
 func (m *Mirror) hold(view state.View) {
-	if held := m.views[view.Name]; held != nil && held.timer != nil {
-		held.timer.Stop()
+	if held := m.views[view.Name]; held != nil {
+		if held.timer != nil {
+			held.timer.Stop()
+		}
+		m.noteEndedChanges(held.aged(), view)
 	}
 	if view.Plain() {
 		delete(m.views, view.Name)
 		return
 	}
 	b := &mirrored{view: view, received: time.Now()}
-	if wait, due := view.DueIn(); due {
+	// A view that is due already comes from a store that takes no writes. The audit returns to it.
+	if wait, due := view.DueIn(); due && wait > 0 {
 		b.timer = time.AfterFunc(state.Duration(wait+1), func() {
 			m.mu.Lock()
 			defer m.mu.Unlock()

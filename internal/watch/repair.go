@@ -19,7 +19,8 @@ const (
 
 // repair reads the whole store once. Then it advances breakers as they fall
 // due, and audits the mirror against the store for changes that the feed lost.
-func (m *Mirror) repair(ctx context.Context, identity string) error {
+// refusal is why the store takes no writes, if it takes none.
+func (m *Mirror) repair(ctx context.Context, identity string, refusal error) error {
 	names, err := m.store.AllNames(ctx)
 	if err != nil {
 		return err
@@ -30,13 +31,7 @@ func (m *Mirror) repair(ctx context.Context, identity string) error {
 	if err := m.audit(ctx, names); err != nil {
 		return err
 	}
-	m.mu.Lock()
-	if !m.healthy {
-		m.log.Info("following the store", "store", m.store.String(), "namespace", m.store.Namespace())
-	}
-	m.healthy, m.identity = true, identity
-	m.publishSnapshot()
-	m.mu.Unlock()
+	m.resume(identity, refusal)
 	nudge(m.attempted)
 
 	var after string
@@ -69,6 +64,24 @@ func (m *Mirror) repair(ctx context.Context, identity string) error {
 			unaudited = unaudited[n:]
 		}
 	}
+}
+
+// resume opens the mirror to readers, once it holds what the store does.
+func (m *Mirror) resume(identity string, refusal error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.identity != "" && m.identity != identity {
+		m.losses.Wipes++
+		m.log.Error("the store has lost its data; every breaker starts again closed", "store", m.store.String())
+	}
+	switch {
+	case refusal != nil:
+		m.log.Error("the store takes no writes; overrides hold, and otherwise clients fall back to their local circuits", "store", m.store.String(), "error", refusal)
+	case !m.healthy || m.readOnly:
+		m.log.Info("following the store", "store", m.store.String(), "namespace", m.store.Namespace())
+	}
+	m.healthy, m.readOnly, m.identity = true, refusal != nil, identity
+	m.publishSnapshot()
 }
 
 // audit rereads the names on which the mirror is wrong or overdue.

@@ -115,6 +115,7 @@ func (s *Stream) takeSnapshot() ([]byte, error) {
 		return m.snapshot.data, nil
 	}
 	snapshot := protocol.Snapshot{Now: m.store.Now(), Identity: m.identity, Policies: m.store.Policies(), Views: []state.View{}}
+	snapshot.ReadOnly = m.readOnly
 	for name, b := range m.views {
 		if s.match.Match(name) {
 			snapshot.Views = append(snapshot.Views, b.aged())

@@ -26,8 +26,9 @@ const (
 )
 
 var (
-	errSilent = errors.New("the service has sent no heartbeat")
-	errClosed = errors.New("breakerd: the client is closed")
+	errSilent   = errors.New("the service has sent no heartbeat")
+	errReadOnly = errors.New("the service's store takes no writes")
+	errClosed   = errors.New("breakerd: the client is closed")
 )
 
 // Status describes a client's link to the service.
@@ -156,6 +157,12 @@ func (c *Client) stream(endpoint protocol.Endpoint, alive func()) error {
 		switch {
 		case frame.View != nil:
 			c.receiveView(*frame.View)
+			return
+		case frame.Snapshot != nil && frame.Snapshot.ReadOnly:
+			// Its overrides hold, but nothing counts there. The watchdog moves on to the next replica.
+			c.receiveSnapshot(frame.Snapshot)
+			c.cutOff(errReadOnly)
+			watchdog.Reset(silenceLimit)
 			return
 		case frame.Snapshot != nil:
 			c.syncClock(frame.Snapshot.Now)

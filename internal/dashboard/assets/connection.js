@@ -30,6 +30,10 @@ function banner({ connection, status, data }) {
     return el('p', { class: 'stale' }, el('strong', {}, 'Stale: breakerd answers, but its store is down. '),
       `${status ? `It cannot read ${status.store}, so ` : ''}applications rely on their local circuits. ${aftermath}`);
   }
+  if (connection === 'live' && status.store_read_only) {
+    return el('p', { class: 'stale' }, el('strong', {}, 'The store takes no writes. '),
+      'Overrides hold, but nothing is counted and nothing can be changed. Applications rely on their local circuits.');
+  }
   return connection === 'disconnected' && el('p', { class: 'disconnected' }, el('strong', {}, 'Disconnected: this page cannot reach breakerd. '),
     `If the service is down, applications rely on their local circuits. ${aftermath}`);
 }
