@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"os/user"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -61,6 +62,9 @@ func (a *action) targets(cmd *cobra.Command, service *apiclient.Service, target 
 	return []protocol.Breaker{b}, err
 }
 
+// sparesOtherTargets holds the failures that are particular to one breaker, or that leave the change in force.
+var sparesOtherTargets = []int{http.StatusConflict, http.StatusNotFound, http.StatusInsufficientStorage}
+
 // run tries every target, and fails if any one did.
 func (a *action) run(cmd *cobra.Command, s *session, service *apiclient.Service, target string, body []byte) error {
 	// A flag that lacks its text takes the next flag for it, which would then be lost.
@@ -80,8 +84,7 @@ func (a *action) run(cmd *cobra.Command, s *session, service *apiclient.Service,
 		after, err := apiclient.Do[protocol.Breaker](cmd.Context(), service, a.method, path, body)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", before.Name, err))
-			// Only a conflict or a missing breaker is particular to one target.
-			if problem, ok := errors.AsType[*protocol.Problem](err); ok && (problem.Status == http.StatusConflict || problem.Status == http.StatusNotFound) {
+			if problem, ok := errors.AsType[*protocol.Problem](err); ok && slices.Contains(sparesOtherTargets, problem.Status) {
 				continue
 			}
 			break

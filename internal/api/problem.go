@@ -35,6 +35,8 @@ func asProblem(err error) *protocol.Problem {
 	switch {
 	case errors.Is(err, store.ErrForced):
 		return problem(http.StatusConflict, err.Error()+"; release it first")
+	case errors.Is(err, store.ErrNotSaved):
+		return problem(http.StatusInsufficientStorage, err.Error())
 	case errors.Is(err, store.ErrFull):
 		return problem(http.StatusTooManyRequests, err.Error())
 	case errors.Is(err, watch.ErrUnhealthy), errors.Is(err, ingest.ErrBusy), blamesStore(err):

@@ -34,6 +34,7 @@ func (s *Server) metricsHandler(breakers metrics.Collector) http.Handler {
 	gauge("report_pace_seconds", "The time that clients are asked to leave between reports.", func() float64 { return s.api.Reports.Pace().Seconds() })
 	flag("config_last_reload_successful", "Whether the config file was valid when last read.", func() bool { return !s.reloadFailed.Load() })
 	flag("store_read_only", "Whether the store answers reads and refuses writes.", func() bool { return s.api.Mirror.Access() == watch.ReadOnly })
+	flag("data_dir_failing", "Whether the embedded store's data directory cannot be written.", s.api.Store.DiskFailing)
 	counter("store_wipes_total", "Times that the store was found to have lost all its data.", func() int64 { return s.api.Mirror.Losses().Wipes })
 	counter("overrides_lost_total", "Overrides that the store lost.", func() int64 { return s.api.Mirror.Losses().Overrides })
 	counter("live_edits_lost_total", "Breakers whose live edits the store lost.", func() int64 { return s.api.Mirror.Losses().LiveEdits })

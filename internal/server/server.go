@@ -104,6 +104,7 @@ func (s *Server) tls() (*tls.Config, error) {
 
 func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st *store.Store, err error) {
 	opts := s.opts.Store
+	opts.Log = s.opts.Log
 	opts.Observe = func(effect store.Effect) {
 		counters.Observe(effect)
 		logEvents(s.opts.Log, effect)

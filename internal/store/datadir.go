@@ -2,10 +2,13 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,11 +22,16 @@ import (
 
 // dataDir keeps a namespace's overrides and live edits in one JSON file.
 type dataDir struct {
-	path string
-	lock *flock.Flock
+	path  string
+	lock  *flock.Flock
+	saver *saver
+	// order keeps changes in the same order here as in the store. It is never held while the disk is written.
+	order sync.Mutex
 
 	mu       sync.Mutex
 	breakers map[string]keptBreaker
+	// changes counts the changes to breakers, of which saved are on disk.
+	changes, saved int64
 }
 
 type dataFile struct {
@@ -48,28 +56,43 @@ type keptEdit struct {
 	state.Note
 }
 
-func openDataDir(dir, namespace string) (*dataDir, error) {
+func openDataDir(dir, namespace string, log *slog.Logger) (*dataDir, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("the data directory: %w", err)
+		return nil, fmt.Errorf("the data directory: %w; give --data-dir one that can be written", err)
 	}
 	d := &dataDir{path: filepath.Join(dir, namespace+".json"), lock: flock.New(filepath.Join(dir, "lock"))}
 	if locked, err := d.lock.TryLock(); err != nil {
-		return nil, fmt.Errorf("locking the data directory: %w", err)
+		return nil, fmt.Errorf("locking the data directory: %w; give --data-dir one that can be written", err)
 	} else if !locked {
 		return nil, fmt.Errorf("another breakerd is using the data directory %s; stop it, or choose another --data-dir", dir)
 	}
 	data, err := os.ReadFile(d.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		d.breakers = map[string]keptBreaker{}
-		return d, nil
-	}
-	if err == nil {
+		d.breakers, err = map[string]keptBreaker{}, nil
+	} else if err == nil {
 		d.breakers, err = parseDataFile(data)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot use %s, which is left untouched: %w", d.path, err), d.lock.Close())
 	}
+	d.saver = startSaver(d.write, log)
+	// A disk that cannot be written is better logged now than when an override needs it.
+	_ = d.saver.save()
 	return d, nil
+}
+
+// close makes a last try at changes that are not on disk.
+func (d *dataDir) close() (err error) {
+	d.mu.Lock()
+	behind := d.saved < d.changes
+	d.mu.Unlock()
+	if behind {
+		if err = d.saver.save(); err != nil {
+			err = fmt.Errorf("the latest overrides and live edits did not reach %s, and are lost: %w", d.path, err)
+		}
+	}
+	d.saver.close()
+	return errors.Join(err, d.lock.Close())
 }
 
 func parseDataFile(data []byte) (map[string]keptBreaker, error) {
@@ -105,12 +128,25 @@ func parseDataFile(data []byte) (map[string]keptBreaker, error) {
 
 // keep runs change, and syncs the breaker that it returns to disk.
 func (d *dataDir) keep(change func() (*Breaker, error)) (*Breaker, error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
+	d.order.Lock()
 	b, err := change()
+	if err == nil {
+		d.record(b)
+	}
+	d.order.Unlock()
 	if err != nil {
 		return nil, err
 	}
+	if err := d.saver.save(); err != nil {
+		return nil, fmt.Errorf("%w: %w; breakerd keeps trying to save it", ErrNotSaved, err)
+	}
+	return b, nil
+}
+
+func (d *dataDir) record(b *Breaker) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.changes++
 	var kept keptBreaker
 	if b.Forced {
 		kept.Override = &keptOverride{State: b.State, Forever: b.EndsAt == 0, Note: b.Note}
@@ -130,15 +166,24 @@ func (d *dataDir) keep(change func() (*Breaker, error)) (*Breaker, error) {
 	if b.deleted || kept == (keptBreaker{}) {
 		delete(d.breakers, b.Name)
 	}
-	if err := d.write(); err != nil {
-		return nil, fmt.Errorf("%w: the change is in force but would not survive a restart: %w", ErrUnavailable, err)
-	}
-	return b, nil
 }
 
-// write replaces the file whole, so that a crash leaves the old one or the new.
 func (d *dataDir) write() error {
-	data, err := json.MarshalIndent(dataFile{Format: Format, Breakers: d.breakers}, "", " ")
+	d.mu.Lock()
+	file, changes := dataFile{Format: Format, Breakers: maps.Clone(d.breakers)}, d.changes
+	d.mu.Unlock()
+	if err := d.replace(file); err != nil {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.saved = changes
+	return nil
+}
+
+// replace writes the file whole, so that a crash leaves the old one or the new.
+func (d *dataDir) replace(file dataFile) error {
+	data, err := json.MarshalIndent(file, "", " ")
 	if err != nil {
 		return err
 	}
@@ -147,7 +192,7 @@ func (d *dataDir) write() error {
 		return err
 	}
 	_, err = next.Write(data)
-	if err = errors.Join(err, next.Sync(), next.Close()); err != nil {
+	if err = cmp.Or(err, next.Sync(), next.Close()); err != nil {
 		return err
 	}
 	if err := os.Rename(next.Name(), d.path); err != nil {

@@ -42,7 +42,7 @@ func OpenEmbedded(ctx context.Context, dir string, opts Options) (*Store, error)
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	s.embedded = &embedded{server: server, stop: stop}
 	go s.embedded.expire(background)
-	if s.embedded.dir, err = openDataDir(dir, s.Namespace()); err == nil {
+	if s.embedded.dir, err = openDataDir(dir, s.Namespace(), s.opts.Log); err == nil {
 		err = s.restore(ctx)
 	}
 	if err != nil {
@@ -70,8 +70,11 @@ func (e *embedded) close() error {
 	if e.dir == nil {
 		return nil
 	}
-	return e.dir.lock.Close()
+	return e.dir.close()
 }
+
+// DiskFailing reports whether an embedded store's data directory cannot be written.
+func (s *Store) DiskFailing() bool { return s.embedded != nil && s.embedded.dir.saver.failing() }
 
 func (s *Store) restore(ctx context.Context) error {
 	if _, err := s.Pulse(ctx); err != nil {

@@ -7,6 +7,7 @@ import (
 	"context"
 	cryptorand "crypto/rand"
 	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"net"
 	"sync"
@@ -31,6 +32,7 @@ var (
 	ErrFull          = errors.New("the limit on breakers is reached")
 	ErrUnavailable   = errors.New("the store is unavailable")
 	ErrReadOnly      = errors.New("the store takes no writes")
+	ErrNotSaved      = errors.New("the change is in force, but is not on disk, so a restart would undo it")
 	ErrMisconfigured = errors.New("the store cannot be used")
 )
 
@@ -41,6 +43,8 @@ type Options struct {
 	MaxMembers  int
 	// Observe is told what each script run by this store did, on the goroutine that ran it.
 	Observe func(Effect)
+	// Log is told when the data directory fails, and when it recovers.
+	Log *slog.Logger
 	// Clock replaces the server's TIME, in Unix milliseconds, for tests.
 	Clock func() int64
 	// Dial replaces the network, for tests that also replace the process's clock.
@@ -84,6 +88,7 @@ func newStore(config *redis.UniversalOptions, description string, timeout time.D
 	opts.Namespace = cmp.Or(opts.Namespace, "default")
 	opts.MaxBreakers = cmp.Or(opts.MaxBreakers, DefaultMaxBreakers)
 	opts.MaxMembers = cmp.Or(opts.MaxMembers, DefaultMaxMembers)
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	if opts.Observe == nil {
 		opts.Observe = func(Effect) {}
 	}
