@@ -29,10 +29,18 @@ func (a *API) guard(role config.Role, h handler, parameters []string) http.Handl
 			err = checkQuery(r, parameters)
 		}
 		if err == nil {
-			r.Body = http.MaxBytesReader(w, r.Body, a.MaxBody)
-			err = h(w, r.WithContext(context.WithValue(r.Context(), tokenKey{}, token)))
+			body := a.budgetBody(w, r)
+			defer body.release()
+			admitted := r.WithContext(context.WithValue(r.Context(), tokenKey{}, token))
+			admitted.Body = body
+			err = h(w, admitted)
+			// Looking at the body, and not the error, spares each decoder from passing this on.
+			if body.refused {
+				err = errTooManyBodies
+			}
 		}
 		if err != nil {
+			a.recordLimit(r, err)
 			writeProblem(w, err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	spec "github.com/breakerd/breakerd/api"
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/ingest"
+	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/watch"
@@ -38,10 +39,12 @@ type API struct {
 	AllowedHosts []string
 	MaxBody      int64
 	MaxStreams   int64
+	Limits       *limit.Recorder
 	// Closing ends the streams, which would otherwise hold up a shutdown.
 	Closing context.Context
 
 	streams atomic.Int64
+	turns   turns
 }
 
 // handler answers a request, or returns an error for a problem document.
@@ -50,8 +53,9 @@ type handler func(w http.ResponseWriter, r *http.Request) error
 // anyone is the role of routes that need no token.
 const anyone config.Role = ""
 
-// Router returns the routes.
+// Router returns the routes. Call it once.
 func (a *API) Router() chi.Router {
+	a.turns = newTurns(a.MaxBody)
 	router := chi.NewRouter()
 	route := func(method, pattern string, role config.Role, h handler, parameters ...string) {
 		router.Method(method, pattern, a.guard(role, h, parameters))
@@ -59,7 +63,7 @@ func (a *API) Router() chi.Router {
 	const breaker = "/v1/breakers/{name}"
 	route("GET", "/v1/status", config.Viewer, a.status)
 	route("GET", "/v1/watch", config.Viewer, a.watch, "match")
-	route("GET", "/v1/breakers", config.Viewer, a.list, "match", "q", "state", "forced", "order", "limit", "after")
+	route("GET", "/v1/breakers", config.Viewer, a.inTurn(a.list), "match", "q", "state", "forced", "order", "limit", "after")
 	route("GET", breaker, config.Viewer, a.get)
 	route("GET", breaker+"/events", config.Viewer, a.events)
 	route("POST", "/v1/reports", config.Client, a.report)

@@ -22,7 +22,12 @@ func (a *API) explain(r *http.Request, name string, err error) error {
 		return err
 	}
 	p := problem(http.StatusNotFound, fmt.Sprintf("no breaker named %q in namespace %s", name, a.Store.Namespace()))
-	names, _ := a.Store.AllNames(r.Context()) // the 404 stands without suggestions
+	// The 404 stands without suggestions, which take reading every name.
+	if !acquire(r.Context(), a.turns.lists, 1, suggestionWait) {
+		return p
+	}
+	defer a.turns.lists.Release(1)
+	names, _ := a.Store.AllNames(r.Context())
 	if p.NearMatches = state.Nearest(name, slices.DeleteFunc(names, func(n string) bool { return n == name })); len(p.NearMatches) > 0 {
 		p.Detail += "; did you mean " + strings.Join(p.NearMatches, " or ") + "?"
 	}

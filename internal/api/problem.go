@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"net/http"
+	"strings"
 
 	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/protocol"
@@ -21,7 +22,16 @@ func badInput(err error) error {
 	if err == nil || blamesStore(err) {
 		return err
 	}
-	return problem(http.StatusBadRequest, err.Error())
+	return problem(http.StatusBadRequest, shorten(err.Error()))
+}
+
+// shorten cuts the middle out of a message that quotes a long input.
+func shorten(message string) string {
+	const kept = 900
+	if len(message) <= 2*kept {
+		return message
+	}
+	return strings.ToValidUTF8(message[:kept]+" ... "+message[len(message)-kept:], "")
 }
 
 func blamesStore(err error) bool {
@@ -39,7 +49,8 @@ func asProblem(err error) *protocol.Problem {
 		return problem(http.StatusInsufficientStorage, err.Error())
 	case errors.Is(err, store.ErrFull):
 		return problem(http.StatusTooManyRequests, err.Error())
-	case errors.Is(err, watch.ErrUnhealthy), errors.Is(err, ingest.ErrBusy), blamesStore(err):
+	case errors.Is(err, watch.ErrUnhealthy), blamesStore(err),
+		errors.Is(err, ingest.ErrBusy), errors.Is(err, errTooManyBodies), errors.Is(err, errTooManyLists):
 		return problem(http.StatusServiceUnavailable, err.Error())
 	}
 	return problem(http.StatusInternalServerError, err.Error())

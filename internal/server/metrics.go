@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/metrics"
 	"github.com/breakerd/breakerd/internal/watch"
 )
@@ -38,6 +39,10 @@ func (s *Server) metricsHandler(breakers metrics.Collector) http.Handler {
 	counter("store_wipes_total", "Times that the store was found to have lost all its data.", func() int64 { return s.api.Mirror.Losses().Wipes })
 	counter("overrides_lost_total", "Overrides that the store lost.", func() int64 { return s.api.Mirror.Losses().Overrides })
 	counter("live_edits_lost_total", "Breakers whose live edits the store lost.", func() int64 { return s.api.Mirror.Losses().LiveEdits })
+	for _, name := range limit.All {
+		opts := prometheus.CounterOpts{Name: "breakerd_limit_reached_total", Help: "Times that a limit took effect.", ConstLabels: prometheus.Labels{"limit": string(name)}}
+		registry.MustRegister(prometheus.NewCounterFunc(opts, func() float64 { return float64(s.limits.Count(name)) }))
+	}
 	if s.opts.DroppedLogLines != nil {
 		counter("log_lines_dropped_total", "Log lines that stderr did not take.", s.opts.DroppedLogLines)
 	}

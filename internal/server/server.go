@@ -18,6 +18,7 @@ import (
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/dashboard"
 	"github.com/breakerd/breakerd/internal/ingest"
+	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/metrics"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/watch"
@@ -51,6 +52,7 @@ type Server struct {
 	listener net.Listener
 	http     *http.Server
 	api      *api.API
+	limits   *limit.Recorder
 	stop     context.CancelFunc
 	workers  sync.WaitGroup
 
@@ -62,7 +64,7 @@ type Server struct {
 // Start checks the options, opens the store and begins to serve. A Redis that
 // is not up yet is no error: the replica answers 503 until it is.
 func Start(ctx context.Context, opts Options) (_ *Server, err error) {
-	s := &Server{opts: opts}
+	s := &Server{opts: opts, limits: limit.NewRecorder(opts.Log)}
 	if s.listener, err = net.Listen("tcp", opts.Listen); err != nil {
 		return nil, fmt.Errorf("%w; give --listen a free HOST:PORT", err)
 	}
@@ -104,7 +106,7 @@ func (s *Server) tls() (*tls.Config, error) {
 
 func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st *store.Store, err error) {
 	opts := s.opts.Store
-	opts.Log = s.opts.Log
+	opts.Log, opts.Limits = s.opts.Log, s.limits
 	opts.Observe = func(effect store.Effect) {
 		counters.Observe(effect)
 		logEvents(s.opts.Log, effect)
@@ -141,7 +143,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 	s.api = &api.API{
 		Store: st, Mirror: watch.New(st, s.opts.Log), Reports: ingest.New(st), Dashboard: dashboard.Handler(),
 		Config: s.config.Load, Reload: s.Reload, Version: s.opts.Version, AllowedHosts: s.opts.AllowedHosts, Closing: closing,
-		MaxBody: cmp.Or(s.opts.MaxBody, api.DefaultMaxBody), MaxStreams: cmp.Or(s.opts.MaxStreams, api.DefaultMaxStreams),
+		MaxBody: cmp.Or(s.opts.MaxBody, api.DefaultMaxBody), MaxStreams: cmp.Or(s.opts.MaxStreams, api.DefaultMaxStreams), Limits: s.limits,
 	}
 	collector := metrics.Collector{Store: st, Mirror: s.api.Mirror, Counters: counters}
 	s.api.Metrics = s.metricsHandler(collector)

@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/breakerd/breakerd/internal/limit"
 )
 
 // The index is a sorted set of names, all with score 0 so that they page in
@@ -22,11 +24,11 @@ func (s *Store) admit(ctx context.Context, calls []*call) []*call {
 	if len(calls) == 0 {
 		return nil
 	}
-	limit := s.opts.MaxBreakers
+	most := s.opts.MaxBreakers
 	if calls[0].creation == always {
-		limit = math.MaxInt32
+		most = math.MaxInt32
 	}
-	args := []string{strconv.Itoa(limit)}
+	args := []string{strconv.Itoa(most)}
 	for _, c := range calls {
 		args = append(args, c.name)
 	}
@@ -39,7 +41,8 @@ func (s *Store) admit(ctx context.Context, calls []*call) []*call {
 	}
 	return slices.DeleteFunc(calls, func(c *call) bool {
 		if c.create = !slices.Contains(refused, c.name); !c.create {
-			c.err = fmt.Errorf("%w (%d); delete some, or raise --max-breakers", ErrFull, limit)
+			c.err = fmt.Errorf("%w (%d); delete some, or raise --max-breakers", ErrFull, most)
+			s.opts.Limits.Reached(limit.Breakers, fmt.Sprintf("%s was not created, and runs on local circuits: there are %d breakers", c.name, most))
 		}
 		return !c.create
 	})
@@ -59,12 +62,12 @@ func (s *Store) reindex(ctx context.Context, calls []*call) {
 	}
 }
 
-// Names returns up to limit indexed names that sort after the given one.
-func (s *Store) Names(ctx context.Context, after string, limit int) ([]string, error) {
+// Names returns up to count indexed names that sort after the given one.
+func (s *Store) Names(ctx context.Context, after string, count int) ([]string, error) {
 	var names *redis.StringSliceCmd
 	err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
 		//nolint:staticcheck // ZRANGE takes BYLEX only from Redis 6.2
-		names = pipe.ZRangeByLex(ctx, s.keys.index(), &redis.ZRangeBy{Min: "(" + after, Max: "+", Count: int64(limit)})
+		names = pipe.ZRangeByLex(ctx, s.keys.index(), &redis.ZRangeBy{Min: "(" + after, Max: "+", Count: int64(count)})
 	})
 	return names.Val(), err
 }
@@ -114,16 +117,22 @@ func (s *Store) scan(ctx context.Context, names, fields []string, visit func(nam
 
 // Notices returns, for each name that could be read, the breaker's version
 // unless it is plainly closed or missing, and otherwise 0. It also takes the
-// missing ones out of the index.
+// missing ones out of the index, and notes those that have no room for a member.
 func (s *Store) Notices(ctx context.Context, names []string) (map[string]int64, error) {
 	notices := make(map[string]int64, len(names))
 	var missing []string
-	err := s.scan(ctx, names, []string{"state", "notice"}, func(name string, pairs []string) {
+	err := s.scan(ctx, names, []string{"state", "notice", "members"}, func(name string, pairs []string) {
 		notices[name] = 0
 		if pairs == nil {
 			missing = append(missing, name)
-		} else if len(pairs) == 4 {
-			notices[name] = atoi(pairs[3])
+		}
+		for pair := range slices.Chunk(pairs, 2) {
+			switch field, value := pair[0], atoi(pair[1]); {
+			case field == "notice":
+				notices[name] = value
+			case field == "members" && value >= int64(s.opts.MaxMembers):
+				s.opts.Limits.Reached(limit.Members, fmt.Sprintf("%s has %d members; further instances have no say in its quorum", name, value))
+			}
 		}
 	})
 	if err != nil {

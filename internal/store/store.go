@@ -16,6 +16,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/state"
 )
 
@@ -43,6 +44,8 @@ type Options struct {
 	MaxMembers  int
 	// Observe is told what each script run by this store did, on the goroutine that ran it.
 	Observe func(Effect)
+	// Limits is told when MaxBreakers or MaxMembers is reached.
+	Limits *limit.Recorder
 	// Log is told when the data directory fails, and when it recovers.
 	Log *slog.Logger
 	// Clock replaces the server's TIME, in Unix milliseconds, for tests.
