@@ -19,7 +19,9 @@ spec:
             matchLabels: {app: breakerd}
       containers:
         - name: breakerd
-          image: breakerd # as built from deploy/Dockerfile
+          # As built from deploy/Dockerfile. Give each build a new tag.
+          image: breakerd:v1
+          imagePullPolicy: IfNotPresent
           args: [serve, --config, /etc/breakerd/breakerd.yaml, --log-format, json]
           env:
             - name: BREAKERD_REDIS
@@ -60,5 +62,7 @@ metadata:
   name: breakerd
 spec:
   maxUnavailable: 1
+  # Without Redis no pod is ready, and the budget would then block every drain.
+  unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app: breakerd}

@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/pkg/client"
@@ -74,16 +73,9 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 
 func TestTheStreamPassesThroughNginx(t *testing.T) {
 	quick(t)
-	nginx, redis, front, dir := Program(t, "nginx", "/usr/sbin/nginx"), StartRedis(t), FreeAddr(t), t.TempDir()
+	redis := StartRedis(t)
 	a, b := newReplica(t, "--redis", redis.URL()).start(), newReplica(t, "--redis", redis.URL()).start()
-	site := strings.NewReplacer(protocol.DefaultAddr, a.addr, "127.0.0.1:7434", b.addr, "127.0.0.1:8080", front).Replace(read(t, "deploy/nginx.conf"))
-	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
-		site += kind + "_temp_path " + filepath.Join(dir, kind) + ";\n"
-	}
-	config := write(t, dir, "nginx.conf", "daemon off; master_process off; pid nginx.pid; events {} http {\n"+site+"}")
-	Command(t, nginx, "-p", dir, "-c", config, "-e", "stderr").Start()
-	proxy := At(t, "http://"+front)
-	proxy.AwaitReady()
+	proxy := startNginx(t, a.addr, b.addr)
 
 	// The clients make no calls, so only the stream can tell them of a change.
 	fleet := Join(4, client.Policy{}, proxy)
