@@ -50,7 +50,6 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [breakers]
                 properties:
                   breakers: {type: array, items: {$ref: "#/components/schemas/Breaker"}}
@@ -101,7 +100,6 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [allowed, permit, probe, reason, retry_after_ms]
                 properties:
                   allowed: {type: boolean}
@@ -111,7 +109,7 @@ paths:
                     type: string
                     enum: ["", open, forced_open, half_open, ramp]
                     description: Why the call is refused or, in shadow mode, would have been.
-                  retry_after_ms: {type: integer}
+                  retry_after_ms: {type: integer, format: int64}
                   view: {$ref: "#/components/schemas/View"}
               example: {allowed: false, permit: "", probe: false, reason: open, retry_after_ms: 27410}
         default: {$ref: "#/components/responses/Problem"}
@@ -134,8 +132,8 @@ paths:
                 outcome: {type: string, enum: [success, failure, ignored]}
                 instance: {$ref: "#/components/schemas/Instance"}
                 permit: {type: string}
-                duration_ms: {type: number, minimum: 0}
-                retry_after_ms: {type: number, minimum: 0, description: 'With a failure, a floor on the next cooldown.'}
+                duration_ms: {type: number, format: double, minimum: 0}
+                retry_after_ms: {type: number, format: double, minimum: 0, description: 'With a failure, a floor on the next cooldown.'}
             example: {outcome: failure, instance: web-1, permit: KX4T7QZ2MB5A1.R6WD3HNC2YFE, duration_ms: 212.5}
       responses: *breaker
   /v1/breakers/{name}/override:
@@ -183,13 +181,13 @@ paths:
       operationId: replacePolicy
       summary: Replace the live edits
       x-role: operator
-      requestBody: {$ref: "#/components/requestBodies/Policy"}
+      requestBody: {$ref: "#/components/requestBodies/PolicyEdit"}
       responses: *breaker
     patch:
       operationId: patchPolicy
       summary: Merge into the live edits; null clears a field
       x-role: operator
-      requestBody: {$ref: "#/components/requestBodies/Policy"}
+      requestBody: {$ref: "#/components/requestBodies/PolicyEdit"}
       responses: *breaker
     delete:
       operationId: clearPolicy
@@ -209,7 +207,6 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [events]
                 properties:
                   events: {type: array, items: {$ref: "#/components/schemas/Event"}}
@@ -231,8 +228,8 @@ paths:
               properties:
                 instance: {$ref: "#/components/schemas/Instance"}
                 client: {$ref: "#/components/schemas/ID"}
-                sequence: {type: integer, minimum: 1, description: Rises with each new report of this client.}
-                at_ms: {type: integer, description: 'The time of the oldest outcome on the clock of now_ms. Over 5 s ago, the outcomes are dropped.'}
+                sequence: {type: integer, format: int64, minimum: 1, description: Rises with each new report of this client.}
+                at_ms: {type: integer, format: int64, description: 'The time of the oldest outcome on the clock of now_ms. Over 5 s ago, the outcomes are dropped.'}
                 breakers: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/Entry"}}
             example:
               instance: web-1
@@ -246,11 +243,10 @@ paths:
             application/json:
               schema:
                 type: object
-                additionalProperties: false
                 required: [now_ms, pace_ms]
                 properties:
-                  now_ms: {type: integer, description: The store's time.}
-                  pace_ms: {type: integer, description: Leave this long between reports.}
+                  now_ms: {type: integer, format: int64, description: The store's time.}
+                  pace_ms: {type: integer, format: int64, description: Leave this long between reports.}
                   late: {type: boolean, description: The outcomes were dropped.}
                   views:
                     type: array
@@ -356,7 +352,7 @@ components:
             additionalProperties: false
             properties: {actor: {type: string}, reason: {type: string}}
           example: {actor: oncall, reason: fixed upstream}
-    Policy:
+    PolicyEdit:
       required: true
       content:
         application/json:
@@ -377,7 +373,6 @@ components:
         application/problem+json:
           schema:
             type: object
-            additionalProperties: false
             required: [title, status, detail]
             properties:
               title: {type: string}
@@ -394,7 +389,6 @@ components:
     Count: {type: integer, minimum: 0, maximum: 1000000000}
     Status:
       type: object
-      additionalProperties: false
       required: [version, namespace, store, store_up, role]
       properties:
         version: {type: string}
@@ -402,7 +396,7 @@ components:
         store: {type: string}
         store_up: {type: boolean}
         store_read_only: {type: boolean, description: The store answers reads and refuses writes.}
-        role: {type: string, enum: [viewer, client, operator]}
+        role: {type: string, enum: [viewer, client, operator], x-enum-varnames: [RoleViewer, RoleClient, RoleOperator]}
         token: {type: string, description: The name of the caller's token.}
       example: {version: v1.0.0, namespace: default, store: "redis://127.0.0.1:6379", store_up: true, role: operator}
     PolicyInput:
@@ -412,7 +406,6 @@ components:
       example: {failure_percent: 30, cooldown: 1m}
     Policy:
       type: object
-      additionalProperties: false
       properties:
         window: {type: string}
         failure_percent: {type: integer}
@@ -425,7 +418,7 @@ components:
         quorum_percent: {type: integer}
         cooldown: {type: string}
         jitter_percent: {type: integer}
-        backoff: {type: number}
+        backoff: {type: number, format: double}
         max_cooldown: {type: string}
         probes: {type: integer}
         probe_successes: {type: integer}
@@ -436,7 +429,6 @@ components:
         shadow: {type: boolean}
     Breaker:
       type: object
-      additionalProperties: false
       required: [name, namespace, state, summary, now, since, admit_percent, override, probes, window, policy, policy_sources]
       properties:
         name: {$ref: "#/components/schemas/Name"}
@@ -446,13 +438,12 @@ components:
         now: {$ref: "#/components/schemas/Time"}
         since: {$ref: "#/components/schemas/Time"}
         down_since: {$ref: "#/components/schemas/Time"}
-        next_probe_ms: {type: integer}
+        next_probe_ms: {type: integer, format: int64}
         admit_percent: {type: integer, description: Under 100 during a ramp; 0 unless closed.}
         trip: {$ref: "#/components/schemas/Event"}
         override:
           type: object
           nullable: true
-          additionalProperties: false
           required: [state, reason, actor, expires_at]
           properties:
             state: {type: string, enum: [open, closed]}
@@ -462,34 +453,31 @@ components:
             expires_at: {type: string, format: date-time, nullable: true, description: Null for one that lasts for ever.}
         probes:
           type: object
-          additionalProperties: false
           required: [in_flight, successes]
           properties:
             in_flight: {type: array, items: {$ref: "#/components/schemas/Instance"}}
-            successes: {type: integer}
+            successes: {type: integer, format: int64}
         window:
           type: object
-          additionalProperties: false
           required: [successes, failures, slow, started, ignored, refused, stale, failure_percent, slow_percent, consecutive_failures]
           properties:
-            successes: {type: integer}
-            failures: {type: integer}
-            slow: {type: integer}
-            started: {type: integer}
-            ignored: {type: integer}
-            refused: {type: integer}
-            stale: {type: integer}
-            failure_percent: {type: number}
-            slow_percent: {type: number}
-            consecutive_failures: {type: integer}
+            successes: {type: integer, format: int64}
+            failures: {type: integer, format: int64}
+            slow: {type: integer, format: int64}
+            started: {type: integer, format: int64}
+            ignored: {type: integer, format: int64}
+            refused: {type: integer, format: int64}
+            stale: {type: integer, format: int64}
+            failure_percent: {type: number, format: double}
+            slow_percent: {type: number, format: double}
+            consecutive_failures: {type: integer, format: int64}
         latency:
           type: object
           description: Successful calls of the last 5 to 10 minutes. Quantiles are up to 19% high.
-          additionalProperties: false
           properties:
-            calls: {type: integer}
-            p50_ms: {type: number}
-            p99_ms: {type: number}
+            calls: {type: integer, format: int64}
+            p50_ms: {type: number, format: double}
+            p99_ms: {type: number, format: double}
             suggested_call_timeout: {type: string}
         policy: {$ref: "#/components/schemas/Policy"}
         policy_sources:
@@ -498,14 +486,12 @@ components:
         policy_conflict:
           type: object
           description: Present while some instances' code declares another policy than the one in force.
-          additionalProperties: false
           properties:
             in_force: {$ref: "#/components/schemas/Policy"}
             other: {$ref: "#/components/schemas/Policy"}
         members:
           type: object
           description: Absent from lists and from replies to outcomes.
-          additionalProperties: false
           required: [count, failing_count, failing]
           properties:
             count: {type: integer}
@@ -516,13 +502,12 @@ components:
           description: The last 20 windows, oldest first. Absent from lists and from replies to outcomes.
           items:
             type: object
-            additionalProperties: false
             properties:
               at: {$ref: "#/components/schemas/Time"}
-              length_ms: {type: integer}
-              successes: {type: integer}
-              failures: {type: integer}
-              refused: {type: integer}
+              length_ms: {type: integer, format: int64}
+              successes: {type: integer, format: int64}
+              failures: {type: integer, format: int64}
+              refused: {type: integer, format: int64}
       example:
         name: stripe
         namespace: default
@@ -541,7 +526,6 @@ components:
     Event:
       type: object
       description: from equals to when the state was kept, as for a policy edit.
-      additionalProperties: false
       required: [at, from, to, cause, summary]
       properties:
         at: {$ref: "#/components/schemas/Time"}
@@ -552,12 +536,12 @@ components:
           enum: [failure_percent, slow_percent, failure_count, consecutive_failures, cooldown_ended, probe_failed, probe_succeeded,
             forced, released, override_expired, reset, policy_edited, policy_declared]
         summary: {type: string, description: For people. Its wording may change.}
-        calls: {type: integer}
-        failures: {type: integer}
-        slow: {type: integer}
+        calls: {type: integer, format: int64}
+        failures: {type: integer, format: int64}
+        slow: {type: integer, format: int64}
         failing_members: {type: integer}
         members: {type: integer}
-        cooldown_ms: {type: integer}
+        cooldown_ms: {type: integer, format: int64}
         actor: {type: string}
         token: {type: string, description: The name of the token that was used.}
         reason: {type: string}
@@ -572,7 +556,7 @@ components:
       properties:
         name: {$ref: "#/components/schemas/Name"}
         generation: {type: string, description: 'The generation that admitted the calls, if known.'}
-        version: {type: integer, description: The version of the view that the client holds.}
+        version: {type: integer, format: int64, description: The version of the view that the client holds.}
         policy: {$ref: "#/components/schemas/PolicyInput"}
         lease: {type: string, description: Marks the entry as the one outcome of a probe.}
         started: {$ref: "#/components/schemas/Count"}
@@ -583,7 +567,7 @@ components:
         refused: {$ref: "#/components/schemas/Count"}
         stale: {$ref: "#/components/schemas/Count"}
         failure_run: {type: integer, description: How many of the failures came after the last success.}
-        retry_after_ms: {type: integer}
+        retry_after_ms: {type: integer, format: int64}
         latency:
           type: object
           description: Successful calls by bucket, 0 to 80. Bucket i holds durations up to 0.125 ms x 2^(i/4).
@@ -591,28 +575,26 @@ components:
     View:
       type: object
       description: What a client needs to decide calls. Durations run from the moment it arrives.
-      additionalProperties: false
       required: [name, version, state]
       properties:
         name: {$ref: "#/components/schemas/Name"}
-        version: {type: integer}
+        version: {type: integer, format: int64}
         generation: {type: string}
         state: {$ref: "#/components/schemas/State"}
         forced: {type: boolean}
         forever: {type: boolean}
-        left_ms: {type: integer, description: What remains of the cooldown or the override.}
-        ramp_ms: {type: integer}
-        ramp_left_ms: {type: integer}
-        probe_in_ms: {type: integer, description: Positive while every probe slot is taken.}
-        down_ms: {type: integer, description: Time since the circuit was last closed.}
+        left_ms: {type: integer, format: int64, description: What remains of the cooldown or the override.}
+        ramp_ms: {type: integer, format: int64}
+        ramp_left_ms: {type: integer, format: int64}
+        probe_in_ms: {type: integer, format: int64, description: Positive while every probe slot is taken.}
+        down_ms: {type: integer, format: int64, description: Time since the circuit was last closed.}
         declared: {$ref: "#/components/schemas/Policy"}
         live: {$ref: "#/components/schemas/Policy"}
     Snapshot:
       type: object
-      additionalProperties: false
       required: [now_ms, views]
       properties:
-        now_ms: {type: integer}
+        now_ms: {type: integer, format: int64}
         identity: {type: string, description: Changes when the store has been wiped.}
         read_only: {type: boolean, description: The store takes no writes. Obey the views and otherwise act as if cut off; no heartbeat follows.}
         policies:
@@ -622,7 +604,6 @@ components:
         views: {type: array, description: Every breaker that is not plainly closed., items: {$ref: "#/components/schemas/View"}}
     Heartbeat:
       type: object
-      additionalProperties: false
       required: [now_ms]
       properties:
-        now_ms: {type: integer}
+        now_ms: {type: integer, format: int64}

@@ -20,11 +20,22 @@ import (
 	"github.com/breakerd/breakerd/internal/testfleet"
 )
 
-var contract = sync.OnceValue(func() *openapi3.T {
+func loadContract() *openapi3.T {
 	doc, err := openapi3.NewLoader().LoadFromData(spec.OpenAPI)
 	if err != nil {
 		panic(err)
 	}
+	return doc
+}
+
+// contract is stricter than the published one: a reply may hold no field that it does not describe.
+var contract = sync.OnceValue(func() *openapi3.T {
+	doc := loadContract()
+	eachReplySchema(doc, func(_ string, schema *openapi3.Schema) {
+		if len(schema.Properties) > 0 {
+			schema.AdditionalProperties.Has = new(false)
+		}
+	})
 	return doc
 })
 
