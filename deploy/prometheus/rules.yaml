@@ -35,11 +35,18 @@ groups:
           summary: '{{ $labels.name }} has been forced for four hours. Run: breakerd show {{ $labels.name }}'
 
       - alert: BreakerdStoreDown
-        expr: max by (job) (breakerd_store_up) == 0
+        expr: max by (job) (breakerd_store_up) == 0 unless on (job) breakerd_store_read_only == 1
         for: 1m
         labels: {severity: page}
         annotations:
           summary: No replica reaches Redis. Calls go through on local circuits, and nothing can be forced.
+
+      - alert: BreakerdStoreReadOnly
+        expr: max by (job) (breakerd_store_up) == 0 and on (job) breakerd_store_read_only == 1
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: Redis is full or read-only. Overrides hold, other calls go through on local circuits, and nothing can be changed.
 
       - alert: BreakerdReplicaCutOff
         expr: breakerd_store_up == 0 and on (job) max by (job) (breakerd_store_up) == 1
@@ -53,3 +60,35 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.instance }} rejected its config file and keeps the old one. Run: breakerd check-config'
+
+      # Each replica counts the same loss.
+      - alert: BreakerdOverrideLost
+        expr: max by (job) (increase(breakerd_overrides_lost_total[15m])) > 0
+        labels: {severity: page}
+        annotations:
+          summary: Redis has lost an override, which no longer holds. The replicas' logs name it.
+
+      - alert: BreakerdStoreLostData
+        expr: max by (job) (increase(breakerd_store_wipes_total[15m]) > 0 or increase(breakerd_live_edits_lost_total[15m]) > 0)
+        labels: {severity: warning}
+        annotations:
+          summary: Redis was wiped, or has lost a live edit. The replicas' logs say which.
+
+      - alert: BreakerdLimitReached
+        expr: sum by (job, limit) (increase(breakerd_limit_reached_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'The limit {{ $labels.limit }} is being reached. The replicas'' logs say by what.'
+
+      - alert: BreakerdDataDirFailing
+        expr: breakerd_data_dir_failing == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} cannot write its data directory. A restart would undo the latest overrides and live edits.'
+
+      - alert: BreakerdLogLinesDropped
+        expr: increase(breakerd_log_lines_dropped_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} is dropping log lines, because nothing takes them from its stderr.'

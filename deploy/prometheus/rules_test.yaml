@@ -97,3 +97,76 @@ tests:
         exp_alerts:
           - exp_labels: {job: j, instance: b, severity: warning}
             exp_annotations: {summary: 'b rejected its config file and keeps the old one. Run: breakerd check-config'}
+
+  - name: a store that takes no writes pages as that, and not as one that is down
+    interval: 1m
+    input_series:
+      - {series: 'breakerd_store_up{job="j",instance="a"}', values: 0x8}
+      - {series: 'breakerd_store_read_only{job="j",instance="a"}', values: 1x4 0x3}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: BreakerdStoreDown}
+      - eval_time: 3m
+        alertname: BreakerdStoreReadOnly
+        exp_alerts:
+          - exp_labels: {job: j, severity: page}
+            exp_annotations: {summary: 'Redis is full or read-only. Overrides hold, other calls go through on local circuits, and nothing can be changed.'}
+      - {eval_time: 7m, alertname: BreakerdStoreReadOnly}
+      - eval_time: 7m
+        alertname: BreakerdStoreDown
+        exp_alerts:
+          - exp_labels: {job: j, severity: page}
+            exp_annotations: {summary: 'No replica reaches Redis. Calls go through on local circuits, and nothing can be forced.'}
+
+  - name: a loss fires once for two replicas, and ends by itself
+    interval: 1m
+    input_series:
+      - {series: 'breakerd_overrides_lost_total{job="j",instance="a"}', values: 0 0 1x20}
+      - {series: 'breakerd_overrides_lost_total{job="j",instance="b"}', values: 0 0 1x20}
+      - {series: 'breakerd_store_wipes_total{job="wiped",instance="a"}', values: 0 0 1x20}
+      - {series: 'breakerd_live_edits_lost_total{job="wiped",instance="a"}', values: 0x22}
+      - {series: 'breakerd_store_wipes_total{job="edited",instance="a"}', values: 0x22}
+      - {series: 'breakerd_live_edits_lost_total{job="edited",instance="a"}', values: 0 0 1x20}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: BreakerdOverrideLost}
+      - {eval_time: 1m, alertname: BreakerdStoreLostData}
+      - eval_time: 2m
+        alertname: BreakerdOverrideLost
+        exp_alerts:
+          - exp_labels: {job: j, severity: page}
+            exp_annotations: {summary: "Redis has lost an override, which no longer holds. The replicas' logs name it."}
+      - eval_time: 2m
+        alertname: BreakerdStoreLostData
+        exp_alerts:
+          - exp_labels: {job: wiped, severity: warning}
+            exp_annotations: &lost {summary: "Redis was wiped, or has lost a live edit. The replicas' logs say which."}
+          - exp_labels: {job: edited, severity: warning}
+            exp_annotations: *lost
+      - {eval_time: 20m, alertname: BreakerdOverrideLost}
+      - {eval_time: 20m, alertname: BreakerdStoreLostData}
+
+  - name: a limit, a disk and a log each warn
+    interval: 1m
+    input_series:
+      - {series: 'breakerd_limit_reached_total{job="j",instance="a",limit="max-breakers"}', values: 0 0 40x3}
+      - {series: 'breakerd_limit_reached_total{job="j",instance="a",limit="max-streams"}', values: 0x5}
+      - {series: 'breakerd_data_dir_failing{job="j",instance="a"}', values: 0 1x4}
+      - {series: 'breakerd_log_lines_dropped_total{job="j",instance="a"}', values: 0 0 9x3}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: BreakerdLimitReached}
+      - {eval_time: 1m, alertname: BreakerdDataDirFailing}
+      - {eval_time: 1m, alertname: BreakerdLogLinesDropped}
+      - eval_time: 3m
+        alertname: BreakerdLimitReached
+        exp_alerts:
+          - exp_labels: {job: j, limit: max-breakers, severity: warning}
+            exp_annotations: {summary: "The limit max-breakers is being reached. The replicas' logs say by what."}
+      - eval_time: 3m
+        alertname: BreakerdDataDirFailing
+        exp_alerts:
+          - exp_labels: {job: j, instance: a, severity: warning}
+            exp_annotations: {summary: 'a cannot write its data directory. A restart would undo the latest overrides and live edits.'}
+      - eval_time: 3m
+        alertname: BreakerdLogLinesDropped
+        exp_alerts:
+          - exp_labels: {job: j, instance: a, severity: warning}
+            exp_annotations: {summary: 'a is dropping log lines, because nothing takes them from its stderr.'}

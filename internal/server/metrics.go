@@ -43,8 +43,11 @@ func (s *Server) metricsHandler(breakers metrics.Collector) http.Handler {
 		opts := prometheus.CounterOpts{Name: "breakerd_limit_reached_total", Help: "Times that a limit took effect.", ConstLabels: prometheus.Labels{"limit": string(name)}}
 		registry.MustRegister(prometheus.NewCounterFunc(opts, func() float64 { return float64(s.limits.Count(name)) }))
 	}
-	if s.opts.DroppedLogLines != nil {
-		counter("log_lines_dropped_total", "Log lines that stderr did not take.", s.opts.DroppedLogLines)
-	}
+	counter("log_lines_dropped_total", "Log lines that stderr did not take.", func() int64 {
+		if s.opts.DroppedLogLines == nil {
+			return 0
+		}
+		return s.opts.DroppedLogLines()
+	})
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
