@@ -223,13 +223,14 @@ paths:
           application/json:
             schema:
               type: object
-              additionalProperties: false
               required: [client, sequence, breakers]
               properties:
                 instance: {$ref: "#/components/schemas/Instance"}
                 client: {$ref: "#/components/schemas/ID"}
                 sequence: {type: integer, format: int64, minimum: 1, description: Rises with each new report of this client.}
                 at_ms: {type: integer, format: int64, description: 'The time of the oldest outcome on the clock of now_ms. Over 5 s ago, the outcomes are dropped.'}
+                stream: {type: integer, format: int64, description: Level 2. The number of the stream that the client holds open.}
+                leaving: {type: boolean, description: Level 2. This is the client's last report.}
                 breakers: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/Entry"}}
             example:
               instance: web-1
@@ -246,6 +247,7 @@ paths:
                 required: [now_ms, pace_ms]
                 properties:
                   now_ms: {type: integer, format: int64, description: The store's time.}
+                  protocol: {$ref: "#/components/schemas/Level"}
                   pace_ms: {type: integer, format: int64, description: Leave this long between reports.}
                   late: {type: boolean, description: The outcomes were dropped.}
                   views:
@@ -269,7 +271,12 @@ paths:
         `snapshot` (a Snapshot) comes first and may come again. `view` (a View) carries one change.
         `heartbeat` (a Heartbeat) comes every second while the store is alive. Skip events of any other kind.
       x-role: viewer
-      parameters: [$ref: "#/components/parameters/Match"]
+      parameters:
+        - $ref: "#/components/parameters/Match"
+        - name: Breakerd-Stream
+          in: header
+          description: A client's id, a dot, and the number of this stream. When the stream ends, the client counts as having left.
+          schema: {type: string, example: T3KQ7ZB2XW5M.1}
       responses:
         "200":
           description: The stream.
@@ -384,6 +391,7 @@ components:
     Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._:-]{0,199}$", example: "stripe:charge"}
     ID: {type: string, pattern: "^[A-Za-z0-9-]{8,40}$", description: Random.}
     Instance: {type: string, maxLength: 200, description: A stable name for the caller. Callers that give none are one member together.}
+    Level: {type: integer, description: The replica's protocol level. Without it the level is 1; send such a replica no field marked level 2.}
     State: {type: string, enum: [closed, open, half_open]}
     Time: {type: string, format: date-time}
     Count: {type: integer, minimum: 0, maximum: 1000000000}
@@ -427,6 +435,8 @@ components:
         call_timeout: {type: string}
         max_concurrent: {type: integer}
         shadow: {type: boolean}
+        adaptive: {type: boolean}
+        hang_after: {type: string}
     Breaker:
       type: object
       required: [name, namespace, state, summary, now, since, admit_percent, override, probes, window, policy, policy_sources]
@@ -439,7 +449,16 @@ components:
         since: {$ref: "#/components/schemas/Time"}
         down_since: {$ref: "#/components/schemas/Time"}
         next_probe_ms: {type: integer, format: int64}
-        admit_percent: {type: integer, description: Under 100 during a ramp; 0 unless closed.}
+        admit_percent: {type: integer, description: 'The share of calls admitted, rounded down. Under 100 during a ramp; 0 unless closed or adaptive.'}
+        adaptive:
+          type: object
+          description: Present in adaptive mode.
+          required: [share_percent, demand_per_second, hang_after_ms, ignored_fields]
+          properties:
+            share_percent: {type: number, format: double, description: 'The share of calls admitted, however small.'}
+            demand_per_second: {type: number, format: double, description: Calls made or refused across the fleet.}
+            hang_after_ms: {type: integer, format: int64, description: 'When a running call counts as a failure, as set or learned.'}
+            ignored_fields: {type: array, items: {type: string}, description: The policy's fields that this mode replaces.}
         trip: {$ref: "#/components/schemas/Event"}
         override:
           type: object
@@ -534,7 +553,7 @@ components:
         cause:
           type: string
           enum: [failure_percent, slow_percent, failure_count, consecutive_failures, cooldown_ended, probe_failed, probe_succeeded,
-            forced, released, override_expired, reset, policy_edited, policy_declared]
+            forced, released, override_expired, reset, policy_edited, policy_declared, policy_file, instances_cut_off]
         summary: {type: string, description: For people. Its wording may change.}
         calls: {type: integer, format: int64}
         failures: {type: integer, format: int64}
@@ -550,8 +569,7 @@ components:
         calls: 40, failures: 31, failing_members: 4, members: 4, cooldown_ms: 30410}
     Entry:
       type: object
-      description: One breaker's part of a report. With no counts it only joins.
-      additionalProperties: false
+      description: One breaker's part of a report. With no counts it only joins. Unknown fields are skipped, and a bad entry is rejected alone.
       required: [name]
       properties:
         name: {$ref: "#/components/schemas/Name"}
@@ -568,6 +586,20 @@ components:
         stale: {$ref: "#/components/schemas/Count"}
         failure_run: {type: integer, description: How many of the failures came after the last success.}
         retry_after_ms: {type: integer, format: int64}
+        idle: {type: boolean, description: 'Level 2. The client still holds the breaker, and has not used it lately.'}
+        young: {$ref: "#/components/schemas/Count"}
+        cut_off: {type: boolean, description: Level 2. The client's local circuit has stopped its calls.}
+        overdue: {$ref: "#/components/schemas/Count"}
+        trial:
+          type: object
+          description: Level 2. The calls that one step of an adaptive breaker admitted. A slow call is among the failures.
+          required: [step]
+          properties:
+            step: {type: integer, format: int64}
+            started: {$ref: "#/components/schemas/Count"}
+            successes: {$ref: "#/components/schemas/Count"}
+            failures: {$ref: "#/components/schemas/Count"}
+            failure_run: {$ref: "#/components/schemas/Count"}
         latency:
           type: object
           description: Successful calls by bucket, 0 to 80. Bucket i holds durations up to 0.125 ms x 2^(i/4).
@@ -588,6 +620,12 @@ components:
         ramp_left_ms: {type: integer, format: int64}
         probe_in_ms: {type: integer, format: int64, description: Positive while every probe slot is taken.}
         down_ms: {type: integer, format: int64, description: Time since the circuit was last closed.}
+        share_ppm: {type: integer, description: 'While an adaptive breaker is not closed, the calls to admit out of a million.'}
+        step: {type: integer, format: int64, description: Changes with the share. A trial names it.}
+        pause_ms: {type: integer, format: int64, description: Refuse every call for this long before applying the share.}
+        prompt: {type: boolean, description: Report each outcome at once.}
+        hang_after_ms: {type: integer, format: int64, description: The learned time after which a running call is a failure.}
+        usual_ms: {type: integer, format: int64, description: Ignore a call that misses a deadline shorter than this.}
         declared: {$ref: "#/components/schemas/Policy"}
         live: {$ref: "#/components/schemas/Policy"}
     Snapshot:
@@ -595,13 +633,14 @@ components:
       required: [now_ms, views]
       properties:
         now_ms: {type: integer, format: int64}
+        protocol: {$ref: "#/components/schemas/Level"}
         identity: {type: string, description: Changes when the store has been wiped.}
         read_only: {type: boolean, description: The store takes no writes. Obey the views and otherwise act as if cut off; no heartbeat follows.}
         policies:
           type: object
           description: The config file's policies, by pattern.
           additionalProperties: {$ref: "#/components/schemas/Policy"}
-        views: {type: array, description: Every breaker that is not plainly closed., items: {$ref: "#/components/schemas/View"}}
+        views: {type: array, description: 'Every breaker that is open, half-open, forced, ramping or edited.', items: {$ref: "#/components/schemas/View"}}
     Heartbeat:
       type: object
       required: [now_ms]

@@ -39,8 +39,9 @@ func startFleet(t *testing.T, redisURL string, instances int, policy client.Poli
 		Namespace: store.NewID(), Clock: func() int64 { return time.Now().UnixMilli() }, Dial: dialer(make(chan struct{}, 1)),
 	})
 	Must(t, err)
+	reports := ingest.New(st)
 	replica := &api.API{
-		Store: st, Mirror: watch.New(st, quiet), Reports: ingest.New(st), Config: func() *config.Config { return &config.Config{} },
+		Store: st, Mirror: watch.New(st, quiet, reports.Depart), Reports: reports, Config: func() *config.Config { return &config.Config{} },
 		MaxBody: api.DefaultMaxBody, MaxStreams: api.DefaultMaxStreams, Closing: ctx,
 	}
 	var running sync.WaitGroup

@@ -87,6 +87,8 @@ func stateWords(b *protocol.Breaker) string {
 		return "FORCED " + strings.ToUpper(words)
 	case b.State != state.Closed && state.Resolve(b.Policy)[state.Shadow] != 0:
 		return words + " (shadow)"
+	case b.State != state.Closed && b.Adaptive != nil:
+		return strings.ToUpper(words) + " " + protocol.FormatPercent(b.Adaptive.SharePercent)
 	case b.State != state.Closed:
 		return strings.ToUpper(words)
 	case b.AdmitPercent < 100:

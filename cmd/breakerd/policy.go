@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"math"
 	"net/http"
 	"net/url"
@@ -89,7 +90,13 @@ func showPolicy(cmd *cobra.Command, s *session, service *apiclient.Service, name
 		if value == 0 {
 			text = "off"
 		}
-		t.row(field.String(), text, b.Sources[field.String()])
+		source := b.Sources[field.String()]
+		if a := b.Adaptive; a != nil && slices.Contains(a.Ignored, field.String()) {
+			source += " (ignored in adaptive mode)"
+		} else if a != nil && field == state.HangAfter && value == 0 {
+			text, source = state.FormatDuration(a.HangAfter), "learned"
+		}
+		t.row(field.String(), text, source)
 	}
 	err = t.flush()
 	fmt.Fprintf(cmd.OutOrStdout(), "\nNote: %s.\n", unseenFields)

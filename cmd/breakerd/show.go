@@ -42,6 +42,10 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 	if b.Override != nil {
 		t.row("Override", expiry(b))
 	}
+	if a := b.Adaptive; a != nil {
+		t.row("Adaptive", fmt.Sprintf("admits %s of %g calls a second; a call hangs after %s",
+			protocol.FormatPercent(a.SharePercent), a.Demand, state.FormatDuration(a.HangAfter)))
+	}
 	t.row("Window", fmt.Sprintf("%d succeeded, %d failed (%g%%), %d slow, %d ignored, %d refused, %d stale",
 		w.Successes, w.Failures, w.FailurePercent, w.Slow, w.Ignored, w.Refused, w.Stale))
 	if m := b.Members; m != nil {
@@ -68,13 +72,7 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 }
 
 // layerWords writes a layer as `breakerd policy` takes it.
-func layerWords(layer state.Layer) string {
-	var words []string
-	for field, value := range layer.All() {
-		words = append(words, field.String()+"="+field.Format(value))
-	}
-	return cmp.Or(strings.Join(words, " "), "nothing")
-}
+func layerWords(layer state.Layer) string { return cmp.Or(layer.String(), "nothing") }
 
 func instances(names []string) string {
 	const most = 10

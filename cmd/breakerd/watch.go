@@ -112,6 +112,8 @@ func outlook(view *state.View) string {
 		return "forced, and never expires"
 	case view.Forced:
 		return "forced, expires in " + left
+	case view.Share > 0:
+		return "admits " + protocol.FormatPercent(100*view.Admitted()) + " of calls"
 	case view.State == state.Open:
 		return "probe in " + left
 	case view.ProbeIn > 0:

@@ -2,24 +2,15 @@ package api
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"math"
 	"net/http"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 )
-
-func caller(instance string, policy *state.Patch) state.Caller {
-	if policy == nil {
-		return state.Caller{Instance: instance}
-	}
-	return state.Caller{Instance: instance, Declares: new(policy.Set.Shared())}
-}
 
 func (a *API) permit(w http.ResponseWriter, r *http.Request) error {
 	name, err := breakerName(r)
@@ -31,11 +22,18 @@ func (a *API) permit(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	id, batches := cmp.Or(request.Lease, store.NewID()), request.Lease != ""
-	decision, view, err := a.Store.Permit(r.Context(), name, caller(request.Instance, request.Policy), id, batches)
+	caller := state.Caller{Instance: request.Instance}
+	if request.Policy != nil {
+		caller.Declares = new(request.Policy.Set.Declaration())
+	}
+	decision, view, err := a.Store.Permit(r.Context(), state.PermitRequest{Breaker: name, Caller: caller, ID: id, SelfCounting: batches})
 	if err != nil {
 		return err
 	}
 	permit := protocol.Permit{Allowed: decision.Allowed, Probe: decision.Probe, Reason: decision.Reason, RetryAfter: decision.RetryAfter}
+	if decision.Serial > 0 && !batches {
+		id = protocol.NumberedID(decision.Serial, id)
+	}
 	if decision.Allowed {
 		permit.Permit = protocol.Ticket{Generation: view.Generation, ID: id, Instance: request.Instance}.String()
 	}
@@ -54,18 +52,18 @@ func (a *API) outcome(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	report, err := reportOf(outcome)
+	report, err := reportOf(name, outcome)
 	if err != nil {
 		return badInput(err)
 	}
-	b, err := a.Store.Outcome(r.Context(), name, report)
+	b, err := a.Store.Outcome(r.Context(), report)
 	if err != nil {
 		return err
 	}
 	return reply(w, a.describe(b))
 }
 
-func reportOf(o protocol.Outcome) (report store.Report, err error) {
+func reportOf(name string, o protocol.Outcome) (report state.Report, err error) {
 	kind, err := keyword("outcome", o.Outcome, "success", "failure", "ignored")
 	if err = cmp.Or(err, state.CheckInstance(o.Instance)); err != nil {
 		return report, err
@@ -73,7 +71,7 @@ func reportOf(o protocol.Outcome) (report store.Report, err error) {
 	if min(o.Duration, o.RetryAfter) < 0 || max(o.Duration, o.RetryAfter) > protocol.MaxMillis {
 		return report, fmt.Errorf("duration_ms and retry_after_ms take 0 to %d", protocol.MaxMillis)
 	}
-	report.Instance, report.Took = o.Instance, int64(o.Duration)
+	report.Breaker, report.Instance, report.Took = name, o.Instance, int64(o.Duration)
 	switch kind {
 	case "success":
 		if report.Successes = 1; o.Duration > 0 {
@@ -88,40 +86,7 @@ func reportOf(o protocol.Outcome) (report store.Report, err error) {
 		var ticket protocol.Ticket
 		ticket, err = protocol.ParseTicket(o.Permit)
 		report.Generation, report.Permit, report.Instance = ticket.Generation, ticket.ID, cmp.Or(o.Instance, ticket.Instance)
+		report.Serial = ticket.Serial()
 	}
 	return report, err
-}
-
-func (a *API) report(w http.ResponseWriter, r *http.Request) error {
-	report, err := decode[protocol.Report](r, required)
-	if err = cmp.Or(err, badInput(report.Check())); err != nil {
-		return err
-	}
-	late := report.At > 0 && a.Store.Now()-report.At > protocol.LateAfter.Milliseconds()
-	entries := make([]ingest.Entry, len(report.Entries))
-	for i, e := range report.Entries {
-		counted := state.Report{Caller: caller(report.Instance, e.Policy), Generation: e.Generation}
-		entries[i] = ingest.Entry{Name: e.Name, Report: store.Report{Report: counted, Client: report.Client, Sequence: report.Sequence}}
-		if !late {
-			entries[i].Report.Outcomes, entries[i].Report.Permit, entries[i].Report.Latency = e.Outcomes(), e.Lease, e.Latency
-		}
-	}
-	if err := a.Reports.Submit(r.Context(), entries); err != nil {
-		return err
-	}
-	receipt := protocol.Receipt{Now: a.Store.Now(), Pace: a.Reports.Pace().Milliseconds(), Late: late}
-	unavailable := 0
-	for i, entry := range entries {
-		if sent := report.Entries[i]; entry.Err != nil {
-			receipt.Rejected = append(receipt.Rejected, protocol.Rejection{Name: entry.Name, Detail: entry.Err.Error()})
-		} else if entry.View.Version != sent.Version || entry.View.Generation != sent.Generation {
-			receipt.Views = append(receipt.Views, entry.View)
-		}
-		if entry.Err != nil && !errors.Is(entry.Err, store.ErrFull) {
-			if unavailable++; unavailable == len(entries) {
-				return entry.Err
-			}
-		}
-	}
-	return reply(w, receipt)
 }

@@ -25,9 +25,12 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		Probes: protocol.Probes{InFlight: []string{}, Successes: b.ProbeSuccesses},
 		Policy: policy.Layer(), Sources: sources(b), Latency: describeLatency(b.Latency),
 	}
-	if b.State == state.Closed {
-		out.AdmitPercent = state.RampShare(b.Ramp, b.Since+b.Ramp-b.Now) * 100 / state.RandomRange
-	} else {
+	view := state.View{State: b.State, Ramp: b.Ramp, RampLeft: b.Since + b.Ramp - b.Now, Share: b.Throttle.Share, Pause: b.Throttle.PauseUntil - b.Now}
+	percent := math.Round(view.Admitted()*state.FullShare) * 100 / state.FullShare
+	if out.AdmitPercent = int64(percent); policy[state.Adaptive] != 0 {
+		out.Adaptive = describeAdaptive(b, &policy, percent)
+	}
+	if b.State != state.Closed {
 		out.DownSince = new(b.Time(b.DownSince))
 	}
 	if b.Forced {
@@ -35,6 +38,8 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		if b.EndsAt > 0 {
 			out.Override.ExpiresAt = new(b.Time(b.EndsAt))
 		}
+	} else if b.Throttle.Share > 0 {
+		out.NextProbe = max(0, view.Pause)
 	} else if b.State == state.Open {
 		out.NextProbe = b.EndsAt - b.Now
 	}
@@ -50,14 +55,33 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		out.Conflict = &protocol.Conflict{InForce: b.Declared, Other: b.Conflict}
 	}
 	if b.Complete {
-		count, failing := b.Census(&state.Step{Now: b.Now, Policy: policy})
-		out.Members = &protocol.Members{
-			Count: count, FailingCount: int64(len(failing)), Failing: append([]string{}, failing[:min(len(failing), maxListedMembers)]...),
-		}
+		roll := b.Roll(b.Now)
+		out.Members = &protocol.Members{Count: roll.Count, FailingCount: int64(len(roll.Failing)), Failing: listMembers(roll.Failing)}
 		out.Timeline = describeTimeline(b, policy[state.WindowLength]*timelineWindows)
 	}
 	out.Summary = summarize(&out, &policy)
 	return out
+}
+
+func describeAdaptive(b *store.Breaker, policy *state.Policy, percent float64) *protocol.Adaptive {
+	// Offering no calls ages the estimate, which a fleet that has gone quiet does not renew.
+	throttle := b.Throttle
+	throttle.Offer(b.Now, 0)
+	out := &protocol.Adaptive{SharePercent: percent, Demand: tenths(float64(throttle.DemandAt(b.Now)) / 1000), HangAfter: policy.HangAfter(b.Learned.Hang)}
+	for field := range state.NumFields {
+		if policy.Ignores(field) {
+			out.Ignored = append(out.Ignored, field.String())
+		}
+	}
+	return out
+}
+
+func listMembers(instances []string) []string {
+	listed := append([]string{}, instances[:min(len(instances), maxListedMembers)]...)
+	if i := slices.Index(listed, state.Departed); i >= 0 {
+		listed[i] = "(instances that have left)"
+	}
+	return listed
 }
 
 func tenths(x float64) float64 { return math.Round(x*10) / 10 }

@@ -92,8 +92,14 @@ const (
 	required presence = true
 )
 
-// decode reads a JSON object strictly. It ignores the Content-Type, which curl -d gets wrong.
-func decode[T any](r *http.Request, need presence) (body T, err error) {
+// decode reads a JSON object that a person may have written, and refuses unknown fields.
+func decode[T any](r *http.Request, need presence) (T, error) { return decodeJSON[T](r, need, true) }
+
+// decodeTolerantly reads a JSON object from a client, which may be newer and send fields that are unknown here.
+func decodeTolerantly[T any](r *http.Request) (T, error) { return decodeJSON[T](r, required, false) }
+
+// decodeJSON ignores the Content-Type, which curl -d gets wrong.
+func decodeJSON[T any](r *http.Request, need presence, strict bool) (body T, err error) {
 	data, err := io.ReadAll(r.Body)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return body, problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d bytes", tooLarge.Limit))
@@ -111,7 +117,9 @@ func decode[T any](r *http.Request, need presence) (body T, err error) {
 		return body, badInput(errors.New("the body must be a JSON object"))
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
+	if strict {
+		decoder.DisallowUnknownFields()
+	}
 	if err := decoder.Decode(&body); err != nil {
 		return body, badInput(explainJSON(err, reflect.TypeFor[T]()))
 	}

@@ -78,7 +78,6 @@ func TestAnIdleBreakerBecomesHalfOpenByItself(t *testing.T) {
 func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 	s := start(t, server.Options{}).Service
 	s.Change("POST", "stripe/reset?create=true", "")
-	const entry = `POST /v1/reports {"client":"abcdefgh","sequence":1,"breakers":[{"name":"new","failures":1},`
 	for request, cause := range map[string]string{
 		`PUT ~/override {"state":"ajar","reason":"r"}`:                 "[open closed]",
 		`PUT ~/override {"state":"open"}`:                              "reason is required",
@@ -99,13 +98,8 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		`GET /v1/breakers?state=broken`:                          "state is",
 		`GET /v1/breakers?limit=0`:                               "limit takes",
 		`GET /v1/watch?match=a+b`:                                "match: pattern",
-		entry + `{"name":"b","failures":-1}]}`:                   "breakers[1]: failures is -1",
-		entry + `{"name":"b","successes":1000000001}]}`:          "give 0 to 1000000000",
-		entry + `{"name":"b","successes":1e30}]}`:                "whole number",
-		entry + `{"name":"b","slow":1}]}`:                        "slow is 1",
-		entry + `{"name":"b","latency":{"99":1}}]}`:              "latency takes",
-		entry + `{"name":"new"}]}`:                               "appears twice",
-		entry + `{"name":"b","fialures":1}]}`:                    `did you mean "failures"?`,
+		`POST /v1/reports {"client":"x","sequence":1}`:           "client must be",
+		`POST /v1/reports {"client":"abcdefgh","sequence":1,"breakers":[` + strings.Repeat("{},", 1000) + `{}]}`: "over 1000 entries",
 	} {
 		expect(s, strings.Replace(request, "~", "/v1/breakers/stripe", 1), 400, cause)
 	}
@@ -123,6 +117,30 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 	Equal(t, "history", s.Causes("stripe"), "reset")
 	Equal(t, "window", s.Peek("stripe").Window, protocol.Window{})
 	expect(s, "PUT /v1/breakers/a%3Ab/policy?create=1 \ufeff{\"failure_percent\":\"50%\"}\r\n", 200, `"name":"a:b"`)
+}
+
+func TestABadEntryCostsOnlyItselfAndUnknownFieldsAreSkipped(t *testing.T) {
+	s := testfleet.Start(t, server.Options{}).Service // no contract: these requests are outside it
+	var sent int64
+	for entry, cause := range map[string]string{
+		`{"name":"b","failures":-1}`:                      "breakers[0]: failures is -1",
+		`{"name":"b","successes":1000000001}`:             "give 0 to 1000000000",
+		`{"name":"b","successes":1e30}`:                   "whole number",
+		`{"name":"b","slow":1}`:                           "slow is 1",
+		`{"name":"b","latency":{"99":1}}`:                 "latency takes",
+		`{"name":"b","policy":{"probes":1000}}`:           "out of range",
+		`{"name":"b","trial":{"step":1,"failure_run":1}}`: "trial.failure_run is 1",
+		`7`:                         "must be an object",
+		`{"name":"c"},{"name":"c"}`: "appears twice",
+	} {
+		sent++
+		receipt := testfleet.Do[protocol.Receipt](s, "POST", "/v1/reports", fmt.Sprintf(
+			`{"client":"abcdefgh","sequence":%d,"mood":[1],"breakers":[%s,{"name":"good","successes":1,"colour":{},"policy":{"novel":1}}]}`, sent, entry))
+		Equal(t, "rejections for "+entry, len(receipt.Rejected), 1)
+		Contains(t, receipt.Rejected[0].Detail, cause)
+	}
+	Equal(t, "successes counted", s.Peek("good").Window.Successes, sent)
+	Equal(t, "a breaker made by a bad entry", s.Peek("b").Name, "")
 }
 
 func TestPolicyLayersAndReload(t *testing.T) {

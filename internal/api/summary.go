@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -14,12 +15,14 @@ func summarize(b *protocol.Breaker, policy *state.Policy) string {
 		return summarizeOverride(b)
 	}
 	var text string
-	switch b.State {
-	case state.Closed:
+	switch {
+	case b.State == state.Closed:
 		text = summarizeClosed(b, policy)
-	case state.Open:
+	case b.Adaptive != nil:
+		text = summarizeThrottled(b)
+	case b.State == state.Open:
 		text = fmt.Sprintf("Open for %s%s. Next probe in %s.", protocol.Roughly(b.Now.Sub(*b.DownSince)), why(b), protocol.Roughly(state.Duration(b.NextProbe)))
-	case state.HalfOpen:
+	default:
 		next := "The next call will probe"
 		if n := len(b.Probes.InFlight); n > 0 {
 			next = plural(int64(n), "probe") + " in flight"
@@ -30,6 +33,18 @@ func summarize(b *protocol.Breaker, policy *state.Policy) string {
 		text += " Shadow mode: no call is really refused."
 	}
 	return text
+}
+
+// summarizeThrottled is for an adaptive breaker that is not closed.
+func summarizeThrottled(b *protocol.Breaker) string {
+	down, share := protocol.Roughly(b.Now.Sub(*b.DownSince)), protocol.FormatPercent(b.Adaptive.SharePercent)
+	switch {
+	case b.NextProbe > 0:
+		return fmt.Sprintf("Open for %s%s. The dependency asked for a wait, so the next probe is in %s.", down, why(b), protocol.Roughly(state.Duration(b.NextProbe)))
+	case b.State == state.Open:
+		return fmt.Sprintf("Open for %s%s. It admits %s of calls as probes, and more as soon as they succeed.", down, why(b), share)
+	}
+	return fmt.Sprintf("Half-open, %s after it was last closed%s. It admits %s of calls, and more while they succeed.", down, why(b), share)
 }
 
 func why(b *protocol.Breaker) string {
@@ -59,6 +74,8 @@ func summarizeClosed(b *protocol.Breaker, policy *state.Policy) string {
 		text += fmt.Sprintf(" Failing on %d of %s.", m.FailingCount, plural(m.Count, "instance"))
 		if quorum := policy[state.QuorumPercent]; 100*m.FailingCount <= quorum*m.Count {
 			text += fmt.Sprintf(" It opens only when more than %d%% of instances are failing.", quorum)
+		} else if m.FailingCount == 1 && m.Count > 1 {
+			text += " One instance cannot open it while others are connected."
 		}
 	}
 	return text
@@ -80,6 +97,9 @@ func explainEvent(e state.Event) string {
 	case state.CooldownEnded:
 		return "the cooldown ended"
 	case state.ProbeFailed:
+		if e.Cooldown == 0 { // adaptive mode has none
+			return fmt.Sprintf("%d of %s failed", e.Failures, plural(e.Calls, "admitted call"))
+		}
 		return "a probe failed; next in " + protocol.Roughly(state.Duration(e.Cooldown))
 	case state.ProbeSucceeded:
 		return "a probe succeeded"
@@ -90,7 +110,11 @@ func explainEvent(e state.Event) string {
 	case state.PolicyEdited:
 		return "policy " + e.Detail + by
 	case state.PolicyDeclared:
-		return "the policy in application code changed"
+		return fmt.Sprintf("policy from the code of %s: %s", cmp.Or(e.Actor, "a caller"), cmp.Or(e.Detail, "none"))
+	case state.PolicyFileChanged:
+		return "policy from the config file: " + cmp.Or(e.Detail, "none")
+	case state.ByCutOff:
+		return fmt.Sprintf("%d of %s had stopped their own calls", e.FailingMembers, plural(e.Members, "instance"))
 	default:
 		return string(e.Cause) + by
 	}

@@ -6,15 +6,25 @@ import (
 	"fmt"
 	"net/http"
 	"time"
+
+	"github.com/breakerd/breakerd/internal/config"
+	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/store"
 )
 
-// writePatience is how long a reader may stall before it is dropped.
-const writePatience = 5 * time.Second
+// writeTimeout is how long a reader may stall before it is dropped.
+const writeTimeout = 5 * time.Second
 
 func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	match, err := queryPatterns(r)
 	if err != nil {
 		return err
+	}
+	var id protocol.StreamID
+	if text := r.Header.Get(protocol.StreamHeader); text != "" && tokenOf(r).Role.Covers(config.Client) {
+		if id, err = protocol.ParseStreamID(text); err != nil {
+			return badInput(err)
+		}
 	}
 	defer a.streams.Add(-1)
 	if a.streams.Add(1) > a.MaxStreams {
@@ -28,6 +38,9 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	frames, err := stream.Next(ctx)
 	if err != nil {
 		return err
+	}
+	if id.Client != "" {
+		defer a.streamEnded(r, id)
 	}
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("Cache-Control", "no-store")
@@ -44,6 +57,15 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	return nil // the reply has begun, so ending it is all that is left
 }
 
+// streamEnded tells the fleet that a client has left, unless it is this replica that is leaving.
+func (a *API) streamEnded(r *http.Request, id protocol.StreamID) {
+	if a.Closing.Err() == nil {
+		departure := store.Departure{Client: id.Client, Stream: id.Number}
+		a.Reports.Depart(departure)
+		_ = a.Store.Announce(context.WithoutCancel(r.Context()), departure) // failing that, its place lapses by itself
+	}
+}
+
 type pusher struct {
 	w          http.ResponseWriter
 	controller *http.ResponseController
@@ -54,7 +76,7 @@ type pusher struct {
 func (p *pusher) push(frames []byte) error {
 	if time.Since(p.renewed) > time.Second {
 		p.renewed = time.Now()
-		if err := p.controller.SetWriteDeadline(p.renewed.Add(writePatience)); err != nil {
+		if err := p.controller.SetWriteDeadline(p.renewed.Add(writeTimeout)); err != nil {
 			return err
 		}
 	}

@@ -22,26 +22,46 @@ func TestReportsThatWaitTogetherShareAScript(t *testing.T) {
 	}})
 	Must(t, err)
 	defer s.Close()
-	m := New(s)
-	var queue []*submission
+	q := New(s)
+	done := make(chan map[string]store.Result, 50)
 	for i := range 50 {
-		report := state.Report{Caller: state.Caller{Instance: fmt.Sprint("i", i)}, Outcomes: state.Outcomes{Counts: state.Counts{Successes: 3}}}
-		queue = append(queue, &submission{ctx: t.Context(), done: make(chan struct{}), entries: []Entry{
-			{Name: "a", Report: store.Report{Report: report}}, {Name: "b", Report: store.Report{Report: report}},
-		}})
+		a := state.Report{Breaker: "a", Caller: state.Caller{Instance: fmt.Sprint("i", i)}, Outcomes: state.Outcomes{Counts: state.Counts{Successes: 3}}}
+		b := a
+		b.Breaker = "b"
+		q.waiting = append(q.waiting, submission{t.Context(), []state.Report{a, b}, done})
 	}
-	m.flush(t.Context(), queue)
-	Equal(t, "scripts and successes", fmt.Sprint(scripts.Load(), successes.Load()), "2 300")
-	Equal(t, "the view that an entry gets", queue[49].entries[1].View.Name, "b")
+	q.flush(t.Context())
+	Equal(t, "scripts", scripts.Load(), 2)
+	Equal(t, "successes", successes.Load(), 300)
+	Equal(t, "the view that a report gets", (<-done)["b"].View.Name, "b")
+}
+
+func TestTheRosterTellsEachBreakerOnceOfAStreamThatEnded(t *testing.T) {
+	r, now := New(nil).roster, time.Now()
+	report := func(stream int64) state.Report {
+		caller := state.Caller{Instance: "web", Client: "client", Stream: stream}
+		return r.enrol(now, []state.Report{{Breaker: "dep", Caller: caller}})[0]
+	}
+	report(1)
+	report(2)
+	Equal(t, "leaves for a stream that has been replaced", len(r.leave(now, store.Departure{Client: "client", Stream: 1})), 0)
+	for _, want := range []int{1, 0} {
+		Equal(t, "leaves", len(r.leave(now, store.Departure{Client: "client", Stream: 2})), want)
+	}
+	Equal(t, "who an overtaken report counts for", report(2).Instance, state.Departed)
+	Equal(t, "who a later stream's report counts for", report(3).Instance, "web")
+	r.tidy(now.Add(protocol.HoldLength + time.Second))
+	Equal(t, "what is remembered in the end", r.size+len(r.clients), 0)
 }
 
 func TestAFullQueueRefusesAtOnce(t *testing.T) {
 	m := New(nil)
 	ctx, cancel := context.WithCancel(t.Context())
 	var waiting sync.WaitGroup
-	waiting.Go(func() { _ = m.Submit(ctx, make([]Entry, maxQueued)) })
+	waiting.Go(func() { _, _ = m.Submit(ctx, make([]state.Report, maxQueued), nil) })
 	<-m.wake
-	Equal(t, "error", m.Submit(ctx, make([]Entry, 1)), ErrBusy)
+	_, err := m.Submit(ctx, make([]state.Report, 1), nil)
+	Equal(t, "error", err, ErrBusy)
 	cancel()
 	waiting.Wait()
 }

@@ -16,6 +16,7 @@ var (
 	stateDesc     = describe("state", "The effective state: 0 closed, 1 half-open, 2 open.")
 	notClosedDesc = describe("not_closed_seconds", "Time since the circuit was last closed. Absent while it is closed.")
 	shadowDesc    = describe("shadow", "1 for a circuit that is not closed but refuses nothing, being in shadow mode.")
+	shareDesc     = describe("admitted_share", "The share of calls admitted, from 0 to 1. Absent while all are.")
 	forcedDesc    = describe("forced", "1 during an override. Absent otherwise.")
 	expiryDesc    = describe("forced_remaining_seconds", "Time until the override expires; +Inf for one that never does.")
 	storeUpDesc   = prometheus.NewDesc("breakerd_store_up", "Whether this replica is following a store that takes writes.", nil, nil)
@@ -59,6 +60,9 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 			if !view.Forced && state.Resolve(view.Declared, policies.For(name), view.Live)[state.Shadow] != 0 {
 				gauge(shadowDesc, 1, name)
 			}
+		}
+		if admitted := view.Admitted(); admitted < 1 && view.State != "" {
+			gauge(shareDesc, admitted, name)
 		}
 		if view.Forced {
 			left := state.Duration(view.Left).Seconds()

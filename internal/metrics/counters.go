@@ -30,7 +30,7 @@ var (
 	refusalsDesc    = describe("refusals_total", "Calls refused, or in shadow mode calls that would have been.")
 	probesDesc      = describe("probes_total", "Probes by outcome.", "outcome")
 	transitionsDesc = describe("transitions_total", "Changes of state, by the state entered.", "to")
-	tripsDesc       = describe("trips_total", "Times that a rule opened a closed circuit.")
+	tripsDesc       = describe("trips_total", "Times that failures took a circuit out of closed.")
 	latencyDesc     = describe("call_duration_seconds", "Duration of successful calls, sampled by busy clients.")
 )
 
@@ -75,7 +75,7 @@ func (c *Counters) Observe(effect store.Effect) {
 		if event.From != event.To {
 			t.transitions[event.To.Severity()]++
 		}
-		if event.From == state.Closed && event.To == state.Open && event.Cause != state.Forced {
+		if event.From == state.Closed && event.To != state.Closed && event.Cause != state.Forced {
 			t.trips++
 		}
 	}

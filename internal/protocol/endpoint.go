@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -17,6 +18,8 @@ type Endpoint struct {
 	URL   string
 	Token string
 	HTTP  *http.Client
+	// Header is added to each request.
+	Header http.Header
 }
 
 // ParseServer cleans a server's address. Without a scheme it means http.
@@ -42,6 +45,7 @@ func (e Endpoint) Send(ctx context.Context, method, path string, body []byte) (*
 	if err != nil {
 		return nil, err
 	}
+	maps.Copy(request.Header, e.Header)
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -19,6 +20,7 @@ type Breaker struct {
 	// NextProbe is what remains of the cooldown.
 	NextProbe    int64             `json:"next_probe_ms,omitempty"`
 	AdmitPercent int64             `json:"admit_percent"`
+	Adaptive     *Adaptive         `json:"adaptive,omitempty"`
 	Trip         *Event            `json:"trip,omitempty"`
 	Override     *Override         `json:"override"`
 	Probes       Probes            `json:"probes"`
@@ -29,6 +31,24 @@ type Breaker struct {
 	Conflict     *Conflict         `json:"policy_conflict,omitempty"`
 	Members      *Members          `json:"members,omitempty"`
 	Timeline     []Point           `json:"timeline,omitempty"`
+}
+
+// Adaptive describes a breaker in adaptive mode.
+type Adaptive struct {
+	SharePercent float64 `json:"share_percent"`
+	// Demand is the fleet's calls a second, made or refused.
+	Demand    float64 `json:"demand_per_second"`
+	HangAfter int64   `json:"hang_after_ms"`
+	// Ignored names the policy's fields that this mode replaces.
+	Ignored []string `json:"ignored_fields"`
+}
+
+// FormatPercent writes a share as "31%" or, when it is small, as "0.042%".
+func FormatPercent(percent float64) string {
+	if percent >= 10 || percent == 0 {
+		return fmt.Sprintf("%d%%", int(percent))
+	}
+	return fmt.Sprintf("%.2g%%", percent)
 }
 
 // Override is a forced state. ExpiresAt is nil for one that lasts for ever.

@@ -50,7 +50,10 @@ func FuzzAcceptedReportsAreSafeForTheScripts(f *testing.F) {
 			return
 		}
 		for _, e := range report.Entries {
-			if min(e.Started, e.Successes, e.Failures, e.Slow, e.Ignored, e.Refused, e.Stale, e.Run, e.RetryAfter) < 0 ||
+			if e.Fault != nil {
+				continue
+			}
+			if min(e.Young, e.Overdue, e.Started, e.Successes, e.Failures, e.Slow, e.Ignored, e.Refused, e.Stale, e.Run, e.RetryAfter) < 0 ||
 				e.Slow > 2*MaxCount || strings.ContainsAny(report.Client+e.Name+e.Lease+e.Generation, "|,; ") {
 				t.Fatalf("accepted %+v", e)
 			}

@@ -1,33 +1,13 @@
-// Package protocol holds the JSON that the service, the client and the CLI
-// exchange. api/openapi.yaml describes it. It imports only the standard library
-// and the domain, because the client does.
 package protocol
 
 import (
-	"encoding/base64"
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
+	"slices"
 
 	"github.com/breakerd/breakerd/internal/state"
-)
-
-const (
-	// DefaultAddr is where the service listens unless told otherwise.
-	DefaultAddr = "127.0.0.1:7433"
-	// LateAfter is the age at which outcomes are dropped.
-	LateAfter = 5 * time.Second
-	// MinPace is the least time between a busy client's reports.
-	MinPace = 100 * time.Millisecond
-	// MaxPace is the most that the service can ask for.
-	MaxPace = 2 * time.Second
-	// MaxEntries bounds the breakers in one report.
-	MaxEntries = 1000
-	// MaxCount bounds every count in a report.
-	MaxCount = 1_000_000_000
-	// MaxMillis bounds a reported duration: one year.
-	MaxMillis = 365 * 24 * 3600 * 1000
 )
 
 // Report is a client's outcomes since its last report.
@@ -37,7 +17,12 @@ type Report struct {
 	Sequence int64  `json:"sequence"`
 	// At is the store's time, as the client reckons it, of the oldest outcome.
 	At      int64   `json:"at_ms,omitempty"`
-	Entries []Entry `json:"breakers"`
+	Entries Entries `json:"breakers"`
+
+	// Stream is the number of the stream that the client holds open, if it does. Level 2.
+	Stream int64 `json:"stream,omitempty"`
+	// Leaving marks a client's last report. Level 2.
+	Leaving bool `json:"leaving,omitempty"`
 }
 
 // Entry is one breaker's part of a report.
@@ -45,7 +30,7 @@ type Entry struct {
 	Name       string       `json:"name"`
 	Generation string       `json:"generation,omitempty"`
 	Version    int64        `json:"version,omitempty"`
-	Policy     *state.Patch `json:"policy,omitempty"`
+	Policy     *state.Layer `json:"policy,omitempty"`
 	// Lease marks the entry as the one outcome of a probe.
 	Lease      string        `json:"lease,omitempty"`
 	Started    int64         `json:"started,omitempty"`
@@ -58,6 +43,16 @@ type Entry struct {
 	Run        int64         `json:"failure_run,omitempty"`
 	RetryAfter int64         `json:"retry_after_ms,omitempty"`
 	Latency    state.Latency `json:"latency,omitempty"`
+
+	// These are level 2, and mean what they do in [state.Report].
+	Idle    bool         `json:"idle,omitempty"`
+	Young   int64        `json:"young,omitempty"`
+	CutOff  bool         `json:"cut_off,omitempty"`
+	Trial   *state.Trial `json:"trial,omitempty"`
+	Overdue int64        `json:"overdue,omitempty"`
+
+	// Fault says why an entry that was received cannot be counted.
+	Fault error `json:"-"`
 }
 
 // SetOutcomes fills in the entry's counts.
@@ -74,7 +69,32 @@ func (e *Entry) Outcomes() state.Outcomes {
 	}}
 }
 
-// Check says what is wrong with a report, or returns nil.
+// AtLevel returns the report as a replica of the given level takes it. Level 0 means that it is not known yet.
+func (r Report) AtLevel(level int) Report {
+	if level >= Level {
+		return r
+	}
+	r.Stream, r.Leaving, r.Entries = 0, false, slices.Clone(r.Entries)
+	r.Entries = slices.DeleteFunc(r.Entries, func(e Entry) bool { return e.Idle })
+	for i := range r.Entries {
+		e := &r.Entries[i]
+		e.Young, e.CutOff, e.Trial, e.Overdue = 0, false, nil, 0
+		if e.Policy == nil {
+			continue
+		}
+		// Level 1 would put every caller in shadow mode, and would take an empty policy for an opinion.
+		known := e.Policy.Without(state.Shadow, state.Adaptive, state.HangAfter)
+		// A newer replica must not be told part of a policy, which would then hold against the whole.
+		if known.IsZero() || level == 0 && known != *e.Policy {
+			e.Policy = nil
+		} else {
+			e.Policy = &known
+		}
+	}
+	return r
+}
+
+// Check says what is wrong with the report as a whole, or returns nil. Each entry has its own Fault.
 func (r *Report) Check() error {
 	if err := errors.Join(state.CheckInstance(r.Instance), checkID("client", r.Client)); err != nil {
 		return err
@@ -82,19 +102,35 @@ func (r *Report) Check() error {
 	if r.Sequence < 1 || r.Sequence > 1<<53 || r.At < 0 {
 		return errors.New("sequence must count up from 1, and at_ms cannot be negative")
 	}
-	if len(r.Entries) > MaxEntries {
-		return fmt.Errorf("breakers has %d entries; the limit is %d", len(r.Entries), MaxEntries)
+	return checkRange("stream", r.Stream, 1<<52)
+}
+
+// Entries is a report's list of breakers.
+type Entries []Entry
+
+// UnmarshalJSON reads one entry at a time, so that a list past the limit costs
+// little memory. It skips unknown fields, and gives a bad entry a Fault.
+func (list *Entries) UnmarshalJSON(data []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if first, _ := decoder.Token(); first != nil && first != json.Delim('[') {
+		return errors.New("breakers must be a list")
 	}
-	names := make(map[string]bool, len(r.Entries))
-	for i := range r.Entries {
-		entry := &r.Entries[i]
-		if err := entry.check(); err != nil {
-			return fmt.Errorf("breakers[%d]: %w", i, err)
+	*list = nil
+	names := map[string]bool{}
+	for decoder.More() {
+		if len(*list) == MaxEntries {
+			return fmt.Errorf("breakers has over %d entries, which is the limit", MaxEntries)
 		}
-		if names[entry.Name] {
-			return fmt.Errorf("breakers[%d]: %s appears twice", i, entry.Name)
+		var e Entry
+		// The whole text is valid JSON, so after an error the decoder is at the next entry.
+		if e.Fault = decoder.Decode(&e); e.Fault == nil {
+			e.Fault = e.check()
 		}
-		names[entry.Name] = true
+		if e.Fault == nil && names[e.Name] {
+			e.Fault = fmt.Errorf("%s appears twice", e.Name)
+		}
+		names[e.Name] = names[e.Name] || e.Fault == nil
+		*list = append(*list, e)
 	}
 	return nil
 }
@@ -105,8 +141,15 @@ func (e *Entry) check() error {
 		checkRange("started", e.Started, MaxCount), checkRange("successes", e.Successes, MaxCount),
 		checkRange("failures", e.Failures, MaxCount), checkRange("ignored", e.Ignored, MaxCount),
 		checkRange("refused", e.Refused, MaxCount), checkRange("stale", e.Stale, MaxCount),
+		checkRange("young", e.Young, MaxCount), checkRange("overdue", e.Overdue, MaxCount),
 		checkRange("retry_after_ms", e.RetryAfter, MaxMillis),
 	)
+	if t := e.Trial; err == nil && t != nil {
+		err = errors.Join(
+			checkRange("trial.step", t.Step, 1<<52), checkRange("trial.started", t.Started, MaxCount), checkRange("trial.successes", t.Successes, MaxCount),
+			checkRange("trial.failures", t.Failures, MaxCount), checkRange("trial.failure_run", t.Run, t.Failures),
+		)
+	}
 	if err != nil {
 		return err
 	}
@@ -121,33 +164,11 @@ func (e *Entry) check() error {
 	return errors.Join(checkRange("slow", e.Slow, e.Successes+e.Failures), checkRange("failure_run", e.Run, e.Failures))
 }
 
-// checkRange accepts 0 to limit.
-func checkRange(field string, value, limit int64) error {
-	if value < 0 || value > limit {
-		return fmt.Errorf("%s is %d; give 0 to %d", field, value, limit)
-	}
-	return nil
-}
-
-// checkID accepts the ids of clients, leases and generations.
-func checkID(field, id string) error {
-	if len(id) < 8 || len(id) > 40 || strings.ContainsFunc(id, func(r rune) bool { return !state.IsAlphanumeric(r) && r != '-' }) {
-		return fmt.Errorf("%s must be 8 to 40 letters, digits or hyphens", field)
-	}
-	return nil
-}
-
-func checkOptionalID(field, id string) error {
-	if id == "" {
-		return nil
-	}
-	return checkID(field, id)
-}
-
 // Receipt answers a report.
 type Receipt struct {
-	Now  int64 `json:"now_ms"`
-	Pace int64 `json:"pace_ms"`
+	Now   int64 `json:"now_ms"`
+	Level int   `json:"protocol,omitempty"`
+	Pace  int64 `json:"pace_ms"`
 	// Late says that the outcomes were too old, and were dropped.
 	Late bool `json:"late,omitempty"`
 	// Views holds the breakers whose version or generation the client had wrong.
@@ -159,56 +180,4 @@ type Receipt struct {
 type Rejection struct {
 	Name   string `json:"name"`
 	Detail string `json:"detail"`
-}
-
-// PermitRequest asks whether one call may go ahead.
-type PermitRequest struct {
-	Instance string       `json:"instance,omitempty"`
-	Policy   *state.Patch `json:"policy,omitempty"`
-	// Lease is the id for a probe, from a caller that reports in batches.
-	Lease string `json:"lease,omitempty"`
-}
-
-// Check says what is wrong with the request, or returns nil.
-func (p *PermitRequest) Check() error {
-	return errors.Join(state.CheckInstance(p.Instance), checkOptionalID("lease", p.Lease))
-}
-
-// Permit answers a PermitRequest.
-type Permit struct {
-	Allowed    bool         `json:"allowed"`
-	Permit     string       `json:"permit"`
-	Probe      bool         `json:"probe"`
-	Reason     state.Reason `json:"reason"`
-	RetryAfter int64        `json:"retry_after_ms"`
-	View       *state.View  `json:"view,omitempty"`
-}
-
-// Ticket is what a permit's text holds. The instance is there so that an
-// outcome that leaves it out does not make a second member of the same caller.
-type Ticket struct{ Generation, ID, Instance string }
-
-func (t Ticket) String() string {
-	return strings.TrimSuffix(t.Generation+"."+t.ID+"."+base64.RawURLEncoding.EncodeToString([]byte(t.Instance)), ".")
-}
-
-// ParseTicket undoes [Ticket.String].
-func ParseTicket(permit string) (Ticket, error) {
-	generation, rest, _ := strings.Cut(permit, ".")
-	id, encoded, _ := strings.Cut(rest, ".")
-	instance, _ := base64.RawURLEncoding.DecodeString(encoded)
-	t := Ticket{generation, id, string(instance)}
-	if t.String() != permit || errors.Join(checkID("", generation), checkID("", id), state.CheckInstance(t.Instance)) != nil {
-		return Ticket{}, errors.New("permit is not one that the permits route gave out; send it back unchanged")
-	}
-	return t, nil
-}
-
-// Outcome reports one call.
-type Outcome struct {
-	Outcome    string  `json:"outcome"`
-	Instance   string  `json:"instance,omitempty"`
-	Permit     string  `json:"permit,omitempty"`
-	Duration   float64 `json:"duration_ms,omitempty"`
-	RetryAfter float64 `json:"retry_after_ms,omitempty"`
 }

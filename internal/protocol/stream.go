@@ -17,9 +17,10 @@ const (
 	maxFrame = 64 << 20
 )
 
-// Snapshot replaces all that a reader knows. A name that it lacks is plainly closed.
+// Snapshot replaces all that a reader knows. A name that it lacks is closed, with no override or live edit.
 type Snapshot struct {
-	Now int64 `json:"now_ms"`
+	Now   int64 `json:"now_ms"`
+	Level int   `json:"protocol,omitempty"`
 	// Identity changes when the store has been wiped.
 	Identity string             `json:"identity,omitempty"`
 	Policies state.FilePolicies `json:"policies,omitempty"`
@@ -58,13 +59,11 @@ func encodeEvent[T Snapshot | state.View | Heartbeat](event string, payload *T) 
 }
 
 // ReadStream hands each event to visit until the stream ends, which is always
-// an error. It skips kinds of event that it does not know. A frame's View is
-// valid only during its visit.
+// an error. It skips kinds of event that it does not know.
 func ReadStream(r io.Reader, visit func(Frame)) error {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(make([]byte, lineBuffer), maxFrame)
 	var event, data []byte
-	var view state.View
 	for lines.Scan() {
 		field, value, _ := bytes.Cut(lines.Bytes(), []byte(":"))
 		switch {
@@ -75,7 +74,7 @@ func ReadStream(r io.Reader, visit func(Frame)) error {
 				return bufio.ErrTooLong
 			}
 		case len(lines.Bytes()) == 0:
-			frame, err := decodeEvent(event, data, &view)
+			frame, err := decodeEvent(event, data)
 			if err != nil {
 				return fmt.Errorf("a %s event: %w", event, err)
 			}
@@ -93,13 +92,15 @@ func ReadStream(r io.Reader, visit func(Frame)) error {
 	return io.EOF
 }
 
-func decodeEvent(event, data []byte, view *state.View) (frame Frame, err error) {
+func decodeEvent(event, data []byte) (frame Frame, err error) {
 	switch string(event) {
 	case "snapshot":
 		err = json.Unmarshal(data, &frame.Snapshot)
 	case "view":
-		frame.View = view
-		*view, err = state.ParseView(string(data))
+		err = json.Unmarshal(data, &frame.View)
+		if frame.View != nil && frame.View.Name == "" {
+			frame.View = nil
+		}
 	case "heartbeat":
 		err = json.Unmarshal(data, &frame.Heartbeat)
 	}

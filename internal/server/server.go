@@ -140,8 +140,9 @@ func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st 
 func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.Counters, tlsConfig *tls.Config) {
 	ctx, s.stop = context.WithCancel(ctx)
 	closing, endStreams := context.WithCancel(ctx)
+	reports := ingest.New(st)
 	s.api = &api.API{
-		Store: st, Mirror: watch.New(st, s.opts.Log), Reports: ingest.New(st), Dashboard: dashboard.Handler(),
+		Store: st, Mirror: watch.New(st, s.opts.Log, reports.Depart), Reports: reports, Dashboard: dashboard.Handler(),
 		Config: s.config.Load, Reload: s.Reload, Version: s.opts.Version, AllowedHosts: s.opts.AllowedHosts, Closing: closing,
 		MaxBody: cmp.Or(s.opts.MaxBody, api.DefaultMaxBody), MaxStreams: cmp.Or(s.opts.MaxStreams, api.DefaultMaxStreams), Limits: s.limits,
 	}

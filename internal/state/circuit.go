@@ -6,8 +6,8 @@ const (
 	// Below this many calls a second a ramp would only refuse calls for nothing.
 	rampMinRate = 10
 	rampFloor   = RandomRange / 10
-	// maxRetryHint caps the wait suggested when admission may resume at any moment.
-	maxRetryHint = second
+	// MaxRetryHint caps the wait suggested when admission may resume at any moment.
+	MaxRetryHint = second
 )
 
 // Circuit is the state machine. Start from [NewCircuit].
@@ -35,6 +35,9 @@ type Circuit struct {
 
 	Leases         []Lease
 	ProbeSuccesses int64
+
+	// Throttle is used in adaptive mode, in place of the cooldown and the ramp.
+	Throttle Throttle
 }
 
 // NewCircuit returns a closed, empty circuit.
@@ -46,26 +49,27 @@ func NewCircuit(now int64, generation string) Circuit {
 type Outcomes struct {
 	Counts
 	// Run is the number of failures since the last of the successes.
-	Run        int64
-	RetryAfter int64
+	Run        int64 `json:"failure_run"`
+	RetryAfter int64 `json:"retry_after_ms"`
 }
 
 // Append adds outcomes that came later.
 func (o *Outcomes) Append(later Outcomes) {
 	o.Add(later.Counts)
-	o.Run = later.extend(o.Run)
+	o.Run = later.Extend(o.Run)
 	o.RetryAfter = max(o.RetryAfter, later.RetryAfter)
 }
 
-func (o *Outcomes) extend(run int64) int64 {
+// Extend returns the length of a run of failures once these outcomes have followed it.
+func (o *Outcomes) Extend(run int64) int64 {
 	if o.Successes > 0 {
 		return o.Run
 	}
 	return run + o.Failures
 }
 
-// move is the only function that changes the state.
-func (c *Circuit) move(s *Step, e Event) {
+// Move is the only function that changes the state.
+func (c *Circuit) Move(s *Step, e Event) {
 	e.At, e.From = s.Now, c.State
 	s.Events = append(s.Events, e)
 	if e.To == Closed {
@@ -80,14 +84,15 @@ func (c *Circuit) move(s *Step, e Event) {
 	c.Generation = s.Token + strconv.FormatInt(c.Transitions, 10)
 	c.State, c.Since = e.To, s.Now
 	c.EndsAt, c.Ramp, c.Leases, c.ProbeSuccesses = 0, 0, nil, 0
+	c.Throttle.Begin(s.Now, 0)
 }
 
 func isBusy(calls, span int64) bool { return calls*second >= rampMinRate*span }
 
 // Advance makes the changes that only need time to pass.
 func (c *Circuit) Advance(s *Step) {
-	if c.State == Open && c.EndsAt > 0 && s.Now >= c.EndsAt {
-		c.move(s, Event{To: HalfOpen, Cause: CooldownEnded})
+	if c.State == Open && c.Throttle.Share == 0 && c.EndsAt > 0 && s.Now >= c.EndsAt {
+		c.Move(s, Event{To: HalfOpen, Cause: CooldownEnded})
 	}
 	if s.Now >= c.Since+c.Ramp {
 		c.Ramp = 0
@@ -96,31 +101,36 @@ func (c *Circuit) Advance(s *Step) {
 
 // Reset closes and empties the circuit, and forgets its backoff.
 func (c *Circuit) Reset(s *Step, cause Cause, note Note) {
-	c.move(s, Event{To: Closed, Cause: cause, Note: note})
+	c.Move(s, Event{To: Closed, Cause: cause, Note: note})
 	c.Cooldown, c.HealthyAt = 0, 0
+	c.Throttle.forgetCeiling()
 }
 
 // AwaitProbe makes the circuit half-open, whatever it was.
 func (c *Circuit) AwaitProbe(s *Step, cause Cause, note Note) {
-	c.move(s, Event{To: HalfOpen, Cause: cause, Note: note})
+	c.Move(s, Event{To: HalfOpen, Cause: cause, Note: note})
 }
 
-// Record counts outcomes. Unless the circuit is closed they are stale.
+// Admits reports whether calls other than leased probes are made in this state.
+func (c *Circuit) Admits() bool { return c.State == Closed || c.Throttle.Share > 0 }
+
+// Record counts outcomes. They are stale if the circuit admits no calls.
 func (c *Circuit) Record(s *Step, o Outcomes) {
-	if c.State != Closed {
+	if !c.Admits() {
 		o = Outcomes{Counts: o.AsStale()}
 	}
-	c.Window.add(s.Now, s.Policy[WindowLength], o.Counts)
+	c.Window.Add(s.Now, s.Policy[WindowLength], o.Counts)
 	if o.Successes > 0 || c.Run == 0 && o.Failures > 0 {
 		c.RunSince = s.Now
 	}
-	if c.Run = o.extend(c.Run); c.Run == 0 {
+	if c.Run = o.Extend(c.Run); c.Run == 0 {
 		c.RunSince = 0
 	}
-	c.noteRetryAfter(s, o.RetryAfter)
+	c.NoteRetryAfter(s, o.RetryAfter)
 }
 
-func (c *Circuit) noteRetryAfter(s *Step, wait int64) {
+// NoteRetryAfter keeps the longest recent wait that the dependency asked for.
+func (c *Circuit) NoteRetryAfter(s *Step, wait int64) {
 	if wait > 0 && wait >= c.cooldownFloor(s) {
 		c.RetryAfter, c.RetryAfterAt = wait, s.Now
 	}
@@ -133,7 +143,8 @@ func (c *Circuit) cooldownFloor(s *Step) int64 {
 	return c.RetryAfter
 }
 
-func (c *Circuit) open(s *Step, cause Cause, evidence Evidence) {
+// Trip opens the circuit for a cooldown.
+func (c *Circuit) Trip(s *Step, cause Cause, evidence Evidence) {
 	p := &s.Policy
 	base := p[Cooldown]
 	if c.State == HalfOpen || s.Now < c.HealthyAt {
@@ -142,7 +153,7 @@ func (c *Circuit) open(s *Step, cause Cause, evidence Evidence) {
 	spread := base * p[JitterPercent] / 100
 	low, high := max(1, base-spread), min(base+spread, p.cooldownCap())
 	wait := max(low+(high-low)*s.Random/RandomRange, min(c.cooldownFloor(s), p.cooldownCap()))
-	c.move(s, Event{To: Open, Cause: cause, Evidence: evidence, Cooldown: wait})
+	c.Move(s, Event{To: Open, Cause: cause, Evidence: evidence, Cooldown: wait})
 	c.Cooldown, c.EndsAt, c.RetryAfter, c.RetryAfterAt = base, s.Now+wait, 0, 0
 }
 
@@ -152,7 +163,7 @@ func (c *Circuit) recover(s *Step) {
 	if c.Busy || isBusy(c.Window.Sum(s.Now, window).Refused, min(window, outage)) {
 		ramp = min(s.Policy[Ramp], outage)
 	}
-	c.move(s, Event{To: Closed, Cause: ProbeSucceeded})
+	c.Move(s, Event{To: Closed, Cause: ProbeSucceeded})
 	c.Ramp, c.HealthyAt = ramp, s.Now+ramp+window
 }
 
@@ -165,4 +176,4 @@ func RampShare(length, left int64) int64 {
 }
 
 // RampRetry is how long a call refused by a ramp should wait.
-func RampRetry(length int64) int64 { return min(max(1, length/10), maxRetryHint) }
+func RampRetry(length int64) int64 { return min(max(1, length/10), MaxRetryHint) }

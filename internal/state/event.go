@@ -32,21 +32,23 @@ func (s State) LogLevel() slog.Level {
 // Cause says why an event happened.
 type Cause string
 
-// The causes. The first four are the trip rules.
+// The causes. Those that begin with By open a closed circuit.
 const (
-	ByFailurePercent Cause = "failure_percent"
-	BySlowCalls      Cause = "slow_percent"
-	ByFailureCount   Cause = "failure_count"
-	ByConsecutive    Cause = "consecutive_failures"
-	CooldownEnded    Cause = "cooldown_ended"
-	ProbeFailed      Cause = "probe_failed"
-	ProbeSucceeded   Cause = "probe_succeeded"
-	Forced           Cause = "forced"
-	Released         Cause = "released"
-	OverrideExpired  Cause = "override_expired"
-	WasReset         Cause = "reset"
-	PolicyEdited     Cause = "policy_edited"
-	PolicyDeclared   Cause = "policy_declared"
+	ByFailurePercent  Cause = "failure_percent"
+	BySlowCalls       Cause = "slow_percent"
+	ByFailureCount    Cause = "failure_count"
+	ByConsecutive     Cause = "consecutive_failures"
+	ByCutOff          Cause = "instances_cut_off"
+	CooldownEnded     Cause = "cooldown_ended"
+	ProbeFailed       Cause = "probe_failed"
+	ProbeSucceeded    Cause = "probe_succeeded"
+	Forced            Cause = "forced"
+	Released          Cause = "released"
+	OverrideExpired   Cause = "override_expired"
+	WasReset          Cause = "reset"
+	PolicyEdited      Cause = "policy_edited"
+	PolicyDeclared    Cause = "policy_declared"
+	PolicyFileChanged Cause = "policy_file"
 )
 
 // Reason says why a call was refused.
@@ -95,7 +97,9 @@ type Step struct {
 	// Random is uniform in [0, RandomRange).
 	Random int64
 	// Token is unique to the step. It seeds generations.
-	Token  string
+	Token string
+	// Hang is how long a call may run before it counts as hung. Adaptive mode waits no longer for running calls.
+	Hang   int64
 	Events []Event
 }
 

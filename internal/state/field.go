@@ -34,6 +34,8 @@ const (
 	CallTimeout
 	MaxConcurrent
 	Shadow
+	Adaptive
+	HangAfter
 	// NumFields lets callers range over every field.
 	NumFields
 )
@@ -82,6 +84,8 @@ var specs = [NumFields]struct {
 	CallTimeout:         {"call_timeout", millis, 0, 1, day, false},
 	MaxConcurrent:       {"max_concurrent", count, 0, 1, maxCount, false},
 	Shadow:              {"shadow", flag, 0, 1, 1, false},
+	Adaptive:            {"adaptive", flag, 0, 1, 1, false},
+	HangAfter:           {"hang_after", millis, 0, 1, day, false},
 }
 
 func (f Field) String() string { return specs[f].name }

@@ -1,133 +1,125 @@
 package state
 
 import (
-	"maps"
 	"slices"
+	"strings"
 )
 
-// sweepEvery is how often members that have left are dropped.
-const sweepEvery = 10 * second
+// Departed is the member that stands for every instance that has left.
+// It is not valid UTF-8, so no instance can have this name.
+const Departed = "\xffdeparted"
 
-// Member is one instance's part in a fleet's breaker. All but SeenAt belongs
-// to one epoch of the circuit: transitions keep membership, not evidence.
+// Member is one instance's part in a fleet's breaker.
 type Member struct {
+	// SeenAt is when it last joined, called or was refused.
 	SeenAt int64
-	Epoch  int64
+	// Epoch is the circuit's. When that moves on, everything from here to Ahead is void.
+	Epoch int64
 	// FailingFrom is 0 unless the latest outcome is a failure. Then it is the
 	// value that Fleet.GoodReports takes once somebody else succeeds.
 	FailingFrom int64
 	// Strike is the value of Fleet.Strikes after this member last failed a probe.
 	Strike int64
 	Window Window
+	CutOff bool
+	// Young is as for [Counts.WithoutYoung]. For a caller that asks for each permit, it is worked out from Permits.
+	Young, Permits int64
+	// Ahead is how far its own failures have run ahead of failure_percent, in adaptive mode.
+	Ahead int64
+
+	// FailedAlone counts its failures in a row that were matched by other members' successes.
+	// SuccessesSeen is the fleet's count of successes at its last outcome, and CleanAt the time of that outcome if it was good.
+	FailedAlone, SuccessesSeen, CleanAt int64
+
+	// Clients are its processes that are known to be connected.
+	Clients []Connection
+	// Vote is what it last said of the dependency, and Hold says that it is connected.
+	Vote, Hold Ballot
+}
+
+// Connection is one process's claim to be connected, which lapses at Until unless it is renewed.
+type Connection struct {
+	Client        string
+	Stream, Until int64
+	// Declaration is the number of the fleet's declaration that the process makes, or 0.
+	Declaration int64
+}
+
+// Mark is one statement on a ballot.
+type Mark string
+
+// The marks. scripts/lua/lib/ballots.lua has the same letters.
+const (
+	MarkVoter       Mark = "v" // joined, called or was refused lately
+	MarkCaller      Mark = "c" // made calls lately
+	MarkConnected   Mark = "k"
+	MarkDeparted    Mark = "x"
+	MarkFailureRate Mark = "p" // at or over failure_percent
+	MarkSlowRate    Mark = "s"
+	MarkLastFailed  Mark = "l"
+	MarkCutOff      Mark = "o"
+	MarkHolder      Mark = "h" // on a Hold: connected, busy or not
+	MarkDeclarer    Mark = "d" // on a Hold: makes the declaration that is in force
+)
+
+// Ballot is a member's marks, which count until a time. A Vote's Stamp is the
+// circuit's epoch, and a Hold's is the number of the declaration.
+type Ballot struct {
+	Until, Stamp int64
+	Marks        string
+}
+
+// Has reports whether the ballot carries a mark at now.
+func (b Ballot) Has(mark Mark, now int64) bool {
+	return b.Until > now && strings.Contains(b.Marks, string(mark))
 }
 
 // Member returns a member as it stands in this epoch.
 func (f *Fleet) Member(instance string) (Member, bool) {
 	m, ok := f.Members[instance]
 	if m.Epoch != f.Epoch {
-		m = Member{SeenAt: m.SeenAt, Epoch: f.Epoch}
+		m.Epoch, m.FailingFrom, m.Strike, m.Window = f.Epoch, 0, 0, nil
+		m.CutOff, m.Young, m.Permits, m.Ahead = false, 0, 0, 0
 	}
 	return m, ok
 }
 
-// editMember changes a member, and adds it first if the roll has room.
-func (f *Fleet) editMember(instance string, edit func(*Member)) {
-	if m, ok := f.Member(instance); ok || len(f.Members) < f.MaxMembers {
-		edit(&m)
-		f.Members[instance] = m
-	}
+// Roll describes the members for an operator.
+type Roll struct {
+	// Count is the instances that are connected or have a vote.
+	Count int64
+	// Failing are failing by a rule that is on. CutOff are those of them whose local circuit is open.
+	Failing, CutOff []string
 }
 
-// memory is how long a silent member is kept. An outage stretches it, so that
-// the order of probing survives a cooldown longer than the window.
-func (f *Fleet) memory(s *Step) int64 {
-	if f.State == Closed {
-		return s.Policy[WindowLength]
-	}
-	return s.Policy[WindowLength] + 2*f.Cooldown
-}
-
-func (f *Fleet) sweep(s *Step) {
-	if s.Now >= f.SweepAt {
-		f.SweepAt = s.Now + sweepEvery
-		maps.DeleteFunc(f.Members, func(_ string, m Member) bool { return m.SeenAt <= s.Now-f.memory(s) })
-	}
-}
-
-func (m *Member) fails(s *Step, rule Cause) bool {
-	switch rule {
-	case ByFailureCount:
-		return s.Policy[FailureCount] > 0 && m.FailingFrom > 0
-	case ByConsecutive:
-		return s.Policy[ConsecutiveFailures] > 0 && m.FailingFrom > 0
-	default:
-		return reachesPercent(&s.Policy, rule, m.Window.Sum(s.Now, s.Policy[WindowLength]))
-	}
-}
-
-func (f *Fleet) census(s *Step, by ...Cause) (members int64, failing []string) {
+// Roll reads the members as they stand at now.
+func (f *Fleet) Roll(now int64) Roll {
+	var roll Roll
+	p := f.Policy()
 	for instance := range f.Members {
 		m, _ := f.Member(instance)
-		if m.SeenAt <= s.Now-s.Policy[WindowLength] {
-			continue
+		// A member with no ballot was last seen by a replica of an older release.
+		voting := m.SeenAt > now-p.VoteLength() && (m.Vote.Until == 0 || m.Vote.Until > now)
+		if voting || m.Hold.Has(MarkHolder, now) {
+			roll.Count++
 		}
-		members++
-		if slices.ContainsFunc(by, func(rule Cause) bool { return m.fails(s, rule) }) {
-			failing = append(failing, instance)
+		if voting && (m.CutOff || m.failing(&p, now)) {
+			roll.Failing = append(roll.Failing, instance)
 		}
-	}
-	slices.Sort(failing)
-	return members, failing
-}
-
-// Census counts the members, and names those failing by any rule that is on.
-func (f *Fleet) Census(s *Step) (members int64, failing []string) { return f.census(s, rules[:]...) }
-
-func (f *Fleet) hasQuorum(s *Step, rule Cause, evidence *Evidence) bool {
-	members, failing := f.census(s, rule)
-	evidence.Members, evidence.FailingMembers = members, int64(len(failing))
-	quorum := s.Policy[QuorumPercent]
-	return quorum == 0 || evidence.FailingMembers*100 > quorum*members
-}
-
-func (f *Fleet) strike(instance string) {
-	f.Strikes++
-	f.editMember(instance, func(m *Member) { m.Strike = f.Strikes })
-}
-
-// suspicion ranks a member as a prober: 0 for no mark, 1 for failing while
-// others succeeded, and higher the more recently it failed a probe.
-func (f *Fleet) suspicion(m Member) int64 {
-	switch {
-	case m.Strike > 0:
-		return 1 + m.Strike
-	case m.FailingFrom > 0 && m.FailingFrom <= f.GoodReports:
-		return 1
-	}
-	return 0
-}
-
-// headStart is how much longer instance must leave a free probe slot to less
-// suspect members. The wait grows with the share of them, so even when all have
-// failed a probe they take turns, and a sick one cannot always be first.
-func (f *Fleet) headStart(s *Step, instance string) int64 {
-	asker, _ := f.Member(instance)
-	var others, ahead int64
-	for name := range f.Members {
-		if m, _ := f.Member(name); name != instance && m.SeenAt > s.Now-f.memory(s) {
-			others++
-			if f.suspicion(m) < f.suspicion(asker) {
-				ahead++
-			}
+		if voting && m.CutOff {
+			roll.CutOff = append(roll.CutOff, instance)
 		}
 	}
-	if ahead == 0 {
-		return 0
+	slices.Sort(roll.Failing)
+	slices.Sort(roll.CutOff)
+	return roll
+}
+
+func (m *Member) failing(p *Policy, now int64) bool {
+	if p[Adaptive] != 0 {
+		return m.Ahead > 0
 	}
-	from := max(f.Since, f.ProbeAt)
-	for _, lease := range f.Leases {
-		from = max(from, lease.Expires)
-	}
-	longest := min(max(f.Cooldown, s.Policy[Cooldown]), s.Policy[WindowLength]) / 2
-	return max(0, from+longest*ahead/others-s.Now)
+	sum := m.Window.Sum(now, p[WindowLength]).WithoutYoung(m.Young)
+	lastFailed := m.FailingFrom > 0 && p[FailureCount]+p[ConsecutiveFailures] > 0
+	return slices.ContainsFunc(Rules, func(rule Rule) bool { return rule.Fails(p, sum, lastFailed) })
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strings"
 )
@@ -47,6 +48,20 @@ func compareSpecificity(a, b Pattern) int {
 
 // FilePolicies are the policies of a config file.
 type FilePolicies map[Pattern]Layer
+
+// UnmarshalJSON skips a policy that this release cannot read, and keeps the others.
+func (f *FilePolicies) UnmarshalJSON(data []byte) error {
+	var raw map[Pattern]json.RawMessage
+	err := json.Unmarshal(data, &raw)
+	*f = FilePolicies{}
+	for pattern, text := range raw {
+		var layer Layer
+		if layer.UnmarshalJSON(text) == nil {
+			(*f)[pattern] = layer
+		}
+	}
+	return err
+}
 
 // For merges the policies that match name; the most specific wins each field.
 func (f FilePolicies) For(name string) Layer {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"strings"
 )
 
 // Policy holds a value for every field. Durations are milliseconds, Backoff is
@@ -43,6 +44,22 @@ func (p *Policy) Lenient() Policy {
 		}
 	}
 	return lenient
+}
+
+// Ignores reports whether a field has no effect on decisions, because adaptive mode replaces it.
+func (p *Policy) Ignores(f Field) bool {
+	return p[Adaptive] != 0 && slices.Contains([]Field{
+		WindowLength, MinCalls, FailureCount, ConsecutiveFailures, ConsecutiveFor, SlowPercent,
+		Cooldown, JitterPercent, Backoff, MaxCooldown, ProbeSuccesses, Ramp,
+	}, f)
+}
+
+// VoteLength is how long an instance's vote stands after it was last heard from.
+func (p *Policy) VoteLength() int64 {
+	if p[Adaptive] != 0 {
+		return specs[WindowLength].byDefault
+	}
+	return p[WindowLength]
 }
 
 func (p *Policy) cooldownCap() int64 { return max(p[MaxCooldown], p[Cooldown]) }
@@ -99,8 +116,31 @@ func (l Layer) Without(fields ...Field) Layer {
 	return l
 }
 
-// Shared returns the part of a layer set in code that holds for the whole fleet.
-func (l Layer) Shared() Layer { return l.Without(CallTimeout, MaxConcurrent) }
+// Only returns l with just the given fields.
+func (l Layer) Only(fields ...Field) Layer {
+	for f := range NumFields {
+		if !slices.Contains(fields, f) {
+			l = l.Without(f)
+		}
+	}
+	return l
+}
+
+// ProcessFields are those that code sets for its own process, not for the fleet.
+var ProcessFields = []Field{CallTimeout, MaxConcurrent, Shadow}
+
+// Declaration returns what a process tells the service of the policy in its code.
+// It includes shadow, so that the service can say when every caller is in shadow mode.
+func (l Layer) Declaration() Layer { return l.Without(CallTimeout, MaxConcurrent) }
+
+// String writes the layer as a person would type it, such as "min_calls=5 cooldown=10s".
+func (l Layer) String() string {
+	var pairs []string
+	for f, value := range l.All() {
+		pairs = append(pairs, f.String()+"="+f.Format(value))
+	}
+	return strings.Join(pairs, " ")
+}
 
 // Patch is a policy as someone wrote it: values to set and fields to clear.
 type Patch struct {

@@ -2,10 +2,10 @@ package state
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 )
 
 // MarshalJSON writes the fields that are set, durations as strings.
@@ -13,11 +13,9 @@ func (l Layer) MarshalJSON() ([]byte, error) { return Patch{Set: l}.MarshalJSON(
 
 // UnmarshalJSON skips fields that it does not know, so that a client can read
 // a newer service. What people write is read by [Patch], which is strict.
-func (l *Layer) UnmarshalJSON(data []byte) error { return l.read(string(data)) }
-
-func (l *Layer) read(object string) error {
+func (l *Layer) UnmarshalJSON(data []byte) error {
 	var patch Patch
-	err := eachField(object, func(name, text string) error {
+	err := eachField(data, func(name, text string) error {
 		if f, unknown := ParseField(name); unknown == nil {
 			return patch.add(f, text)
 		}
@@ -46,12 +44,31 @@ func (p Patch) MarshalJSON() ([]byte, error) {
 // UnmarshalJSON refuses unknown, repeated and out-of-range fields.
 func (p *Patch) UnmarshalJSON(data []byte) error {
 	*p = Patch{}
-	return eachField(string(data), p.Add)
+	return eachField(data, p.Add)
 }
 
-func eachField(object string, visit func(name, text string) error) error {
-	if !strings.HasPrefix(strings.TrimSpace(object), "{") {
+// eachField visits an object's fields in order, repeats included, with each value as bare text.
+func eachField(object []byte, visit func(name, text string) error) error {
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	if first, _ := decoder.Token(); first != json.Delim('{') {
 		return errors.New(`a policy is an object such as {"failure_percent": 30}`)
 	}
-	return eachPair(object, visit)
+	for decoder.More() {
+		name, err := decoder.Token()
+		if err != nil {
+			return err
+		}
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			return err
+		}
+		text := string(value)
+		if value[0] == '"' {
+			_ = json.Unmarshal(value, &text) // the decoder has checked it
+		}
+		if err := visit(fmt.Sprint(name), text); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -40,27 +40,28 @@ func (c *Circuit) Grant(s *Step, id, instance string) {
 	c.Leases = append(c.Leases, Lease{ID: id, Instance: instance, Expires: s.Now + s.Policy[ProbeLease]})
 }
 
-func (c *Circuit) findLease(id string) int {
+// FindLease returns the position of a lease, or -1.
+func (c *Circuit) FindLease(id string) int {
 	return slices.IndexFunc(c.Leases, func(l Lease) bool { return l.ID == id })
 }
 
-// failsProbe holds for a slow success too, if slow calls can open the circuit.
-func (o *Outcomes) failsProbe(p *Policy) bool {
+// FailsProbe holds for a slow success too, if slow calls can open the circuit.
+func (o *Outcomes) FailsProbe(p *Policy) bool {
 	return o.Failures > 0 || o.Slow > 0 && p[SlowPercent] > 0
 }
 
 // Settle ends the probe leased under id with its one outcome. It does
 // nothing if this generation has no such lease.
 func (c *Circuit) Settle(s *Step, id string, o Outcomes) {
-	i := c.findLease(id)
+	i := c.FindLease(id)
 	if i < 0 {
 		return
 	}
 	c.Leases = slices.Delete(c.Leases, i, i+1)
 	switch {
-	case o.failsProbe(&s.Policy):
-		c.noteRetryAfter(s, o.RetryAfter)
-		c.open(s, ProbeFailed, Evidence{})
+	case o.FailsProbe(&s.Policy):
+		c.NoteRetryAfter(s, o.RetryAfter)
+		c.Trip(s, ProbeFailed, Evidence{})
 	case o.Successes > 0:
 		if c.ProbeSuccesses++; c.ProbeSuccesses >= s.Policy[ProbeSuccesses] {
 			c.recover(s)

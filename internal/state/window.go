@@ -34,6 +34,13 @@ func (c Counts) Finished() int64 { return c.Successes + c.Failures }
 // among slow healthy calls would make an empty window look like an outage.
 func (c Counts) Volume() int64 { return max(c.Finished(), c.Started-c.Ignored) }
 
+// WithoutYoung leaves out the young calls: those still running that started after
+// every call that has finished. They have had no chance to fail, so they must not hold back a rate.
+func (c Counts) WithoutYoung(young int64) Counts {
+	c.Started -= young
+	return c
+}
+
 // Percent is part as a share of the volume.
 func (c Counts) Percent(part int64) float64 { return 100 * float64(part) / float64(max(1, c.Volume())) }
 
@@ -55,7 +62,8 @@ type Bucket struct {
 // Window is a rolling window, newest bucket first.
 type Window []Bucket
 
-func (w *Window) add(now, length int64, counts Counts) {
+// Add counts calls at now, in a window of the given length.
+func (w *Window) Add(now, length int64, counts Counts) {
 	if counts == (Counts{}) {
 		return
 	}

@@ -42,18 +42,29 @@ func (b *Breaker) Sum() state.Counts { return b.Window.Sum(b.Now, b.Policy()[sta
 func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *Breaker {
 	b := &Breaker{Name: name, Latency: state.Latency{}}
 	b.File, b.Members = file, map[string]state.Member{}
+	members, extras := map[string]string{}, map[string]string{}
 	history := map[int64]state.Event{}
 	hash := make(map[string]string, min(len(pairs)/2, 48))
 	for pair := range slices.Chunk(pairs, 2) {
 		switch kind, rest, _ := strings.Cut(pair[0], ":"); kind {
 		case "m":
-			b.Members[decodeInstance(rest)] = decodeMember(pair[1])
+			members[rest] = pair[1]
+		case "v":
+			extras[rest] = pair[1]
 		case "h":
 			serial, event, _ := strings.Cut(pair[1], "|")
 			history[atoi(serial)] = decodeEvent(event)
 		case "c", "s":
 		default:
 			hash[kind] = pair[1]
+		}
+	}
+	for instance, core := range members {
+		b.Members[decodeInstance(instance)] = decodeMember(core, extras[instance])
+	}
+	for instance, extra := range extras {
+		if _, known := members[instance]; !known {
+			b.Members[decodeInstance(instance)] = decodeMember("", extra)
 		}
 	}
 	number := func(field string) int64 { return atoi(hash[field]) }
@@ -69,11 +80,15 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 		Leases: decodeLeases(hash["leases"]), ProbeSuccesses: number("probe_successes"),
 	}
 	b.Declared, b.Conflict, b.Live = decodeLayer(hash["declared"]), decodeLayer(hash["conflict"]), decodeLayer(hash["live"])
-	b.DeclaredAt, b.ConflictAt, b.SweepAt = number("declared_at"), number("conflict_at"), number("sweep_at")
+	b.DeclaredAt, b.ConflictAt = number("declared_at"), number("conflict_at")
 	b.GoodReports, b.Strikes, b.ProbeAt = number("good_reports"), number("strikes"), number("probe_at")
 	b.Timeline = decodeWindow(hash["timeline"])
 	if b.Forced = number("forced") == 1; b.Forced {
 		b.Note = decodeNote(hash["note"])
+	}
+	b.Throttle, b.Learned = decodeThrottle(hash["throttle"])
+	if b.State == state.Closed || b.Forced { // as a replica of the first release may have made it
+		b.Throttle.Share = 0
 	}
 	if trip := hash["trip"]; trip != "" {
 		b.Trip = new(decodeEvent(trip))

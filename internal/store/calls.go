@@ -11,71 +11,70 @@ import (
 // reportsPerScript keeps each script short, since Redis does nothing else meanwhile.
 const reportsPerScript = 100
 
-// Report is a state.Report with what makes a resend count once: its Permit if
-// it has one, or else its Client and Sequence. With neither it always counts.
-type Report struct {
-	state.Report
-	Client   string
-	Sequence int64
-	Latency  state.Latency
-}
-
-// Batch is the reports for one breaker, and afterwards what came of them.
-type Batch struct {
-	Name    string
-	Reports []Report
-
+// Result is what came of the reports on one breaker.
+type Result struct {
 	View state.View
 	Err  error
 }
 
-// Report counts the batches, creating breakers as needed, and fills in each one's View or Err.
-func (s *Store) Report(ctx context.Context, batches ...*Batch) {
+// Report counts the reports, in order for each breaker, and returns the result by breaker.
+// It creates a breaker that is missing, unless all that is reported is that instances have left it.
+func (s *Store) Report(ctx context.Context, reports []state.Report) map[string]Result {
+	var names []string
+	byName := map[string][]state.Report{}
+	for _, r := range reports {
+		if byName[r.Breaker] == nil {
+			names = append(names, r.Breaker)
+		}
+		byName[r.Breaker] = append(byName[r.Breaker], r)
+	}
 	var calls []*call
-	var chunks [][]Report
-	var owners []*Batch
-	for _, batch := range batches {
-		for chunk := range slices.Chunk(batch.Reports, reportsPerScript) {
-			calls, chunks, owners = append(calls, reportCall(batch.Name, viewOnly, chunk)), append(chunks, chunk), append(owners, batch)
+	var chunks [][]state.Report
+	for _, name := range names {
+		for chunk := range slices.Chunk(byName[name], reportsPerScript) {
+			calls, chunks = append(calls, reportCall(viewOnly, chunk)), append(chunks, chunk)
 		}
 	}
 	s.run(ctx, calls...)
+	results := make(map[string]Result, len(names))
 	for i, c := range calls {
 		s.observeReports(c, chunks[i])
+		result := results[c.name]
 		if c.err != nil {
-			owners[i].Err = c.err
-		} else if c.view.Version >= owners[i].View.Version {
-			owners[i].View = c.view
+			result.Err = c.err
+		} else if c.view.Version >= result.View.Version {
+			result.View = c.view
 		}
+		results[c.name] = result
 	}
+	return results
 }
 
 // Outcome counts one report and returns the breaker.
-func (s *Store) Outcome(ctx context.Context, name string, report Report) (*Breaker, error) {
-	c := reportCall(name, coreFields, []Report{report})
+func (s *Store) Outcome(ctx context.Context, report state.Report) (*Breaker, error) {
+	reports := []state.Report{report}
+	c := reportCall(coreFields, reports)
 	s.run(ctx, c)
-	if s.observeReports(c, []Report{report}); c.err != nil {
+	if s.observeReports(c, reports); c.err != nil {
 		return nil, c.err
 	}
 	return c.breaker(), nil
 }
 
-func reportCall(name string, detail detail, reports []Report) *call {
-	c := &call{script: reportScript, name: name, creation: withinLimit, detail: detail, args: make([]string, 0, 7*len(reports))}
-	for _, r := range reports {
-		id := r.Permit
-		if id == "" && r.Client != "" {
-			id = r.Client + " " + itoa(r.Sequence)
-		} else if id == "" {
-			id = NewID()
+func reportCall(detail detail, reports []state.Report) *call {
+	c := &call{script: reportScript, name: reports[0].Breaker, detail: detail, args: make([]string, 0, 8*len(reports))}
+	for i := range reports {
+		r := &reports[i]
+		if r.Presence == state.Active || r.Presence == state.Idle {
+			c.creation = withinLimit
 		}
-		c.args = append(c.args, encodeCaller(r.Caller)...)
-		c.args = append(c.args, r.Generation, r.Permit, id, encodeOutcomes(r.Report), encodeLatency(r.Latency))
+		c.args = append(c.args, encodeInstance(r.Instance), encodeDeclaration(r.Declares),
+			r.Generation, r.Permit, r.Client, string(r.Presence), encodeNumbers(r), encodeLatency(r.Latency))
 	}
 	return c
 }
 
-func (s *Store) observeReports(c *call, reports []Report) {
+func (s *Store) observeReports(c *call, reports []state.Report) {
 	if c.err != nil {
 		return
 	}
@@ -100,12 +99,11 @@ func (s *Store) observeReports(c *call, reports []Report) {
 	s.opts.Observe(effect)
 }
 
-// Permit decides one call, creating the breaker if needed. A probe is leased
-// under id. A selfCounting caller reports its own starts and refusals.
-func (s *Store) Permit(ctx context.Context, name string, caller state.Caller, id string, selfCounting bool) (state.Decision, state.View, error) {
+// Permit decides one call, creating the breaker if needed.
+func (s *Store) Permit(ctx context.Context, request state.PermitRequest) (state.Decision, state.View, error) {
 	c := &call{
-		script: permitScript, name: name, creation: withinLimit, detail: viewOnly,
-		args: append(encodeCaller(caller), id, bit(selfCounting)),
+		script: permitScript, name: request.Breaker, creation: withinLimit, detail: viewOnly,
+		args: []string{encodeInstance(request.Instance), encodeDeclaration(request.Declares), request.ID, bit(request.SelfCounting)},
 	}
 	if s.run(ctx, c); c.err != nil {
 		return state.Decision{}, state.View{}, c.err
@@ -114,6 +112,6 @@ func (s *Store) Permit(ctx context.Context, name string, caller state.Caller, id
 	effect := c.effect()
 	effect.Counted = decodeCounts(counts)
 	s.opts.Observe(effect)
-	p := parts(decision, ",", 4)
-	return state.Decision{Allowed: p[0] == "1", Probe: p[1] == "1", RetryAfter: atoi(p[2]), Reason: state.Reason(p[3])}, c.view, nil
+	p := parts(decision, ",", 5)
+	return state.Decision{Allowed: p[0] == "1", Probe: p[1] == "1", RetryAfter: atoi(p[2]), Serial: atoi(p[3]), Reason: state.Reason(p[4])}, c.view, nil
 }

@@ -66,12 +66,11 @@ func decodeLayer(text string) state.Layer {
 	return layer
 }
 
-func encodeCaller(caller state.Caller) []string {
-	declared := "-"
-	if caller.Declares != nil {
-		declared = encodeLayer(*caller.Declares)
+func encodeDeclaration(layer *state.Layer) string {
+	if layer == nil {
+		return "-"
 	}
-	return []string{encodeInstance(caller.Instance), declared}
+	return encodeLayer(*layer)
 }
 
 func encodeNote(note state.Note) string {
@@ -101,12 +100,37 @@ func decodeLatency(text string, into state.Latency) {
 	}
 }
 
-func encodeOutcomes(r state.Report) string {
-	text := make([]byte, 0, 32)
-	for _, n := range [...]int64{r.Successes, r.Failures, r.Slow, r.Started, r.Ignored, r.Refused, r.Stale, r.Run, r.RetryAfter, r.Took} {
+// encodeNumbers writes what report.lua calls NUMBERS and TRIAL.
+func encodeNumbers(r *state.Report) string {
+	numbers := []int64{
+		r.Successes, r.Failures, r.Slow, r.Started, r.Ignored, r.Refused, r.Stale, r.Run, r.RetryAfter,
+		r.Took, r.Sequence, r.Stream, r.Serial, r.Young, atoi(bit(r.CutOff)), r.Overdue,
+	}
+	if t := r.Trial; t != nil {
+		numbers = append(numbers, t.Step, t.Started, t.Successes, t.Failures, t.Run)
+	}
+	text := make([]byte, 0, 64)
+	for _, n := range numbers {
 		text = append(strconv.AppendInt(text, n, 10), ',')
 	}
 	return string(text[:len(text)-1])
+}
+
+// decodeNumbers fills in the integers from a list of them. Those that the list lacks are left alone.
+func decodeNumbers(text string, into ...*int64) {
+	for digits := range strings.SplitSeq(text, ",") {
+		if len(into) > 0 {
+			*into[0], into = atoi(digits), into[1:]
+		}
+	}
+}
+
+// decodeThrottle reads the start of what scripts/lua/lib/throttle.lua calls NAMES.
+func decodeThrottle(text string) (t state.Throttle, l state.Learned) {
+	decodeNumbers(text, &t.Share, &t.Step, &t.StepAt, &t.Looking, &t.PauseUntil, &t.Ahead, &t.Behind, &t.Successes, &t.Failures, &t.Run,
+		&t.AheadAt, &t.RecentStarted, &t.RecentSuccesses, &t.RecentFailures, &t.Ceiling, &t.CeilingAt, &t.Worked, &t.Setbacks, &t.Gains, &t.Served,
+		&t.Demand, &t.Offered, &t.OfferedAt, &l.Hang, &l.Usual, &l.ReviewAt, &l.RaisedAt)
+	return t, l
 }
 
 func decodeCounts(text string) state.Counts {
@@ -137,30 +161,32 @@ func decodeLeases(text string) []state.Lease {
 	return leases
 }
 
-func decodeMember(text string) state.Member {
-	header, window, _ := strings.Cut(text, "|")
-	p := parts(header, ",", 4)
-	return state.Member{SeenAt: atoi(p[0]), Epoch: atoi(p[1]), FailingFrom: atoi(p[2]), Strike: atoi(p[3]), Window: decodeWindow(window)}
-}
-
 func decodeEvent(text string) state.Event {
 	p := parts(text, "|", 11)
+	note := decodeNote(p[10])
+	// A script writes these two notes itself, from text in the scripts' own forms.
+	if cause := state.Cause(p[3]); cause == state.PolicyDeclared || cause == state.PolicyFileChanged {
+		note.Actor, note.Detail = decodeInstance(note.Actor), decodeLayer(note.Detail).String()
+	}
 	return state.Event{
 		At: atoi(p[0]), From: state.State(p[1]), To: state.State(p[2]), Cause: state.Cause(p[3]),
 		Evidence: state.Evidence{
 			Calls: atoi(p[4]), Failures: atoi(p[5]), Slow: atoi(p[6]), FailingMembers: atoi(p[7]), Members: atoi(p[8]),
 		},
-		Cooldown: atoi(p[9]), Note: decodeNote(p[10]),
+		Cooldown: atoi(p[9]), Note: note,
 	}
 }
 
 func decodeView(text string) (view state.View, ok bool) {
-	p := parts(text, "|", 13)
+	p := parts(text, "|", 14)
 	view = state.View{
 		Name: p[0], Version: atoi(p[1]), Generation: p[2], State: state.State(p[3]), Forced: p[4] == "1", Left: atoi(p[5]),
 		Ramp: atoi(p[6]), RampLeft: atoi(p[7]), ProbeIn: atoi(p[8]), Down: atoi(p[9]),
 		Declared: decodeLayer(p[10]), Live: decodeLayer(p[11]),
 	}
+	var prompt int64
+	decodeNumbers(p[12], &view.Share, &view.Step, &view.Pause, &prompt, &view.Hang, &view.Usual)
+	view.Prompt = prompt == 1
 	// An override that had run out would have ended before the view was made.
 	view.Forever = view.Forced && view.Left == 0
 	return view, view.State != "" && state.CheckName(view.Name) == nil

@@ -58,10 +58,10 @@ func TestEveryKindOfRedis(t *testing.T) {
 			Must(t, err)
 			defer feed.Close()
 			for i := range 30 {
-				batch := &Batch{Name: fmt.Sprint("dep", i), Reports: []Report{{Report: calls("a", 0, 20)}}}
-				s.Report(ctx, batch)
-				Must(t, batch.Err)
-				_, err = s.Force(ctx, Target{Name: batch.Name}, state.Closed, 0)
+				report := calls("a", 0, 20)
+				report.Breaker = fmt.Sprint("dep", i)
+				Must(t, s.Report(ctx, []state.Report{report})[report.Breaker].Err)
+				_, err = s.Force(ctx, Target{Name: report.Breaker}, state.Closed, 0)
 				Must(t, err)
 			}
 			// A cluster may deliver the pulse of Check after the subscription began.

@@ -27,9 +27,9 @@ func useEverything(t *testing.T, s *Store) {
 	must := func(_ *Breaker, err error) { t.Helper(); Must(t, err) }
 	_, err := s.Check(ctx)
 	Must(t, err)
-	_, _, err = s.Permit(ctx, "dep", state.Caller{Instance: "a"}, NewID(), false)
+	_, _, err = s.Permit(ctx, state.PermitRequest{Breaker: "dep", Caller: state.Caller{Instance: "a"}, ID: NewID()})
 	Must(t, err)
-	must(s.Outcome(ctx, "dep", Report{Report: calls("a", 0, 20)}))
+	must(s.Outcome(ctx, calls("a", 0, 20)))
 	must(s.Force(ctx, dep, state.Open, 0))
 	must(s.Release(ctx, dep))
 	must(s.Edit(ctx, dep, patch(t, "probes=2"), false))

@@ -17,12 +17,27 @@ type Feed struct {
 	subscription *redis.PubSub
 }
 
-// Message is a changed view, or else a replica's pulse.
+// Message is a changed view, a client's departure, or else a replica's pulse.
 type Message struct {
-	View *state.View
+	View      *state.View
+	Departure *Departure
 	// OwnPulse marks a pulse that this store sent.
 	OwnPulse   bool
 	PoliciesID string
+}
+
+// Departure says that a client's stream has ended, because it broke or because the client Exited.
+type Departure struct {
+	Client string
+	Stream int64
+	Exited bool
+}
+
+// Announce tells every replica of a departure. Those of the first release skip the message.
+func (s *Store) Announce(ctx context.Context, d Departure) error {
+	return s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
+		pipe.Publish(ctx, s.keys.channel(), "d"+d.Client+","+itoa(d.Stream)+","+bit(d.Exited))
+	})
 }
 
 // Subscribe returns once the subscription is confirmed.
@@ -56,6 +71,10 @@ func (f *Feed) Next(ctx context.Context) (Message, error) {
 		if text, ok := strings.CutPrefix(published.Payload, "p"); ok {
 			replica, policies, _ := strings.Cut(text, "|")
 			return Message{OwnPulse: replica == f.store.id, PoliciesID: policies}, nil
+		}
+		if text, ok := strings.CutPrefix(published.Payload, "d"); ok {
+			p := parts(text, ",", 4)
+			return Message{Departure: &Departure{Client: p[0], Stream: atoi(p[1]), Exited: p[2] == "1"}}, nil
 		}
 		if view, ok := decodeView(strings.TrimPrefix(published.Payload, "v")); ok {
 			return Message{View: &view}, nil

@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -67,21 +69,21 @@ func (w *world) policy(text string) {
 // calls makes a report of successes followed by failures.
 func calls(instance string, successes, failures int64) state.Report {
 	return state.Report{
-		Caller:   state.Caller{Instance: instance},
+		Breaker: "dep", Caller: state.Caller{Instance: instance},
 		Outcomes: state.Outcomes{Counts: state.Counts{Successes: successes, Failures: failures}, Run: failures},
 	}
 }
 
 func (w *world) send(reports ...state.Report) state.View {
 	w.Helper()
-	batch := &Batch{Name: "dep"}
-	for _, r := range reports {
+	reports = slices.Clone(reports)
+	for i := range reports {
 		w.sequence++
-		batch.Reports = append(batch.Reports, Report{Report: r, Client: "client", Sequence: w.sequence})
+		reports[i].Breaker, reports[i].Client, reports[i].Sequence = "dep", cmp.Or(reports[i].Client, "client"), w.sequence
 	}
-	w.Report(w.ctx, batch)
-	Must(w, batch.Err)
-	return batch.View
+	result := w.Report(w.ctx, reports)["dep"]
+	Must(w, result.Err)
+	return result.View
 }
 
 // everyone sends one report from each of n instances, named i0, i1 and so on.
@@ -123,7 +125,7 @@ func (w *world) endCooldown() { w.now.Store(max(w.now.Load(), w.get().EndsAt)) }
 func (w *world) ask(instance string) (lease string, decision state.Decision) {
 	w.Helper()
 	id := NewID()
-	decision, _, err := w.Permit(w.ctx, "dep", state.Caller{Instance: instance}, id, false)
+	decision, _, err := w.Permit(w.ctx, state.PermitRequest{Breaker: "dep", Caller: state.Caller{Instance: instance}, ID: id})
 	Must(w, err)
 	if decision.Probe {
 		lease, w.holders[id] = id, instance

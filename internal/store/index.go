@@ -66,7 +66,7 @@ func (s *Store) reindex(ctx context.Context, calls []*call) {
 func (s *Store) Names(ctx context.Context, after string, count int) ([]string, error) {
 	var names *redis.StringSliceCmd
 	err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
-		// ZRANGE takes BYLEX only from Redis 6.2.
+		//nolint:staticcheck // ZRANGE takes BYLEX only from Redis 6.2
 		names = pipe.ZRangeByLex(ctx, s.keys.index(), &redis.ZRangeBy{Min: "(" + after, Max: "+", Count: int64(count)})
 	})
 	return names.Val(), err
@@ -161,7 +161,7 @@ func (s *Store) prune(ctx context.Context, names []string) error {
 }
 
 var (
-	glanceFields  = []string{"state", "forced", "window", "declared", "live", "at", "skew"}
+	glanceFields  = []string{"state", "forced", "window", "declared", "live", "at", "skew", "throttle"}
 	summaryFields = slices.Concat(glanceFields, []string{
 		"generation", "since", "ends_at", "down_since", "ramp", "leases", "probe_successes", "run", "trip", "note",
 		"conflict", "conflict_at", "latency", "latency_before", "latency_at",

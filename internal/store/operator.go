@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -25,7 +26,13 @@ func (t Target) call(c call) *call {
 }
 
 func (s *Store) operate(ctx context.Context, c *call) (*Breaker, error) {
-	c.detail = everyField
+	c.detail = withHistory
+	// The members are read apart, in pages, and cost the change no time unless it is about to delete them.
+	var members []string
+	var unread error
+	if c.script == deleteScript {
+		members, unread = s.readMembers(ctx, c.name)
+	}
 	s.run(ctx, c)
 	if len(c.events) > 0 {
 		s.opts.Observe(c.effect())
@@ -33,7 +40,13 @@ func (s *Store) operate(ctx context.Context, c *call) (*Breaker, error) {
 	if c.err != nil {
 		return nil, asReadOnly(c.err)
 	}
-	return c.breaker(), nil
+	if c.script != deleteScript {
+		members, unread = s.readMembers(ctx, c.name)
+	}
+	c.fields = append(c.fields, members...)
+	b := c.breaker()
+	b.Complete = unread == nil
+	return b, nil
 }
 
 // operateDurably is for the scripts whose work an embedded store must keep on disk.
@@ -56,6 +69,8 @@ func (s *Store) Get(ctx context.Context, name string) (*Breaker, error) {
 	b, err := s.operate(ctx, &call{script: readScript, name: name})
 	if errors.Is(err, ErrReadOnly) {
 		return s.getWithoutWriting(ctx, name)
+	} else if err == nil && !b.Complete {
+		return nil, fmt.Errorf("%w: the members could not be read", ErrUnavailable)
 	}
 	return b, err
 }

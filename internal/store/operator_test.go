@@ -106,13 +106,9 @@ func TestOnlyIdleBreakersWithNothingToKeepExpire(t *testing.T) {
 func TestClientsCannotCreatePastTheLimitButOperatorsCan(t *testing.T) {
 	onBothServers(t, func(w *world) {
 		w.opts.MaxBreakers = 2
-		var batches []*Batch
-		for _, name := range []string{"a", "b", "c"} {
-			batches = append(batches, &Batch{Name: name, Reports: []Report{{}}})
-		}
-		w.Report(w.ctx, batches...)
-		Must(w, errors.Join(batches[0].Err, batches[1].Err))
-		Equal(w, "the third is refused", errors.Is(batches[2].Err, ErrFull), true)
+		results := w.Report(w.ctx, []state.Report{{Breaker: "a"}, {Breaker: "b"}, {Breaker: "c"}})
+		Must(w, errors.Join(results["a"].Err, results["b"].Err))
+		Equal(w, "the third is refused", errors.Is(results["c"].Err, ErrFull), true)
 		w.force(state.Open, 0)
 		names, _ := w.AllNames(w.ctx)
 		Equal(w, "names", fmt.Sprint(names), "[a b dep]")

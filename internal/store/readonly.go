@@ -91,6 +91,7 @@ func storedView(b *Breaker, version int64) state.View {
 		Name: b.Name, Version: version, Generation: b.Generation, State: b.State, Forced: b.Forced, Forever: b.Forced && b.EndsAt == 0,
 		Left: max(0, b.EndsAt-b.Now), Ramp: b.Ramp, RampLeft: max(0, b.Since+b.Ramp-b.Now),
 		ProbeIn: b.ProbeIn(b.Now, b.Policy()[state.Probes]), Declared: b.Declared, Live: b.Live,
+		Share: b.Throttle.Share, Step: b.Throttle.Step, Pause: max(0, b.Throttle.PauseUntil-b.Now), Hang: b.Learned.Hang, Usual: b.Learned.Usual,
 	}
 	if b.DownSince > 0 {
 		view.Down = b.Now - b.DownSince

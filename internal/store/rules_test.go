@@ -17,8 +17,7 @@ func (w *world) counts(instance string, counts state.Counts) {
 
 func (w *world) failing() string {
 	b := w.get()
-	_, failing := b.Census(&state.Step{Now: b.Now, Policy: b.Policy()})
-	return fmt.Sprint(failing)
+	return fmt.Sprint(b.Roll(b.Now).Failing)
 }
 
 // fresh deletes the breaker, so that a test can run several scenarios.

@@ -46,7 +46,7 @@ type detail string
 const (
 	viewOnly    detail = "none"
 	coreFields  detail = "core"
-	everyField  detail = "all"
+	withHistory detail = "history"
 	replyHeader        = 6
 )
 
@@ -185,6 +185,6 @@ func (c *call) effect() Effect { return Effect{Name: c.name, Events: c.events} }
 
 func (c *call) breaker() *Breaker {
 	b := decodeBreaker(c.name, c.clock, c.file, c.fields)
-	b.View, b.Complete = c.view, c.detail == everyField
+	b.View = c.view
 	return b
 }

@@ -84,6 +84,8 @@ func (m *Mirror) listen(ctx context.Context, feed *store.Feed, policiesID string
 			return err
 		case message.View != nil:
 			m.receive(*message.View)
+		case message.Departure != nil:
+			m.depart(*message.Departure)
 		case message.PoliciesID != policiesID:
 			policiesID = message.PoliciesID
 			nudge(pulseNow)

@@ -18,8 +18,9 @@ import (
 
 // Mirror is one replica's mirror. It is safe for concurrent use.
 type Mirror struct {
-	store *store.Store
-	log   *slog.Logger
+	store  *store.Store
+	log    *slog.Logger
+	depart func(store.Departure)
 	// wake tells the repair loop that a breaker is due.
 	wake chan struct{}
 	// head is the serial of tail, for readers that do not hold the lock.
@@ -54,9 +55,10 @@ type mirrored struct {
 func (b *mirrored) aged() state.View { return b.view.Aged(time.Since(b.received).Milliseconds()) }
 
 // New returns a mirror that is not healthy until Run has read the store.
-func New(s *store.Store, log *slog.Logger) *Mirror {
+// It hands each departure on the feed to depart.
+func New(s *store.Store, log *slog.Logger, depart func(store.Departure)) *Mirror {
 	return &Mirror{
-		store: s, log: log, wake: make(chan struct{}, 1), attempted: make(chan struct{}, 1), tail: newLink(),
+		store: s, log: log, depart: depart, wake: make(chan struct{}, 1), attempted: make(chan struct{}, 1), tail: newLink(),
 		views: map[string]*mirrored{}, due: map[string]bool{}, touched: map[string]bool{},
 		ended: map[change]state.View{}, changeEnded: make(chan struct{}, 1),
 	}

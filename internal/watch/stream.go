@@ -114,7 +114,7 @@ func (s *Stream) takeSnapshot() ([]byte, error) {
 		s.at = m.tail
 		return m.snapshot.data, nil
 	}
-	snapshot := protocol.Snapshot{Now: m.store.Now(), Identity: m.identity, Policies: m.store.Policies(), Views: []state.View{}}
+	snapshot := protocol.Snapshot{Now: m.store.Now(), Level: protocol.Level, Identity: m.identity, Policies: m.store.Policies(), Views: []state.View{}}
 	snapshot.ReadOnly = m.readOnly
 	for name, b := range m.views {
 		if s.match.Match(name) {

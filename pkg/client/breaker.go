@@ -7,6 +7,9 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
+	"github.com/breakerd/breakerd/pkg/client/internal/counter"
+	"github.com/breakerd/breakerd/pkg/client/internal/events"
 )
 
 // Breaker guards the calls to one dependency. Get one from [Client.Breaker].
@@ -18,50 +21,34 @@ type Breaker struct {
 	// gate is all that a call reads. Everything under mu exists to compute it.
 	gate   atomic.Pointer[gate]
 	client *Client
-	// queued is set while the breaker is on the collector's list, which next links.
-	queued  atomic.Bool
-	next    *Breaker
+	// touched is set while the breaker is on the collector's list.
+	touched atomic.Bool
 	name    string
 	options options
 	slot    *slot
 
-	tally       tally
-	inFlight    atomic.Int64
+	counter     counter.Counter
+	bulkhead    bulkhead
 	fallbacks   atomic.Int64
-	fallbackLog throttle
+	fallbackLog events.OnceAMinute
 
-	mu     sync.Mutex
-	view   heldView
-	file   state.Layer
-	policy state.Policy
-	faults Faults
+	mu       sync.Mutex
+	core     *core.Breaker
+	link     core.Link
+	decision core.Decision
+	faults   Faults
+	// timer wakes the breaker at wakeAt, for what time alone changes.
 	timer  *time.Timer
-	// epoch counts the fleet's generations as this process has seen them.
-	epoch int64
-	local state.Circuit
-	// alone is set while the service is not taking this breaker's requests.
-	alone bool
-	// tookOver is set once the local circuit has taken on a half-open fleet circuit.
-	tookOver bool
-	// asking is set while a probe is being requested; a refused request is not repeated before askAfter.
-	asking   bool
-	askAfter int64
-
-	// folded is the part of the tally that pending and the local circuit have had.
-	folded totals
-	// recorded counts the outcomes that bypass the tally.
-	recorded     state.Counts
-	uncollected  state.Counts
-	pending      state.Outcomes
-	pendingSince int64
-	usedAt       int64
-	joined       bool
+	wakeAt int64
+	// totals is all that the core has been told; started is the part since the last collection.
+	totals  state.Counts
+	started int64
 }
 
 func newBreaker(c *Client, name string, opts options) *Breaker {
-	b := &Breaker{client: c, name: name, options: opts, slot: &slot{}, local: state.NewCircuit(c.now(), ""), usedAt: c.now()}
-	b.view.State, b.policy = state.Closed, state.Resolve(opts.code)
-	b.gate.Store(b.newGate(rule{mode: starting, state: Closed}))
+	b := &Breaker{client: c, name: name, options: opts, slot: &slot{}, core: core.New(name, opts.code, c.now()), link: core.Starting}
+	b.counter.Init()
+	b.gate.Store(b.newGate(core.Decision{Action: core.Wait, State: state.Closed}))
 	return b
 }
 
@@ -69,91 +56,108 @@ func newBreaker(c *Client, name string, opts options) *Breaker {
 func (b *Breaker) Name() string { return b.name }
 
 // State returns the state that this process acts on. It takes no probe slot.
-func (b *Breaker) State() State { return b.gate.Load().state }
+func (b *Breaker) State() State { return State(b.gate.Load().State) }
 
-// update changes the breaker under its lock. Counts are folded in first, so
-// that they belong to the state under which they happened.
-func (b *Breaker) update(change func()) {
+// apply gives the core one input, and brings the gate up to date.
+func (b *Breaker) apply(input core.Input) {
+	b.update(func(now int64) { b.feed(input, now) })
+}
+
+// update runs change under the lock. The core first hears what was counted
+// meanwhile, so that those calls belong to the state under which they happened.
+func (b *Breaker) update(change func(now int64)) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	sum := b.tally.sum()
-	if counts := sum.since(b.folded); counts != (state.Counts{}) {
-		b.folded = sum
-		b.uncollected.Add(counts)
-		b.queueForFleet(state.Outcomes{Counts: counts})
-		b.feedLocal(state.Outcomes{Counts: counts})
+	now := b.client.now()
+	if link := b.client.linkState(); link != b.link {
+		b.link = link
+		b.feed(link, now)
 	}
-	change()
-	b.refresh()
+	var room [4]counter.Batch
+	b.feedBatches(b.counter.Collect(room[:0], now, b.decision.Limit()), now)
+	change(now)
+	for b.decision.Ticket != b.counter.Ticket() {
+		b.seal(now)
+	}
+	b.publish()
+	b.schedule(now)
 }
 
-// connected reports whether the fleet is deciding for this breaker.
-func (b *Breaker) connected() bool { return !b.alone && b.client.link.connected.Load() }
-
-// localStep returns the present moment for the local circuit.
-func (b *Breaker) localStep() *state.Step { return new(b.newStep()) } // inlined, so the step stays on the stack
-
-func (b *Breaker) newStep() state.Step {
-	step := state.Step{Now: b.client.now(), Policy: b.policy, Random: rand.Int64N(state.RandomRange)}
-	if b.connected() {
-		step.Policy = b.policy.Lenient()
-	}
-	return step
+func (b *Breaker) feed(input core.Input, now int64) {
+	b.decision = b.core.Apply(input, now, rand.Int64N(state.RandomRange))
 }
 
-func (b *Breaker) feedLocal(o state.Outcomes) {
-	step := b.localStep()
-	// The local circuit defers to an override, and to an open fleet circuit.
-	if fleet := b.fleet(step.Now); !fleet.Forced && (fleet.State == state.Closed || b.tookOver) {
-		b.local.Record(step, o)
-		b.local.Check(step)
+func (b *Breaker) feedBatches(batches []counter.Batch, now int64) {
+	for _, batch := range batches {
+		b.feedOutcomes(core.Outcomes{Outcomes: batch.Outcomes, Ticket: batch.Ticket}, now)
 	}
 }
 
-func (b *Breaker) resetLocal() {
-	b.local.Reset(b.localStep(), state.WasReset, state.Note{})
-	b.tookOver = false
+func (b *Breaker) feedOutcomes(o core.Outcomes, now int64) {
+	b.totals.Add(o.Counts)
+	b.started += o.Started
+	o.Young = b.counter.Young()
+	b.feed(o, now)
 }
 
-// offer applies a view if it is newer, or if it answers a request that was sent
-// after the held view arrived: the store's versions can go backwards.
-func (b *Breaker) offer(next heldView, sent time.Duration) {
-	held := &b.view
-	if next.Version <= held.Version && sent <= held.at {
+// seal puts later calls in a new group, with the present decision's ticket.
+func (b *Breaker) seal(now int64) {
+	var room [1]counter.Batch
+	b.feedBatches(b.counter.Seal(room[:0], now, b.decision.Ticket), now)
+}
+
+// publish replaces the gate if the decision has changed.
+func (b *Breaker) publish() {
+	old, d := b.gate.Load(), b.decision
+	if d == old.Decision && b.faults == old.faults {
 		return
 	}
-	same := next.State == held.State && next.Forced == held.Forced
-	if same && next.Generation == "" {
-		next.Generation = held.Generation
-	}
-	if !same || held.Generation != "" && next.Generation != held.Generation {
-		b.epoch++
-		b.pending = state.Outcomes{Counts: b.pending.AsStale()}
-		b.resetLocal()
-	}
-	edited := next.Declared != held.Declared || next.Live != held.Live
-	if b.view, b.askAfter = next, 0; edited {
-		b.resolvePolicy()
+	b.gate.Store(b.newGate(d))
+	close(old.replaced)
+	if d.State != old.State {
+		b.client.events.Announce(events.Change{Name: b.name, From: old.State, To: d.State, Local: d.Local, Shadow: d.Shadow})
 	}
 }
 
-// resolvePolicy uses the fleet's declaration where there is one, so that old
-// and new code agree, and this process's own for what is not shared.
-func (b *Breaker) resolvePolicy() {
-	code := b.options.code
-	if declared := b.view.Declared; !declared.IsZero() {
-		for field := range code.Shared().All() {
-			code = code.Without(field)
+// schedule asks for a report if one is due, and sets the timer for the next thing that time alone will change.
+func (b *Breaker) schedule(now int64) {
+	report := b.core.ReportDue()
+	if report > 0 && report <= now+1 || len(b.client.link.Servers) == 0 || b.client.sending.Err() != nil {
+		if report > 0 {
+			b.client.wantReport(b)
 		}
-		code = declared.Under(code)
+		report = 0
 	}
-	b.policy = state.Resolve(code, b.file, b.view.Live)
+	var next int64
+	for _, at := range [...]int64{b.decision.Until, report, b.counter.NextHang(b.decision.Limit()), b.core.TroubleEnds(now)} {
+		if at > 0 && (next == 0 || at < next) {
+			next = at
+		}
+	}
+	if next == b.wakeAt {
+		return
+	}
+	switch wait := state.Duration(next - now); {
+	case next == 0:
+		b.timer.Stop()
+	case b.timer == nil:
+		b.timer = time.AfterFunc(wait, b.wake)
+	default:
+		b.timer.Reset(wait)
+	}
+	b.wakeAt = next
+}
+
+func (b *Breaker) wake() {
+	b.update(func(now int64) {
+		b.wakeAt = 0
+		b.feed(core.Tick{}, now)
+	})
 }
 
 // idle reports whether the breaker holds nothing worth keeping.
 func (b *Breaker) idle(now int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	quiet := now-b.usedAt > max(idleAfter.Milliseconds(), b.policy[state.WindowLength])
-	return quiet && b.faults == Faults{}
+	return b.core.Idle(now, idleAfter.Milliseconds()) && b.faults == Faults{}
 }

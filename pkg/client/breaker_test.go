@@ -42,8 +42,12 @@ func tally(b *clienttest.Breaker) string {
 func TestTheClientNeedsOnlyTheStandardLibrary(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output()
 	Must(t, err)
-	Equal(t, "packages", strings.Join(strings.Fields(strings.ReplaceAll(string(out), "github.com/breakerd/breakerd/", "")), " "),
-		"internal/state internal/offline internal/protocol internal/sequel pkg/client")
+	for path := range strings.FieldsSeq(string(out)) {
+		path = strings.TrimPrefix(path, "github.com/breakerd/breakerd/")
+		if path != "internal/state" && path != "internal/protocol" && !strings.HasPrefix(path, "pkg/client") {
+			t.Errorf("it imports %s", path)
+		}
+	}
 }
 
 func TestAdmittingAndRefusingAllocateNothing(t *testing.T) {

@@ -3,10 +3,13 @@ package client
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/sequel"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
+	"github.com/breakerd/breakerd/pkg/client/internal/counter"
 )
 
 var (
@@ -19,21 +22,29 @@ var (
 type call struct {
 	breaker *Breaker
 	gate    *gate
-	stripe  *stripe
 	ctx     context.Context
 	cancel  context.CancelFunc
+	// group and number place the call among those that are running. A probe has neither, nor has a shadowed call.
+	group  *counter.Group
+	number int64
+	probe  *probe
+	// over is set when a call that lets inner calls through has ended; see nestedKey.
+	over *atomic.Bool
 	// began is set if the call is timed. weight is how many calls its latency stands for.
 	began  time.Duration
 	weight uint32
 	// holdsSlot is set while the call counts toward the bulkhead.
 	holdsSlot bool
-	// shadowed marks a call that would have been refused.
-	shadowed bool
+	// shadowed marks a call that would have been refused, and unguarded one that is neither decided nor counted.
+	shadowed, unguarded bool
 	// open is set from admission until the verdict.
 	open    bool
 	outcome Outcome
-	probe   *probe
 }
+
+// nestedKey marks the context of a probe, or of a call that won a draw. An inner call on the same
+// breaker is part of that call. Refusing it would make every probe prove nothing, and the circuit would never close.
+type nestedKey struct{ breaker *Breaker }
 
 // admit decides a call. Unless it returns an error, the caller must defer c.end.
 func (b *Breaker) admit(ctx context.Context, c *call) error {
@@ -43,16 +54,15 @@ func (b *Breaker) admit(ctx context.Context, c *call) error {
 	if ctx == nil {
 		return errNilContext
 	}
-	g := b.gate.Load()
-	c.breaker, c.gate, c.ctx, c.stripe = b, g, ctx, b.tally.stripe(c)
-	if g.mode == bypassing {
+	c.breaker, c.gate, c.ctx = b, b.gate.Load(), ctx
+	if c.unguarded = b.client.disabled; c.unguarded {
 		return nil
 	}
 	// A call that is over before it starts says nothing about the dependency.
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if !g.plain {
+	if !c.gate.plain {
 		return c.negotiate()
 	}
 	c.begin()
@@ -62,40 +72,72 @@ func (b *Breaker) admit(ctx context.Context, c *call) error {
 func (c *call) begin() {
 	b := c.breaker
 	c.open = true
-	if c.weight = b.tally.start(c.stripe); c.weight > 0 {
+	c.group, c.number = b.counter.Start()
+	if c.weight = b.counter.Weight(c.number); c.weight > 0 || c.mayBeHurried() {
 		c.began = b.client.elapsed()
 	}
 	b.touch()
 }
 
+// mayBeHurried reports whether the call has a deadline that could prove too short to say anything.
+func (c *call) mayBeHurried() bool {
+	if c.gate.FairDeadline == 0 {
+		return false
+	}
+	_, has := c.ctx.Deadline()
+	return has
+}
+
 // negotiate admits a call through a gate that is not plain.
 func (c *call) negotiate() error {
-	refusal, code, err := c.seekEntry()
+	b := c.breaker
+	if c.unguarded = c.isNested(); c.unguarded {
+		return nil
+	}
+	refusal, reason, err := c.seekEntry()
 	if refusal != nil {
-		c.stripe.refused[code].Add(1)
-		c.breaker.touch()
-		if c.shadowed = c.gate.shadow; !c.shadowed {
+		b.counter.Refuse(reason)
+		b.touch()
+		if c.shadowed = c.gate.Shadow; !c.shadowed {
 			err = refusal
 		}
 	}
 	if refusal != nil && c.probe != nil {
-		c.breaker.reportProbe(c.probe, state.Outcomes{Counts: state.Counts{Ignored: 1}})
+		b.reportProbe(c.probe, state.Outcomes{Counts: state.Counts{Ignored: 1}})
 		c.probe = nil
 	}
 	if err != nil {
 		c.release()
 		return err
 	}
+	return c.enter()
+}
 
-	g := c.gate
-	if c.open = true; c.probe == nil && !c.shadowed {
+func (c *call) isNested() bool {
+	if c.gate.refusal == nil || c.gate.Reason == state.RefusedForced {
+		return false
+	}
+	over, ok := c.ctx.Value(nestedKey{c.breaker}).(*atomic.Bool)
+	return ok && !over.Load()
+}
+
+// enter starts an admitted call under the gate's limits.
+func (c *call) enter() error {
+	b, g := c.breaker, c.gate
+	if c.open = true; c.probe != nil {
+		b.watchProbe(c.probe, g)
+	} else if !c.shadowed {
 		c.begin()
 	}
-	if c.weight == 0 && (g.timeout > 0 || g.slow > 0) {
-		c.began = c.breaker.client.elapsed()
+	if c.began == 0 && (g.Timeout > 0 || g.Slow > 0 || c.mayBeHurried()) {
+		c.began = b.client.elapsed()
 	}
-	if g.timeout > 0 {
-		c.ctx, c.cancel = context.WithTimeout(c.ctx, g.timeout)
+	if g.refusal != nil {
+		c.over = new(atomic.Bool)
+		c.ctx = context.WithValue(c.ctx, nestedKey{b}, c.over)
+	}
+	if g.Timeout > 0 {
+		c.ctx, c.cancel = context.WithTimeout(c.ctx, state.Duration(g.Timeout))
 	}
 	if g.faults != (Faults{}) {
 		return c.injectFaults()
@@ -104,62 +146,46 @@ func (c *call) negotiate() error {
 }
 
 // seekEntry follows the gate through its changes until it admits or refuses the call.
-func (c *call) seekEntry() (*RefusedError, reasonCode, error) {
+func (c *call) seekEntry() (refusal *RefusedError, reason int, err error) {
 	b := c.breaker
 	for waited, asked := false, false; ; c.gate = b.gate.Load() {
-		g := c.gate
-		switch {
-		case g.mode == starting && !waited:
-			var err error
+		switch g := c.gate; {
+		case g.refuses, g.Action == core.Ask && asked, g.Action == core.Draw && !adapter.IsLaterStep(c.ctx) && !g.draw(b.client):
+			return g.refusal, g.reason, nil
+		case g.Action == core.Wait && !waited:
 			if waited, err = g.awaitStart(c.ctx); err != nil {
 				return nil, 0, err
 			}
 			continue
-		case g.mode == refusing, g.mode == probingFleet && asked, g.mode == ramping && !g.admitsByChance(b.client.now()) && !sequel.Is(c.ctx):
-			return g.refusal, g.reason, nil
-		case g.bulkhead > 0 && !c.holdsSlot && !c.takeSlot():
-			return g.full, codeBulkhead, nil
-		case g.mode == probingLocally:
-			if !c.probeLocally() {
-				continue
-			}
-		case g.mode == probingFleet:
-			asked = true
-			if granted, err := c.probeForFleet(); err != nil {
-				return nil, 0, err
-			} else if !granted {
-				continue
+		case g.Bulkhead > 0 && !c.holdsSlot:
+			if c.holdsSlot = b.bulkhead.take(g.Bulkhead); !c.holdsSlot {
+				return g.full, bulkheadReason, nil
 			}
 		}
-		return nil, 0, nil
+		if action := c.gate.Action; action != core.Ask && action != core.Probe {
+			return nil, 0, nil
+		}
+		asked = asked || c.gate.Action == core.Ask
+		if granted, err := c.seekProbe(); granted || err != nil {
+			return nil, 0, err
+		}
 	}
 }
 
 // awaitStart waits for the next gate. It gives up in time to leave a call most of its deadline.
 func (g *gate) awaitStart(ctx context.Context) (gaveUp bool, err error) {
-	var impatient <-chan time.Time
+	var tooLong <-chan time.Time
 	if deadline, ok := ctx.Deadline(); ok {
-		impatient = time.After(time.Until(deadline) / 4)
+		tooLong = time.After(time.Until(deadline) / 4)
 	}
 	select {
 	case <-g.replaced:
 		return false, nil
-	case <-impatient:
+	case <-tooLong:
 		return true, nil
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
-}
-
-// takeSlot never overshoots, so a refused call cannot cause another's refusal.
-func (c *call) takeSlot() bool {
-	inFlight := &c.breaker.inFlight
-	for n := inFlight.Load(); n < c.gate.bulkhead; n = inFlight.Load() {
-		if c.holdsSlot = inFlight.CompareAndSwap(n, n+1); c.holdsSlot {
-			return true
-		}
-	}
-	return false
 }
 
 // end releases the call. One that has no verdict by now has panicked.
@@ -174,8 +200,11 @@ func (c *call) release() {
 	if c.cancel != nil {
 		c.cancel()
 	}
+	if c.over != nil {
+		c.over.Store(true)
+	}
 	if c.holdsSlot {
 		c.holdsSlot = false
-		c.breaker.inFlight.Add(-1)
+		c.breaker.bulkhead.giveBack()
 	}
 }

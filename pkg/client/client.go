@@ -7,15 +7,21 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/offline"
-	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
+	"github.com/breakerd/breakerd/pkg/client/internal/events"
+	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
 
-// closePatience bounds how long Close tries to send what is pending.
-const closePatience = time.Second
+const (
+	// closeTimeout bounds how long Close tries to send what is pending.
+	closeTimeout = time.Second
+	// longestWait is the longest that a call waits on the service: for the
+	// first snapshot, or for a probe's lease and result together.
+	longestWait = 250 * time.Millisecond
+)
 
 // Client connects a process to the fleet. Make one, and share it: it and its
 // breakers are safe for concurrent use.
@@ -23,66 +29,76 @@ type Client struct {
 	instance string
 	born     time.Time
 	disabled bool
-	servers  servers
-	notifier *notifier
+	// ownsTransport says that the client made its HTTP transport, and so closes it.
+	ownsTransport bool
 
-	link     link
+	events   *events.Dispatcher
+	link     *link.Link
 	registry registry
 	reporter reporter
 
-	// running ends with Close; sending ends when Close stops waiting for the last report.
-	running, sending context.Context
-	stop, abandon    context.CancelFunc
-	closeOnce        sync.Once
-	workersMu        sync.Mutex
-	workers          sync.WaitGroup
-	// storeAhead is the store's time less this client's; 0 until it is known.
-	storeAhead atomic.Int64
+	// starting ends when calls no longer wait for the first snapshot, running when
+	// Close begins, and sending when Close stops waiting for the last report.
+	starting, running, sending context.Context
+	started, stop, abandon     context.CancelFunc
+	startOnce, closeOnce       sync.Once
+	workersMu                  sync.Mutex
+	workers                    sync.WaitGroup
 }
 
 // New returns a client, which connects in the background. It fails only on a
 // bad Config: the service need not be up, now or ever.
 func New(config Config) (*Client, error) {
-	c := &Client{born: time.Now(), notifier: &notifier{logger: cmp.Or(config.Logger, slog.Default())}}
-	c.running, c.stop = context.WithCancel(context.Background())
-	c.sending, c.abandon = context.WithCancel(context.Background())
-	c.link.started, c.registry.views, c.registry.configured = make(chan struct{}), map[string]heldView{}, map[string]options{}
-	c.reporter.init()
-	if err := c.start(config); err != nil {
+	c := &Client{born: time.Now(), events: events.New(cmp.Or(config.Logger, slog.Default()))}
+	servers, err := c.configure(config)
+	if err != nil {
 		return nil, fmt.Errorf("breakerd: %w", err)
 	}
+	c.starting, c.started = context.WithCancel(context.Background())
+	c.running, c.stop = context.WithCancel(context.Background())
+	c.sending, c.abandon = context.WithCancel(context.Background())
+	c.registry.init()
+	c.reporter.init()
+	c.link = link.New(link.Config{
+		Servers: servers, Client: newID(), Now: c.now, OnView: c.receiveView, OnSnapshot: c.receiveSnapshot, OnStatus: c.linkChanged,
+	})
+	c.spawn(c.collect)
+	if len(servers) == 0 {
+		c.endStartup()
+		return c, nil
+	}
+	// The stream stays open until the last report is in, or the service would take this process to have left before it.
+	streaming, endStream := context.WithCancel(c.sending)
+	c.spawn(func() { c.link.Follow(streaming) })
+	c.spawn(func() {
+		defer endStream()
+		link.Sleep(c.starting, longestWait)
+		c.endStartup()
+		c.send()
+	})
 	return c, nil
 }
 
-func (c *Client) start(config Config) (err error) {
+// configure returns the servers. A client that is offline or disabled has none.
+func (c *Client) configure(config Config) (servers []protocol.Endpoint, err error) {
 	if config.HTTPClient != nil {
-		if kit, ok := config.HTTPClient.Transport.(*offline.Link); ok {
+		if kit, ok := config.HTTPClient.Transport.(*adapter.Offline); ok {
 			kit.Push = c.receiveView
-			c.endStartup()
-			c.spawn(c.collect)
-			return nil
+			return nil, nil
 		}
 	}
 	if c.disabled, err = disabledByEnvironment(); err != nil {
-		return err
+		return nil, err
 	}
 	if c.disabled {
-		c.notifier.log(slog.LevelWarn, "breakerd is disabled by BREAKERD_DISABLED; every call passes through")
-		c.endStartup()
-		c.spawn(c.collect)
-		return nil
+		c.events.Log(slog.LevelWarn, "breakerd is disabled by BREAKERD_DISABLED; every call passes through")
+		return nil, nil
 	}
 	if c.instance, err = config.instance(); err != nil {
-		return err
+		return nil, err
 	}
-	if c.servers.all, err = config.endpoints(); err != nil {
-		return err
-	}
-	c.servers.owned = config.HTTPClient == nil
-	c.spawn(c.watch)
-	c.spawn(c.collect)
-	c.spawn(c.send)
-	return nil
+	c.ownsTransport = config.HTTPClient == nil
+	return config.endpoints()
 }
 
 // spawn runs work on a goroutine that Close waits for. After Close it does nothing.
@@ -104,14 +120,17 @@ func (c *Client) Close() error {
 		c.workersMu.Lock()
 		c.stop()
 		c.workersMu.Unlock()
-		giveUp := time.AfterFunc(closePatience, c.abandon)
+		c.endStartup()
+		giveUp := time.AfterFunc(closeTimeout, c.abandon)
 		c.workers.Wait()
 		giveUp.Stop()
 		c.abandon()
-		c.notifier.close()
-		c.cutOff(errClosed)
-		c.refreshAll()
-		c.servers.close()
+		c.events.Close()
+		c.link.CutOff(errClosed)
+		c.collectTouched()
+		if c.ownsTransport {
+			c.link.Servers[0].HTTP.CloseIdleConnections()
+		}
 	})
 	return nil
 }
@@ -119,43 +138,7 @@ func (c *Client) Close() error {
 // elapsed is the client's only clock. It is monotonic, and never 0, which means "not timed".
 func (c *Client) elapsed() time.Duration { return time.Since(c.born) + 1 }
 
-// now is elapsed in the domain's milliseconds, where 0 would mean never.
+// now is elapsed in the core's milliseconds, which start at 1.
 func (c *Client) now() int64 { return c.elapsed().Milliseconds() + 1 }
 
-func (c *Client) syncClock(storeNow int64) {
-	if storeNow > 0 {
-		c.storeAhead.Store(storeNow - c.now())
-	}
-}
-
-// storeTime converts one of the client's times, or returns 0 if it cannot yet.
-func (c *Client) storeTime(at int64) int64 {
-	if ahead := c.storeAhead.Load(); ahead != 0 {
-		return at + ahead
-	}
-	return 0
-}
-
 func newID() string { return rand.Text()[:12] }
-
-// sleep reports false if the context ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
-// State is the position of a circuit. It prints as closed, open or half_open.
-type State string
-
-// The three states.
-const (
-	Closed   = State(state.Closed)
-	HalfOpen = State(state.HalfOpen)
-	Open     = State(state.Open)
-)
-
-func (s State) String() string { return string(s) }

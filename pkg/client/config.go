@@ -13,6 +13,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
 
 // Config configures a [Client]. An empty field is read from the environment
@@ -61,8 +62,8 @@ func (c Config) endpoints() ([]protocol.Endpoint, error) {
 	token := strings.TrimSpace(cmp.Or(c.Token, os.Getenv("BREAKERD_TOKEN")))
 	// Not http.DefaultTransport, which the application may have wrapped in a breaker.
 	httpClient := http.Client{Transport: &http.Transport{
-		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: silenceLimit,
-		DialContext: (&net.Dialer{Timeout: silenceLimit}).DialContext,
+		Proxy: http.ProxyFromEnvironment, IdleConnTimeout: time.Minute, TLSHandshakeTimeout: link.SilenceLimit,
+		DialContext: (&net.Dialer{Timeout: link.SilenceLimit}).DialContext,
 	}}
 	if c.HTTPClient != nil {
 		httpClient = *c.HTTPClient

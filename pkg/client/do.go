@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
 // Do runs fn unless the breaker refuses, and returns its error or the refusal.
@@ -80,32 +82,44 @@ func (p *Permit) Context() context.Context {
 // Verdict gives the outcome before the call is over, as a stream does once it
 // is established. The call keeps its bulkhead slot and its deadline until Done.
 // Only the first verdict counts.
-func (p *Permit) Verdict(err error) { p.settle(err, false) }
-
-// Done ends the call, with err as its verdict unless it has one. A second Done does nothing.
-func (p *Permit) Done(err error) { p.settle(err, true) }
-
-func (p *Permit) settle(err error, last bool) {
-	if p == nil || p.call.breaker == nil {
-		return
-	}
-	if last {
-		defer p.reach(done)
-	}
-	if p.stages.Or(judging)&judging == 0 {
+func (p *Permit) Verdict(err error) {
+	if p.beginVerdict() {
 		defer p.reach(judged)
 		p.call.judge(err)
 	}
 }
 
+// Done ends the call, with err as its verdict unless it has one. A second Done does nothing.
+func (p *Permit) Done(err error) {
+	defer p.reach(done)
+	p.Verdict(err)
+}
+
+// Finish is Done for a caller that knows what the call proved, whatever error it
+// had. The classifier is not asked. Running past CallTimeout is still a failure.
+func (p *Permit) Finish(outcome Outcome) {
+	defer p.reach(done)
+	if p.beginVerdict() {
+		defer p.reach(judged)
+		if p.call.open {
+			p.call.conclude(outcome, 0)
+		}
+	}
+}
+
+// beginVerdict reports whether this verdict is the first.
+func (p *Permit) beginVerdict() bool {
+	return p != nil && p.call.breaker != nil && p.stages.Or(judging)&judging == 0
+}
+
 func (p *Permit) reach(stage uint32) {
+	if p == nil {
+		return
+	}
 	if before := p.stages.Or(stage); before&stage == 0 && before|stage == judging|judged|done {
 		p.call.end()
 	}
 }
-
-// bulkheadPoll is how often Wait looks for a free slot; signalling would tax every call.
-const bulkheadPoll = 5 * time.Millisecond
 
 // Wait blocks until the breaker admits calls or wants a probe, so that a worker
 // can hold its queue through an outage. It reserves nothing: the next call can
@@ -119,21 +133,23 @@ func (b *Breaker) Wait(ctx context.Context) error {
 	}
 	for {
 		g := b.gate.Load()
-		var again <-chan time.Time
+		var drawAgain <-chan time.Time
+		var slotFreed <-chan struct{}
 		switch {
-		case g.shadow, g.mode == bypassing:
+		case g.Shadow, b.client.disabled:
 			return nil
-		case g.mode == refusing, g.mode == starting:
-		case g.mode == ramping && !g.admitsByChance(b.client.now()):
-			again = time.After(g.refusal.hint)
-		case g.bulkhead > 0 && b.inFlight.Load() >= g.bulkhead:
-			again = time.After(bulkheadPoll)
+		case g.refuses, g.Action == core.Wait:
+		case g.Action == core.Draw && !g.mayDraw(b.client):
+			drawAgain = time.After(g.refusal.hint)
 		default:
-			return nil
+			if slotFreed = b.bulkhead.whenFree(g.Bulkhead); slotFreed == nil {
+				return nil
+			}
 		}
 		select {
 		case <-g.replaced:
-		case <-again:
+		case <-drawAgain:
+		case <-slotFreed:
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-b.client.running.Done():

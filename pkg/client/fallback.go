@@ -46,20 +46,20 @@ func (c *call) fallsBack(err error) bool {
 	if err == nil || b == nil {
 		return false
 	}
-	if c.gate.mode == bypassing {
+	if c.unguarded {
 		c.outcome = c.classify(err, b.options.classify)
 	}
 	if !errors.Is(err, ErrRefused) && (c.outcome != Failure || errors.Is(err, context.Canceled)) {
 		return false
 	}
 	total := b.fallbacks.Add(1)
-	if b.fallbackLog.pass(b.client.now()) {
+	if b.fallbackLog.Due(b.client.now()) {
 		// The call's own error is not logged: it may hold a URL with a secret.
 		cause := "failure"
 		if refusal, ok := errors.AsType[*RefusedError](err); ok {
 			cause = string(refusal.Reason)
 		}
-		b.client.notifier.log(slog.LevelWarn, "using a fallback", slog.String("breaker", b.name), slog.String("cause", cause), slog.Int64("total", total))
+		b.client.events.Log(slog.LevelWarn, "using a fallback", slog.String("breaker", b.name), slog.String("cause", cause), slog.Int64("total", total))
 	}
 	return true
 }

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"time"
+
+	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
 
 // ErrInjected is the error of a call that [Faults] made fail. The call was not made.
@@ -30,8 +32,8 @@ func (b *Breaker) InjectFaults(faults Faults) error {
 	if faults.Delay < 0 || (faults.Delay > 0) != (faults.DelayPercent > 0) {
 		return errors.New("breakerd: a delay needs both DelayPercent and a positive Delay")
 	}
-	b.update(func() { b.faults = faults })
-	b.client.notifier.log(slog.LevelWarn, "fault injection changed", slog.String("breaker", b.name),
+	b.update(func(int64) { b.faults = faults })
+	b.client.events.Log(slog.LevelWarn, "fault injection changed", slog.String("breaker", b.name),
 		slog.Int("fail_percent", faults.FailPercent), slog.Int("delay_percent", faults.DelayPercent), slog.Duration("delay", faults.Delay))
 	return nil
 }
@@ -39,7 +41,7 @@ func (b *Breaker) InjectFaults(faults Faults) error {
 // injectFaults ends the call if it returns an error.
 func (c *call) injectFaults() (err error) {
 	faults := c.gate.faults
-	if rand.IntN(100) < faults.DelayPercent && !sleep(c.ctx, faults.Delay) {
+	if rand.IntN(100) < faults.DelayPercent && !link.Sleep(c.ctx, faults.Delay) {
 		err = c.ctx.Err()
 	} else if rand.IntN(100) < faults.FailPercent {
 		err = ErrInjected

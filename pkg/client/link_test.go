@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net/http"
 	"runtime"
@@ -11,8 +12,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
 
 type roundTripper func(*http.Request) (*http.Response, error)
@@ -24,9 +27,24 @@ func frozen(r *http.Request) (*http.Response, error) {
 	return nil, context.Cause(r.Context())
 }
 
+// onlyStreams sends a snapshot, and answers nothing else.
+func onlyStreams(r *http.Request) (*http.Response, error) {
+	if r.URL.Path != "/v1/watch" {
+		return frozen(r)
+	}
+	body, stream := io.Pipe()
+	context.AfterFunc(r.Context(), func() { _ = stream.Close() })
+	go func() { _, _ = stream.Write(protocol.Frame{Snapshot: &protocol.Snapshot{}}.Encode()) }()
+	return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
+}
+
 func onFrozenService(t *testing.T, test func(*testing.T, *Client, *Breaker)) {
+	onService(t, frozen, test)
+}
+
+func onService(t *testing.T, service roundTripper, test func(*testing.T, *Client, *Breaker)) {
 	synctest.Test(t, func(t *testing.T) {
-		c, err := New(Config{Servers: []string{"a"}, HTTPClient: &http.Client{Transport: roundTripper(frozen)}, Logger: slog.New(slog.DiscardHandler)})
+		c, err := New(Config{Servers: []string{"a"}, HTTPClient: &http.Client{Transport: service}, Logger: slog.New(slog.DiscardHandler)})
 		Must(t, err)
 		defer c.Close()
 		b, _ := c.Breaker("dep")
@@ -39,7 +57,7 @@ func callWithin(b *Breaker, deadline time.Duration) error {
 	ctx, cancel := context.WithTimeout(context.Background(), deadline)
 	defer cancel()
 	return b.Do(ctx, func(ctx context.Context) error {
-		sleep(ctx, 100*time.Millisecond)
+		link.Sleep(ctx, 100*time.Millisecond)
 		return ctx.Err()
 	})
 }
@@ -54,13 +72,13 @@ func TestClosingEndsTheWaitForTheFirstSnapshot(t *testing.T) {
 		time.AfterFunc(10*time.Millisecond, func() { _ = c.Close() })
 		Must(t, callWithin(b, time.Hour))
 		Equal(t, "time taken", time.Since(began), 110*time.Millisecond)
-		time.Sleep(2 * closePatience)
+		time.Sleep(2 * closeTimeout)
 	})
 }
 
 func TestAProbeThatTheServiceMadeLateIsNotHeldAgainstTheDependency(t *testing.T) {
-	onFrozenService(t, func(t *testing.T, c *Client, b *Breaker) {
-		c.setStatus(func(l *link) { l.status.Connected = true })
+	onService(t, onlyStreams, func(t *testing.T, c *Client, b *Breaker) {
+		Eventually(t, "the client is connected", func() bool { return c.Status().Connected })
 		c.receiveView(state.View{Name: "dep", Version: 1, State: state.HalfOpen})
 		Equal(t, "the first call", callWithin(b, 300*time.Millisecond), context.DeadlineExceeded)
 		Must(t, callWithin(b, 300*time.Millisecond))
@@ -89,7 +107,7 @@ func TestAnHourWithoutTheServiceCostsOneLogLineAndOneShortWait(t *testing.T) {
 			}
 			Equal(t, "lines logged with the service "+name, strings.Count(log.String(), "\n"), 1)
 			Contains(t, log.String(), "cut off")
-			if grown := runtime.NumGoroutine() - before; waited > remotePatience || grown > 10 {
+			if grown := runtime.NumGoroutine() - before; waited > longestWait || grown > 10 {
 				t.Fatalf("with the service %s, calls waited %s in all and there are %d more goroutines", name, waited, grown)
 			}
 		})

@@ -62,8 +62,18 @@ type Policy struct {
 	CallTimeout time.Duration
 	// MaxConcurrent limits the calls in flight in this process. Default off.
 	MaxConcurrent int
-	// Shadow decides, logs and counts, but refuses nothing.
+	// Shadow decides, logs and counts, but refuses nothing. It applies to this process only.
 	Shadow bool
+
+	// Adaptive replaces the window, the cooldown and the ramp with a share of
+	// calls that the fleet steers on its pooled outcomes. It needs no other
+	// setting. Of the fields above it uses FailurePercent, QuorumPercent,
+	// SlowCall, CallTimeout, MaxConcurrent and Shadow.
+	Adaptive bool
+	// HangAfter counts a call that is still running after this long as a
+	// failure, without cutting it short. A call that its caller ends sooner is
+	// ignored. Default off; in adaptive mode it is learned.
+	HangAfter time.Duration
 }
 
 func (p Policy) layer() (state.Layer, error) {
@@ -87,6 +97,7 @@ func (p Policy) layer() (state.Layer, error) {
 	for field, d := range map[state.Field]time.Duration{
 		state.WindowLength: p.Window, state.ConsecutiveFor: p.ConsecutiveFor, state.SlowCall: p.SlowCall, state.Cooldown: p.Cooldown,
 		state.MaxCooldown: p.MaxCooldown, state.ProbeLease: p.ProbeLease, state.Ramp: p.Ramp, state.CallTimeout: p.CallTimeout,
+		state.HangAfter: p.HangAfter,
 	} {
 		if d != 0 && d != Off && d.Milliseconds() == 0 {
 			faults = append(faults, fmt.Errorf("%s is %s, under 1ms; give a unit, as in 30 * time.Second", field, d))
@@ -101,6 +112,9 @@ func (p Policy) layer() (state.Layer, error) {
 	}
 	if p.Shadow {
 		set(state.Shadow, 1, 1)
+	}
+	if p.Adaptive {
+		set(state.Adaptive, 1, 1)
 	}
 	return layer, errors.Join(faults...)
 }

@@ -2,12 +2,13 @@ package client
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
 // probe is what a probing call holds. It has both leases when the request for
@@ -17,60 +18,62 @@ type probe struct {
 	fleetLease, localLease string
 	// generation makes the result stale if the lease has ended with it.
 	generation string
-	// patience is what is left of the time that the call may wait on the service.
-	patience time.Duration
+	// waitLeft is what is left of the time that the call may wait on the service.
+	waitLeft time.Duration
 	// hurried is set if that wait took so much of the caller's time that missing its deadline proves nothing.
 	hurried bool
+	// hang fails the probe if it runs too long. settled lets only the first result count.
+	hang    *time.Timer
+	settled atomic.Bool
 }
 
-// probeLocally reports false if the gate has changed meanwhile.
-func (c *call) probeLocally() bool {
-	b, g, lease := c.breaker, c.gate, ""
-	b.update(func() {
-		if b.refresh(); b.gate.Load() == g {
-			lease = newID()
-			b.local.Grant(b.localStep(), lease, "")
+// seekProbe tries to make this call the probe that the gate offers. It reports false if the call must try the gate again.
+func (c *call) seekProbe() (granted bool, err error) {
+	b, lease := c.breaker, newID()
+	var action core.Action
+	b.update(func(now int64) {
+		if b.feed(core.Tick{}, now); b.decision.Action != c.gate.Action {
+			return
 		}
+		b.feed(core.Call{Lease: lease}, now)
+		action = b.decision.Action
+		b.feed(core.Tick{}, now)
 	})
-	if lease == "" {
-		return false
-	}
-	if c.probe == nil {
-		c.probe = &probe{}
-	}
-	c.probe.localLease = lease
-	return true
-}
-
-// probeForFleet asks the service for a lease. One goroutine does so at a time.
-func (c *call) probeForFleet() (granted bool, err error) {
-	b, ctx, mine := c.breaker, c.ctx, false
-	b.update(func() {
-		mine = !b.asking
-		b.asking = true
-	})
-	if !mine {
+	switch action {
+	case core.Ask:
+		return c.askFleet(lease)
+	case core.Probe:
+		if c.probe == nil {
+			c.probe = &probe{}
+		}
+		c.probe.localLease = lease
+		return true, nil
+	default:
 		return false, nil
 	}
+}
+
+// askFleet asks the service for a lease.
+func (c *call) askFleet(lease string) (granted bool, err error) {
 	type answer struct {
 		probe   *probe
 		granted bool
 	}
 	// The request outlives an impatient caller, or short deadlines could hide a dead service.
-	answers, asked := make(chan answer), time.Now()
+	b, ctx, answers, asked := c.breaker, c.ctx, make(chan answer), time.Now()
 	started := b.client.spawn(func() {
-		p, granted := b.ask()
+		p, granted := b.ask(lease)
 		select {
 		case answers <- answer{p, granted}:
 		case <-ctx.Done():
 			if p != nil {
-				p.patience = 0
+				p.waitLeft = 0
 				b.reportProbe(p, state.Outcomes{Counts: state.Counts{Ignored: 1}})
 			}
 		}
 	})
 	if !started {
-		b.update(func() { b.asking, b.alone = false, true })
+		b.apply(core.Answer{})
 		return false, nil
 	}
 	select {
@@ -86,40 +89,45 @@ func (c *call) probeForFleet() (granted bool, err error) {
 }
 
 // ask returns the lease that was granted or, if no answer came, may have been.
-func (b *Breaker) ask() (p *probe, granted bool) {
-	c, lease := b.client, newID()
-	ctx, cancel := context.WithTimeout(c.sending, remotePatience)
+func (b *Breaker) ask(lease string) (p *probe, granted bool) {
+	c := b.client
+	ctx, cancel := context.WithTimeout(c.sending, longestWait)
 	defer cancel()
-	body := protocol.JSON(protocol.PermitRequest{Instance: c.instance, Lease: lease})
-	sent := c.elapsed()
-	var permit protocol.Permit
-	var err error
-	for range c.servers.all {
-		if permit, err = post[protocol.Permit](ctx, &c.servers, "/v1/breakers/"+b.name+"/permits", body); err == nil || ctx.Err() != nil {
-			break
-		}
-	}
-	if err == nil && permit.View == nil {
-		err = errors.New("the reply has no view")
-	}
+	sent, began := c.now(), time.Now()
+	permit, err := c.link.Ask(ctx, b.name, protocol.PermitRequest{Instance: c.instance, Lease: lease})
 	if err != nil {
-		c.cutOff(fmt.Errorf("asking to probe %s: %w", b.name, err))
+		c.link.CutOff(fmt.Errorf("asking to probe %s: %w", b.name, err))
 		p = &probe{fleetLease: lease}
-		b.update(func() { b.asking, b.alone, p.generation = false, true, b.view.Generation })
+		b.update(func(now int64) {
+			p.generation = b.core.Generation()
+			b.feed(core.Answer{}, now)
+		})
 		return p, false
 	}
-	b.update(func() {
-		b.asking = false
-		b.offer(heldView{*permit.View, c.elapsed()}, sent)
-		// A newer view than the refusal's may already show a free slot.
-		if !permit.Probe && b.view.Version == permit.View.Version {
-			b.askAfter = c.now() + permit.RetryAfter
-		}
-	})
-	if !permit.Probe {
+	if b.apply(core.Answer{Permit: &permit, Sent: sent}); !permit.Probe {
 		return nil, false
 	}
-	return &probe{fleetLease: lease, generation: permit.View.Generation, patience: remotePatience - (c.elapsed() - sent)}, true
+	return &probe{fleetLease: lease, generation: permit.View.Generation, waitLeft: longestWait - time.Since(began)}, true
+}
+
+// watchProbe fails a probe that runs past the gate's limit. Probes are few, so each can have a timer.
+func (b *Breaker) watchProbe(p *probe, g *gate) {
+	if limit := g.Limit(); limit > 0 {
+		p.hang = time.AfterFunc(state.Duration(limit), func() {
+			b.settleProbe(p, g, state.Outcomes{Counts: state.Counts{Failures: 1}, Run: 1})
+		})
+	}
+}
+
+func (b *Breaker) settleProbe(p *probe, admitted *gate, o state.Outcomes) {
+	if !p.settled.CompareAndSwap(false, true) {
+		return
+	}
+	b.update(func(now int64) {
+		b.feedOutcomes(core.Outcomes{Outcomes: o, Ticket: admitted.Ticket, Lease: p.localLease, Leased: p.fleetLease != ""}, now)
+	})
+	b.touch()
+	b.reportProbe(p, o)
 }
 
 // reportProbe sends a probe's result at once. It waits briefly for the reply,
@@ -130,7 +138,8 @@ func (b *Breaker) reportProbe(p *probe, o state.Outcomes) {
 	}
 	c, entry := b.client, protocol.Entry{Name: b.name, Lease: p.fleetLease, Generation: p.generation}
 	entry.SetOutcomes(o)
-	report := protocol.Report{Instance: c.instance, Client: c.reporter.id, Sequence: 1, At: c.storeTime(c.now()), Entries: []protocol.Entry{entry}}
+	// The lease makes a resend count once, so the sequence number is not used.
+	report := protocol.Report{Sequence: 1, At: c.link.StoreTime(c.now()), Entries: []protocol.Entry{entry}}
 	delivered := make(chan struct{})
 	if c.spawn(func() {
 		defer close(delivered)
@@ -138,7 +147,7 @@ func (b *Breaker) reportProbe(p *probe, o state.Outcomes) {
 	}) {
 		select {
 		case <-delivered:
-		case <-time.After(p.patience):
+		case <-time.After(p.waitLeft):
 		}
 	}
 }

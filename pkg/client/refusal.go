@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/counter"
 )
 
 // ErrRefused matches every refusal, with [errors.Is]. A refused call was not made.
@@ -19,7 +20,7 @@ const (
 	ReasonOpen = Reason(state.RefusedOpen)
 	// ReasonForcedOpen means that an operator has forced it open.
 	ReasonForcedOpen = Reason(state.RefusedForced)
-	// ReasonHalfOpen means that another call is the probe.
+	// ReasonHalfOpen means that another call is the probe or, in adaptive mode, that only a share of calls is admitted.
 	ReasonHalfOpen = Reason(state.RefusedProbing)
 	// ReasonRamp means that the circuit has recovered and admits only a share of calls so far.
 	ReasonRamp = Reason(state.RefusedRamp)
@@ -29,19 +30,10 @@ const (
 	ReasonBulkhead Reason = "bulkhead"
 )
 
-// reasonCode indexes reasons, and a stripe's refusal counters.
-type reasonCode uint8
+// reasons gives each reason its place among a breaker's refusal counters.
+var reasons = [counter.Reasons]Reason{bulkheadReason: ReasonBulkhead, ReasonOpen, ReasonForcedOpen, ReasonHalfOpen, ReasonRamp, ReasonLocalOpen}
 
-const (
-	codeOpen reasonCode = iota
-	codeForced
-	codeHalfOpen
-	codeRamp
-	codeLocalOpen
-	codeBulkhead
-)
-
-var reasons = [...]Reason{ReasonOpen, ReasonForcedOpen, ReasonHalfOpen, ReasonRamp, ReasonLocalOpen, ReasonBulkhead}
+const bulkheadReason = 0
 
 // RefusedError is a refusal. Many calls share one, so do not change it.
 type RefusedError struct {

@@ -3,7 +3,6 @@ package client
 import (
 	"fmt"
 	"iter"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,13 +10,14 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
 // idleAfter is how long the client keeps a breaker that is unused and that the application does not hold.
 const idleAfter = 5 * time.Minute
 
-// maxConfigured bounds the options that outlive their breakers. The first names
-// are the ones set up at start, which later code may look up with no options.
+// maxConfigured bounds the breakers that are kept for the sake of their options. The first names are the
+// ones set up at start. Later code may look them up with no options, and their policies must hold while they are idle.
 const maxConfigured = 1000
 
 // registry holds the breakers, and what the stream says of every name, used here or not.
@@ -29,8 +29,24 @@ type registry struct {
 	views    map[string]heldView
 	policies state.FilePolicies
 	// identity is the store's, as of the last snapshot.
-	identity   string
-	configured map[string]options
+	identity string
+	// level is the service's protocol level. wantsAdaptive is set once code has asked for adaptive mode.
+	level         int
+	wantsAdaptive bool
+	configured    []*Breaker
+}
+
+func (r *registry) init() {
+	r.views, r.level = map[string]heldView{}, protocol.Level
+}
+
+// snapshotFor returns what the stream has said of one name. The lock is held.
+func (r *registry) snapshotFor(name string, now int64) core.Snapshot {
+	in := core.Snapshot{File: r.policies.For(name), Level: r.level}
+	if held, ok := r.views[name]; ok {
+		in.View, in.Age = &held.View, now-held.at
+	}
+	return in
 }
 
 // slot holds a breaker strongly while it is in use, and afterwards only for
@@ -43,7 +59,7 @@ type slot struct {
 // heldView is a view and when it arrived.
 type heldView struct {
 	state.View
-	at time.Duration
+	at int64
 }
 
 func (r *registry) find(name string) *Breaker {
@@ -103,77 +119,58 @@ func (c *Client) create(name string, opts options, keepOptions bool) *Breaker {
 	if b := r.find(name); b != nil {
 		return b
 	}
-	if kept, ok := r.configured[name]; ok {
-		opts = kept
-	} else if keepOptions && len(r.configured) < maxConfigured {
-		r.configured[name] = opts
-	}
+	r.wantsAdaptive = r.wantsAdaptive || opts.code.Has(state.Adaptive)
 	b := newBreaker(c, name, opts)
+	if keepOptions && len(r.configured) < maxConfigured {
+		r.configured = append(r.configured, b)
+	}
 	b.slot.weak = weak.Make(b)
 	b.slot.strong.Store(b)
-	// A change of the link's status reaches only registered breakers, so register first.
-	b.update(func() {
-		r.slots.Store(name, b.slot)
-		b.file = r.policies.For(name)
-		if held, ok := r.views[name]; ok {
-			b.view = held
-		}
-		b.resolvePolicy()
-	})
-	b.touch()
+	// Nobody may find the breaker before it has its view, and only a registered breaker hears of a change of the link.
+	b.update(func(now int64) { b.feed(r.snapshotFor(name, now), now) })
+	r.slots.Store(name, b.slot)
+	b.apply(core.Tick{})
 	return b
 }
 
 func (c *Client) refreshAll() {
 	for b := range c.registry.all() {
-		b.update(func() {})
+		b.apply(core.Tick{})
 	}
 }
 
 func (c *Client) receiveView(view state.View) {
-	r, held := &c.registry, heldView{view, c.elapsed()}
+	r := &c.registry
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if view.Version <= r.views[view.Name].Version {
+	if view.Version <= r.views[view.Name].Version && !view.Unreadable {
 		return
 	}
 	if view.Plain() {
 		delete(r.views, view.Name)
 	} else {
-		r.views[view.Name] = held
+		r.views[view.Name] = heldView{view, c.now()}
 	}
 	if b := r.find(view.Name); b != nil {
-		b.update(func() { b.offer(held, 0) })
+		b.apply(core.View{View: view})
 	}
 }
 
-func (c *Client) receiveSnapshot(snapshot *protocol.Snapshot) {
-	r, at := &c.registry, c.elapsed()
+func (c *Client) receiveSnapshot(snapshot *protocol.Snapshot, newStream bool) {
+	r, at := &c.registry, c.now()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	wiped := r.identity != "" && r.identity != snapshot.Identity
-	r.identity, r.policies, r.views = snapshot.Identity, snapshot.Policies, make(map[string]heldView, len(snapshot.Views))
+	rejoin := newStream || r.identity != snapshot.Identity
+	r.identity, r.level, r.policies = snapshot.Identity, snapshot.Level, snapshot.Policies
+	r.views = make(map[string]heldView, len(snapshot.Views))
 	for _, view := range snapshot.Views {
 		r.views[view.Name] = heldView{view, at}
 	}
 	for b := range r.all() {
-		b.update(func() {
-			held, ok := r.views[b.name]
-			if !ok {
-				held = heldView{state.View{Name: b.name, State: state.Closed, Declared: b.view.Declared}, at}
-			}
-			b.file, b.alone = r.policies.For(b.name), false
-			b.offer(held, math.MaxInt64)
-			b.resolvePolicy()
-			if b.tookOver {
-				b.resetLocal()
-			}
-			if wiped && c.now()-b.usedAt < b.policy[state.WindowLength] {
-				b.joined = false
-			}
-			if !b.joined {
-				b.touch()
-			}
+		b.update(func(now int64) {
+			in := r.snapshotFor(b.name, now)
+			in.Rejoin = rejoin
+			b.feed(in, now)
 		})
 	}
 }

@@ -11,14 +11,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/offline"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
 func offlineClient(t *testing.T) *Client {
-	c, err := New(Config{HTTPClient: &http.Client{Transport: &offline.Link{}}, Logger: slog.New(slog.DiscardHandler)})
+	c, err := New(Config{HTTPClient: &http.Client{Transport: &adapter.Offline{}}, Logger: slog.New(slog.DiscardHandler)})
 	Must(t, err)
 	t.Cleanup(func() { Must(t, c.Close()) })
 	return c
@@ -45,7 +46,7 @@ func TestAbandonedNamesAreForgottenAndHandlesStayValid(t *testing.T) {
 		for range c.registry.slots.Range {
 			slots++
 		}
-		Equal(t, "names kept", slots, 1)
+		Equal(t, "names kept: the one held, and the first with options", slots, 1+maxConfigured)
 		again, _ := c.Breaker("held")
 		Equal(t, "the same handle", again, held)
 	})
@@ -61,7 +62,7 @@ func TestOptionsOutliveAnIdleBreaker(t *testing.T) {
 		_, err := c.Breaker("stripe", WithPolicy(Policy{FailureCount: 1}), declines("declined"))
 		Must(t, err)
 		time.Sleep(2 * idleAfter)
-		Eventually(t, "the breaker is let go", func() bool { runtime.GC(); return c.registry.find("stripe") == nil })
+		runtime.GC()
 		b, _ := c.Breaker("stripe")
 		for _, step := range []struct {
 			err  string
@@ -96,18 +97,18 @@ func TestOnlySnapshotsAndFreshRepliesCanGoBackwards(t *testing.T) {
 		c := offlineClient(t)
 		b, _ := c.Breaker("dep")
 		older, newer := state.View{Name: "dep", Version: 1, State: state.Closed}, state.View{Name: "dep", Version: 2, State: state.Open, Left: 60_000}
-		reply := func(sent time.Duration) { b.update(func() { b.offer(heldView{older, c.elapsed()}, sent) }) }
+		reply := func(sent int64) { b.apply(core.View{View: older, Sent: sent}) }
 		for _, step := range []struct {
 			what  string
 			apply func()
 			want  State
 		}{
 			{"a streamed view", func() { c.receiveView(older) }, Open},
-			{"the reply to an earlier request", func() { reply(c.elapsed() - time.Minute) }, Open},
-			{"the reply to a later request", func() { reply(c.elapsed()) }, Closed},
-			{"a snapshot", func() { c.receiveSnapshot(&protocol.Snapshot{}) }, Closed},
+			{"the reply to an earlier request", func() { reply(c.now() - 60_000) }, Open},
+			{"the reply to a later request", func() { reply(c.now()) }, Closed},
+			{"a snapshot", func() { c.receiveSnapshot(&protocol.Snapshot{}, false) }, Closed},
 		} {
-			c.receiveSnapshot(&protocol.Snapshot{Views: []state.View{newer}})
+			c.receiveSnapshot(&protocol.Snapshot{Views: []state.View{newer}}, false)
 			time.Sleep(time.Second)
 			step.apply()
 			Equal(t, "state after "+step.what, b.State(), step.want)
@@ -139,8 +140,8 @@ func TestSampledLatencyStandsForEveryCall(t *testing.T) {
 				return nil
 			}))
 		}
-		latency := b.tally.takeLatency()
-		if quick := latency[0]; b.tally.sampleMask.Load() == 0 || quick < calls*4/10 || quick > calls*6/10 || latency.Calls()-quick < calls*4/10 {
+		latency := b.counter.Take()
+		if quick := latency[0]; b.counter.Weight(0) == 1 || quick < calls*4/10 || quick > calls*6/10 || latency.Calls()-quick < calls*4/10 {
 			t.Fatalf("half of %d calls were quick, but the samples say %v", calls, latency)
 		}
 	})

@@ -1,11 +1,10 @@
 package client
 
 import (
-	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,37 +12,40 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
+	"github.com/breakerd/breakerd/pkg/client/internal/events"
+	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
 
 const (
 	entriesPerReport = 200
-	attemptTimeout   = 2 * time.Second
-	// resendFor leaves time for one attempt on a frozen replica and one on the next.
-	resendFor = attemptTimeout + 500*time.Millisecond
-	// Outcomes that have waited this long are dropped; the service would call them late.
-	pendingLimit = protocol.LateAfter - time.Second
+	// promptPace is the least time between reports, even when the service asks for each outcome at once.
+	promptPace = 10 * time.Millisecond
 )
 
-// reporter moves counts to the service in two stages. The collector folds them
-// into the local circuits on time, however long the sender is held up.
+// reporter moves counts to the service in two stages. The collector gives them to
+// the cores on time, however long the sender is held up.
 type reporter struct {
-	id string
-	// touched heads the list of breakers that have new counts.
-	touched                 atomic.Pointer[Breaker]
-	wakeCollector, wakeSend chan struct{}
-	pace                    atomic.Int64
-	troubleLog              throttle
+	wakeCollector, wakeSender, hurry chan struct{}
+	pace                             atomic.Int64
+	// trouble is why the latest report was not counted, or nil.
+	trouble    atomic.Pointer[error]
+	troubleLog events.OnceAMinute
+	// sequence belongs to the sender's goroutine.
+	sequence int64
 
-	mu     sync.Mutex
-	unsent map[*Breaker]struct{}
+	mu sync.Mutex
+	// touched have new counts, and due have something to report.
+	touched []*Breaker
+	due     map[*Breaker]struct{}
 }
 
 func (r *reporter) init() {
-	r.id, r.unsent = newID(), map[*Breaker]struct{}{}
-	r.wakeCollector, r.wakeSend = make(chan struct{}, 1), make(chan struct{}, 1)
+	r.due = map[*Breaker]struct{}{}
+	r.wakeCollector, r.wakeSender, r.hurry = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 }
 
-func nudge(c chan<- struct{}) {
+func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
@@ -52,188 +54,173 @@ func nudge(c chan<- struct{}) {
 
 // touch tells the collector that there is something new. Usually it knows.
 func (b *Breaker) touch() {
-	if !b.queued.Load() {
+	if !b.touched.Load() {
 		b.enqueue()
 	}
 }
 
 func (b *Breaker) enqueue() {
-	if !b.queued.CompareAndSwap(false, true) {
+	if !b.touched.CompareAndSwap(false, true) {
 		return
 	}
-	r := &b.client.reporter
-	for b.next = r.touched.Load(); !r.touched.CompareAndSwap(b.next, b); {
-		b.next = r.touched.Load()
+	c, r := b.client, &b.client.reporter
+	r.mu.Lock()
+	r.touched = append(r.touched, b)
+	r.mu.Unlock()
+	if c.running.Err() != nil { // no collector is left
+		c.collectTouched()
 	}
-	nudge(r.wakeCollector)
+	signal(r.wakeCollector)
 }
 
 func (c *Client) collect() {
-	for tidy := time.Tick(time.Minute); ; {
+	for tidy, renew := time.Tick(time.Minute), time.Tick(protocol.RenewEvery); ; {
 		select {
 		case <-c.running.Done():
 			return
 		case <-tidy:
 			c.letGo()
-		case <-c.reporter.wakeCollector:
-			c.collectOnce()
-			sleep(c.running, protocol.MinPace)
-		}
-	}
-}
-
-func (c *Client) collectOnce() {
-	r := &c.reporter
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for next := r.touched.Swap(nil); next != nil; {
-		b := next
-		next, b.next = b.next, nil
-		b.queued.Store(false)
-		b.slot.strong.Store(b)
-		b.update(func() {
-			b.tally.tune(b.uncollected)
-			b.usedAt, b.uncollected = c.now(), state.Counts{}
-		})
-		if len(c.servers.all) > 0 {
-			r.unsent[b] = struct{}{}
-		}
-	}
-	nudge(r.wakeSend)
-}
-
-// queueForFleet adds outcomes to the next report. The breaker's lock is held.
-func (b *Breaker) queueForFleet(o state.Outcomes) {
-	now := b.client.now()
-	if b.dropLate(now); b.pending == (state.Outcomes{}) {
-		b.pendingSince = now
-	}
-	b.pending.Append(o)
-}
-
-func (b *Breaker) dropLate(now int64) {
-	if now-b.pendingSince > pendingLimit.Milliseconds() {
-		b.pending = state.Outcomes{}
-	}
-}
-
-// takeEntry empties what is pending. With nothing to say, a member says nothing.
-func (b *Breaker) takeEntry() (entry protocol.Entry, since int64, ok bool) {
-	b.update(func() {
-		since = b.client.now()
-		b.dropLate(since)
-		o := b.pending
-		if b.pending = (state.Outcomes{}); o != (state.Outcomes{}) {
-			since = b.pendingSince
-		} else if b.joined {
-			return
-		}
-		for _, count := range []*int64{&o.Started, &o.Successes, &o.Refused} {
-			*count = min(*count, protocol.MaxCount)
-		}
-		ok, entry = true, protocol.Entry{
-			Name: b.name, Generation: b.view.Generation, Version: b.view.Version,
-			Policy: &state.Patch{Set: b.options.code.Shared()}, Latency: b.tally.takeLatency(),
-		}
-		entry.SetOutcomes(o)
-	})
-	return entry, since, ok
-}
-
-// send reports at once after a quiet spell, and then at the pace that the
-// service asks for. The delay never depends on the outcomes, which would bias the window.
-func (c *Client) send() {
-	var sequence int64
-	for {
-		select {
-		case <-c.reporter.wakeSend:
-		case <-c.running.Done():
-			c.collectOnce()
-			c.flush(&sequence)
-			return
-		}
-		began := c.elapsed()
-		if c.flush(&sequence) {
-			pace := min(max(state.Duration(c.reporter.pace.Load()), protocol.MinPace), protocol.MaxPace)
-			sleep(c.running, pace-(c.elapsed()-began))
-		}
-	}
-}
-
-// flush reports whether it had anything to send.
-func (c *Client) flush(sequence *int64) (sent bool) {
-	r := &c.reporter
-	r.mu.Lock()
-	unsent := slices.Collect(maps.Keys(r.unsent))
-	r.unsent = map[*Breaker]struct{}{}
-	r.mu.Unlock()
-	for chunk := range slices.Chunk(unsent, entriesPerReport) {
-		report, oldest := protocol.Report{Instance: c.instance, Client: r.id}, c.now()
-		var breakers []*Breaker
-		for _, b := range chunk {
-			if entry, since, ok := b.takeEntry(); ok {
-				report.Entries, breakers, oldest = append(report.Entries, entry), append(breakers, b), min(oldest, since)
+		case <-renew:
+			for b := range c.registry.all() {
+				b.apply(core.Renew{})
 			}
+		case <-c.reporter.wakeCollector:
+			c.collectTouched()
+			link.Sleep(c.running, protocol.MinPace)
 		}
-		if len(breakers) > 0 {
-			*sequence++
-			report.Sequence, report.At, sent = *sequence, c.storeTime(oldest), true
+	}
+}
+
+func (c *Client) collectTouched() {
+	r := &c.reporter
+	r.mu.Lock()
+	touched := r.touched
+	r.touched = nil
+	r.mu.Unlock()
+	for _, b := range touched {
+		b.touched.Store(false)
+		b.slot.strong.Store(b)
+		b.update(func(now int64) {
+			b.seal(now)
+			b.counter.Tune(b.started)
+			b.started = 0
+		})
+	}
+}
+
+// wantReport puts a breaker in the next report. Its lock may be held.
+func (c *Client) wantReport(b *Breaker) {
+	if len(c.link.Servers) == 0 || c.sending.Err() != nil {
+		return
+	}
+	r := &c.reporter
+	r.mu.Lock()
+	r.due[b] = struct{}{}
+	r.mu.Unlock()
+	signal(r.wakeSender)
+}
+
+// send reports at once after a quiet spell, and then at the pace that the service asks for.
+func (c *Client) send() {
+	r := &c.reporter
+	for c.running.Err() == nil {
+		select {
+		case <-c.running.Done():
+			continue
+		case <-r.wakeSender:
+		}
+		began := time.Now()
+		if !c.flush(false) {
+			continue
+		}
+		link.Sleep(c.running, promptPace-time.Since(began))
+		select {
+		case <-c.running.Done():
+		case <-r.hurry:
+		case <-time.After(min(max(state.Duration(r.pace.Load()), protocol.MinPace), protocol.MaxPace) - time.Since(began)):
+		}
+	}
+	c.collectTouched()
+	c.flush(true)
+}
+
+// flush sends what is due, and reports whether there was any. The last flush also says that the client is leaving.
+func (c *Client) flush(last bool) (sent bool) {
+	r := &c.reporter
+	r.mu.Lock()
+	due := slices.Collect(maps.Keys(r.due))
+	r.due = map[*Breaker]struct{}{}
+	r.mu.Unlock()
+	for len(due) > 0 || last {
+		chunk := due[:min(len(due), entriesPerReport)]
+		due = due[len(chunk):]
+		report, breakers := c.takeReport(chunk)
+		if last && len(due) == 0 {
+			report.Leaving, last = r.sequence > 0 || len(breakers) > 0, false
+		}
+		if len(breakers) > 0 || report.Leaving {
+			r.sequence++
+			report.Sequence, sent = r.sequence, true
 			c.deliver(report, breakers)
 		}
 	}
 	return sent
 }
 
-// deliver sends a report, unchanged, until it is taken or too old, and applies the receipt.
+// takeReport empties the outboxes of some breakers, and returns those that had something to say.
+func (c *Client) takeReport(candidates []*Breaker) (report protocol.Report, breakers []*Breaker) {
+	oldest := c.now()
+	for _, b := range candidates {
+		b.update(func(now int64) {
+			if entry, since, ok := b.core.TakeReport(now); ok {
+				entry.Latency = b.counter.Take()
+				report.Entries, breakers, oldest = append(report.Entries, entry), append(breakers, b), min(oldest, since)
+			}
+		})
+	}
+	report.At = c.link.StoreTime(oldest)
+	return report, breakers
+}
+
+// deliver sends a report, and tells its breakers what came of it.
 func (c *Client) deliver(report protocol.Report, breakers []*Breaker) {
-	receipt, sent, err := c.resend(protocol.JSON(report))
-	rejected := map[string]bool{}
+	report.Instance, report.Client = c.instance, c.link.Client
+	receipt, sent, err := c.link.Report(c.sending, c.running, report)
+	deliveries, views := map[string]core.Delivery{}, map[string]state.View{}
+	usual := core.Lost
 	if err == nil {
-		c.syncClock(receipt.Now)
+		usual = core.Taken
 		c.reporter.pace.Store(receipt.Pace)
 	}
 	for _, rejection := range receipt.Rejected {
-		rejected[rejection.Name] = true
-		c.reportTrouble(rejection.Name + ": " + rejection.Detail)
+		deliveries[rejection.Name], err = core.Rejected, errors.New(rejection.Name+": "+rejection.Detail)
 	}
-	if err != nil && c.link.connected.Load() {
-		c.reportTrouble(err.Error())
+	for _, view := range receipt.Views {
+		views[view.Name] = view
 	}
-	views := make(map[string]*state.View, len(receipt.Views))
-	for i := range receipt.Views {
-		views[receipt.Views[i].Name] = &receipt.Views[i]
-	}
+	c.noteTrouble(err)
 	for _, b := range breakers {
-		b.update(func() {
-			b.alone = err != nil || rejected[b.name]
-			b.joined = b.joined || !b.alone
-			if view := views[b.name]; view != nil {
-				b.offer(heldView{*view, c.elapsed()}, sent)
+		b.update(func(now int64) {
+			if delivery, ok := deliveries[b.name]; ok {
+				b.feed(delivery, now)
+			} else {
+				b.feed(usual, now)
+			}
+			if view, ok := views[b.name]; ok {
+				b.feed(core.View{View: view, Sent: sent}, now)
 			}
 		})
 	}
 }
 
-func (c *Client) reportTrouble(cause string) {
-	if c.reporter.troubleLog.pass(c.now()) {
-		c.notifier.log(slog.LevelWarn, "breakerd did not take a report; local circuits cover its breakers", slog.String("error", cause))
+func (c *Client) noteTrouble(cause error) {
+	r := &c.reporter
+	if cause == nil {
+		r.trouble.Store(nil)
+		return
 	}
-}
-
-func (c *Client) resend(body []byte) (receipt protocol.Receipt, sent time.Duration, err error) {
-	began := c.elapsed()
-	for attempt := 1; ; attempt++ {
-		ctx, cancel := context.WithTimeout(c.sending, attemptTimeout)
-		sent = c.elapsed()
-		receipt, err = post[protocol.Receipt](ctx, &c.servers, "/v1/reports", body)
-		cancel()
-		problem, answered := errors.AsType[*protocol.Problem](err)
-		if err == nil || answered && problem.Status < http.StatusInternalServerError || c.elapsed()-began > resendFor {
-			return receipt, sent, err
-		}
-		// Pause only once every replica has had its turn; a closing client does not.
-		if round := attempt / len(c.servers.all); attempt%len(c.servers.all) == 0 && !sleep(c.running, time.Duration(round)*protocol.MinPace) && round > 1 {
-			return receipt, sent, err
-		}
+	r.trouble.Store(new(fmt.Errorf("breakerd: a report was not counted: %w", cause)))
+	if c.link.Connected() && r.troubleLog.Due(c.now()) {
+		c.events.Log(slog.LevelWarn, "breakerd did not take a report; local circuits cover its breakers", slog.String("error", cause.Error()))
 	}
 }

@@ -3,6 +3,8 @@ package client
 import (
 	"cmp"
 	"slices"
+
+	"github.com/breakerd/breakerd/internal/state"
 )
 
 // Stats counts one breaker's calls in this process. The counts start again if
@@ -20,16 +22,14 @@ type Stats struct {
 func (c *Client) Stats() []Stats {
 	var all []Stats
 	for b := range c.registry.all() {
-		sum := b.tally.sum()
-		b.mu.Lock()
-		recorded := b.recorded
-		b.mu.Unlock()
+		var totals state.Counts
+		b.update(func(int64) { totals = b.totals })
 		stats := Stats{
-			Name: b.name, State: b.State(), Successes: int64(sum.succeeded) + recorded.Successes, Failures: recorded.Failures,
-			Ignored: recorded.Ignored, Refusals: map[Reason]int64{}, Fallbacks: b.fallbacks.Load(),
+			Name: b.name, State: b.State(), Successes: totals.Successes, Failures: totals.Failures,
+			Ignored: totals.Ignored, Refusals: map[Reason]int64{}, Fallbacks: b.fallbacks.Load(),
 		}
-		for code, reason := range reasons {
-			stats.Refusals[reason] = int64(sum.refused[code])
+		for i, refusals := range b.counter.Refusals() {
+			stats.Refusals[reasons[i]] = refusals
 		}
 		all = append(all, stats)
 	}

@@ -87,7 +87,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	defer c.end()
-	if c.cancel != nil {
+	if c.cancel != nil || c.over != nil {
 		request = request.WithContext(c.ctx)
 	}
 	response, err := t.next.RoundTrip(request)

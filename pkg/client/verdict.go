@@ -7,6 +7,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
 // Outcome is what a call says about the dependency's health.
@@ -24,17 +25,23 @@ const (
 
 // judge gives the verdict on a call that returned err.
 func (c *call) judge(err error) {
-	b := c.breaker
-	if err == nil && c.began == 0 && c.open && c.gate.plain && c.probe == nil && b.gate.Load() == c.gate {
+	switch {
+	case !c.open:
+	case err != nil:
+		c.conclude(c.classify(err, c.breaker.options.classify), retryAfterOf(err))
+	case c.began == 0 && c.group != nil && c.gate.plain:
 		c.succeed()
-	} else if c.open {
-		c.conclude(c.classify(err, b.options.classify), retryAfterOf(err))
+	default:
+		c.conclude(Success, 0)
 	}
 }
 
+// succeed counts a success that needs no decision. It takes the breaker's lock only for a call that ran very long.
 func (c *call) succeed() {
 	c.open, c.outcome = false, Success
-	c.stripe.succeeded.Add(1)
+	if !c.group.Succeed() {
+		c.record(state.Outcomes{Counts: state.Counts{Successes: 1}})
+	}
 	c.breaker.touch()
 }
 
@@ -65,24 +72,21 @@ func retryAfterOf(err error) time.Duration {
 	return 0
 }
 
-// conclude records a verdict. Only a quick success avoids the breaker's lock.
+// conclude records a verdict.
 func (c *call) conclude(outcome Outcome, retryAfter time.Duration) {
-	b, g := c.breaker, c.gate
+	g := c.gate
 	var took time.Duration
 	if c.began > 0 {
-		took = b.client.elapsed() - c.began
+		took = c.breaker.client.elapsed() - c.began
 	}
-	if outcome == Failure && c.probe != nil && c.probe.hurried && c.ctx.Err() != nil {
-		outcome = Ignored
+	outcome = c.judgeTime(outcome, took)
+	slow := g.Slow > 0 && took >= state.Duration(g.Slow) && outcome != Ignored
+	hung := g.Hang > 0 && took >= state.Duration(g.Hang)
+	if outcome == Success && c.weight > 0 && !hung {
+		c.breaker.counter.Observe(took, c.weight)
 	}
-	if g.timeout > 0 && took >= g.timeout && !errors.Is(c.ctx.Err(), context.Canceled) {
-		outcome = Failure
-	}
-	if outcome == Success && c.weight > 0 {
-		b.tally.observe(took, c.weight)
-	}
-	slow := g.slow > 0 && took >= g.slow && outcome != Ignored
-	if outcome == Success && !slow && c.probe == nil && !c.shadowed && !g.unattended && b.gate.Load() == g {
+	// While the share is cut, each outcome can move it, so each is judged at once.
+	if outcome == Success && !slow && c.group != nil && g.Share == 0 {
 		c.succeed()
 		return
 	}
@@ -95,32 +99,49 @@ func (c *call) conclude(outcome Outcome, retryAfter time.Duration) {
 	case Ignored:
 		o.Ignored = 1
 	default:
-		o.Failures, o.Run, o.RetryAfter = 1, 1, min(max(0, retryAfter.Milliseconds()), protocol.MaxMillis)
+		o.Failures, o.Run = 1, 1
+		o.RetryAfter = min(max(0, retryAfter.Milliseconds()), protocol.MaxMillis)
 	}
 	if slow {
 		o.Slow = 1
 	}
-	b.record(g, c.probe, c.shadowed, o)
+	c.record(o)
 }
 
-func (b *Breaker) record(admitted *gate, p *probe, shadowed bool, o state.Outcomes) {
-	b.update(func() {
-		b.recorded.Add(o.Counts)
-		switch {
-		case p != nil && p.fleetLease != "":
-		case shadowed || admitted.fleetEpoch != b.epoch:
-			b.queueForFleet(state.Outcomes{Counts: o.AsStale()})
-		default:
-			b.queueForFleet(o)
+// judgeTime corrects a verdict for how long the call was given, and how long it took.
+func (c *call) judgeTime(outcome Outcome, took time.Duration) Outcome {
+	switch g := c.gate; {
+	case g.Timeout > 0 && took >= state.Duration(g.Timeout) && !errors.Is(c.ctx.Err(), context.Canceled):
+		return Failure
+	case outcome != Failure || c.ctx.Err() == nil:
+	case c.probe != nil && c.probe.hurried, c.began > 0 && took < state.Duration(g.FairDeadline):
+		return Ignored
+	}
+	return outcome
+}
+
+// record gives the core a call's outcome, under the breaker's lock.
+func (c *call) record(o state.Outcomes) {
+	b := c.breaker
+	if p := c.probe; p != nil {
+		if p.hang != nil {
+			p.hang.Stop()
 		}
-		if p != nil && p.localLease != "" {
-			b.local.Settle(b.localStep(), p.localLease, o)
-		} else if p == nil && !shadowed && admitted.localEpoch == b.local.Transitions {
-			b.feedLocal(o)
+		b.settleProbe(p, c.gate, o)
+		return
+	}
+	b.update(func(now int64) {
+		in := core.Outcomes{Outcomes: o, Shadowed: c.shadowed}
+		if c.group != nil {
+			if in.Ticket = c.group.Ticket; c.group.End(c.number) {
+				// It was counted when it hung. All that is new is whether it succeeded after all.
+				in.Outcomes, in.Overdue = state.Outcomes{}, o.Successes
+			}
 		}
+		b.feedOutcomes(in, now)
 	})
 	b.touch()
-	if p != nil {
-		b.reportProbe(p, o)
+	if c.gate.Prompt {
+		signal(b.client.reporter.hurry)
 	}
 }

@@ -16,7 +16,7 @@ local reply = operation.run(function()
 end, { passive = true })
 if reply[1] == 'ok' then
   local version = string.format('%d', math.max(b.version + 1, step.now))
-  redis.call('DEL', step.key)
+  redis.call('UNLINK', step.key)
   redis.call('HSET', step.key, 'deleted_by', step.token, 'version', version)
   redis.call('PEXPIRE', step.key, TOMBSTONE_LIFETIME)
   redis.call('PUBLISH', step.channel, 'v' .. step.name .. '|' .. version .. '||closed|0|0|0|0|0|0||')

@@ -16,12 +16,7 @@ return require('operation').run(function()
   for field in string.gmatch(step.arg(2), '[%a_]+') do
     values[field] = nil
   end
-  local parts = {}
-  for field, value in pairs(policy.merge(values, step.arg(1))) do
-    parts[#parts + 1] = string.format('%s=%d', field, value)
-  end
-  table.sort(parts)
-  local live = table.concat(parts, ',')
+  local live = policy.encode(policy.merge(values, step.arg(1)))
   if live ~= b.live then
     b.live = live
     policy.resolve()

@@ -2,7 +2,8 @@
 // modules that they share under lib.
 //
 // The scripts also run on miniredis, whose Lua gets multiple assignment to
-// existing variables wrong and loses upvalues after pcall. They use neither.
+// existing variables wrong, loses upvalues after pcall, and cannot call a gmatch
+// iterator outside a for loop. They do none of these.
 package lua
 
 import (
@@ -10,6 +11,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/breakerd/breakerd/internal/state"
 )
 
 //go:embed *.lua lib/*.lua
@@ -26,12 +29,24 @@ func Source(name string) string {
 	return out.String() + body
 }
 
-func link(path string, modules *strings.Builder, defined map[string]bool) string {
+// read returns a file. The module "defaults" has none: it is made from the defaults of internal/state.
+func read(path string) string {
+	if path == "lib/defaults.lua" {
+		var fields strings.Builder
+		for field, value := range state.Resolve() {
+			fmt.Fprintf(&fields, "%s = %d, ", state.Field(field), value)
+		}
+		return "return function() return { " + fields.String() + "} end\n"
+	}
 	text, err := files.ReadFile(path)
 	if err != nil {
 		panic(err)
 	}
-	return requireCall.ReplaceAllStringFunc(string(text), func(call string) string {
+	return string(text)
+}
+
+func link(path string, modules *strings.Builder, defined map[string]bool) string {
+	return requireCall.ReplaceAllStringFunc(read(path), func(call string) string {
 		module := requireCall.FindStringSubmatch(call)[1]
 		if !defined[module] {
 			defined[module] = true

@@ -1,8 +1,8 @@
--- Counts reports for one breaker in order, then checks the trip rules.
+-- Counts reports for one breaker in order, then acts on them.
 --
--- Arguments after the header (lib/step.lua), seven for each report:
---   instance, declared layer or "-", generation, permit id, request id or "client sequence",
---   "successes,failures,slow,started,ignored,refused,stale,run,retry_after,took", latency.
+-- Arguments after the header (lib/step.lua), eight for each report: instance, declared layer or "-",
+-- generation, permit id, client, presence, numbers, latency. Report in internal/state documents them.
+-- The numbers are those of NUMBERS, and then, if the caller knows of steps, those of TRIAL.
 -- Result: the counts taken, "|", and a letter for each report: c counted, r repeated,
 -- or s, f, i for a probe that succeeded, failed or was ignored.
 local step = require('step')
@@ -10,117 +10,144 @@ local record = require('record')
 local operation = require('operation')
 local circuit = require('circuit')
 local members = require('members')
-local leases = require('leases')
+local roll = require('roll')
+local declarations = require('declarations')
+local probes = require('probes')
 local window = require('window')
-local rules = require('rules')
+local verdict = require('verdict')
+local throttle = require('throttle')
+local adaptive = require('adaptive')
+local latency = require('latency')
 local tally = require('tally')
 local seen = require('seen')
 local b = record.breaker
 
-local PER_REPORT = 7
-local COUNTS = '(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+)'
-local LATENCY_PERIOD = 5 * 60 * 1000
+local PER_REPORT = 8
+local NUMBERS = {
+  'successes', 'failures', 'slow', 'started', 'ignored', 'refused', 'stale', 'run', 'retry_after',
+  'took', 'sequence', 'stream', 'serial', 'young', 'cut_off', 'overdue',
+}
+local TRIAL = { 'step', 'started', 'successes', 'failures', 'run' }
 
 local sequences = {}
-local latency = {}
 
-local function is_new(id)
-  local client, sequence = string.match(id, '^(%S+) (%d+)$')
-  if not client then
-    return seen.first(id)
+local function parse(first)
+  local r = {
+    instance = step.arg(first), layer = step.arg(first + 1), generation = step.arg(first + 2),
+    permit = step.arg(first + 3), client = step.arg(first + 4), presence = step.arg(first + 5),
+    latency = step.arg(first + 7),
+  }
+  local i = 0
+  for digits in string.gmatch(step.arg(first + 6), '%d+') do
+    i = i + 1
+    if i <= #NUMBERS then
+      r[NUMBERS[i]] = tonumber(digits)
+    else
+      r.trial = r.trial or {}
+      r.trial[TRIAL[i - #NUMBERS]] = tonumber(digits)
+    end
   end
-  local field = 'c:' .. client
-  local latest = sequences[field] or string.match(redis.call('HGET', step.key, field) or '0,0', '%d+$')
-  if tonumber(sequence) <= tonumber(latest) then
+  return r
+end
+
+-- Whether a report has not been counted before. One with no permit or sequence is known by its place in this script.
+local function is_new(r, first)
+  if r.permit ~= '' or r.sequence == 0 then
+    return seen.first(r.permit ~= '' and r.permit or string.format('%d', first) .. step.token)
+  end
+  local field = 'c:' .. r.client
+  local latest = sequences[field] or tonumber(string.match(redis.call('HGET', step.key, field) or '0,0', '%d+$'))
+  if r.sequence <= latest then
     return false
   end
-  sequences[field] = sequence
-  record.put(field, string.format('%d,', step.now) .. sequence)
+  sequences[field] = r.sequence
+  record.put(field, string.format('%d,%d', step.now, r.sequence))
   return true
 end
 
-local function parse(text)
-  local successes, failures, slow, started, ignored, refused, stale, run, retry_after, took = string.match(text, COUNTS)
-  local c = { successes = tonumber(successes), failures = tonumber(failures), slow = tonumber(slow),
-    started = tonumber(started), ignored = tonumber(ignored), refused = tonumber(refused), stale = tonumber(stale),
-    run = tonumber(run), retry_after = tonumber(retry_after) }
-  if step.policy.slow_call > 0 and tonumber(took) >= step.policy.slow_call then
-    c.slow = c.successes + c.failures
+-- Judges a single outcome's duration.
+local function judge_time(r)
+  local p = step.policy
+  if p.hang_after > 0 and r.took >= p.hang_after then
+    r.failures = r.successes + r.failures + r.ignored
+    r.run = r.failures
+    r.successes = 0
+    r.ignored = 0
   end
-  return c
-end
-
--- Ends the probe leased under id, if this generation has one.
-local function settle(id, c)
-  local list = id ~= '' and leases.load() or {}
-  local position = leases.find(list, id)
-  if not position then
-    return nil
-  end
-  local instance = table.remove(list, position).instance
-  leases.store(list)
-  tally.flush()
-  window.merge(tally.total, c)
-  b.probe_at = step.now
-  step.changed = true
-  if c.failures > 0 or c.slow > 0 and step.policy.slow_percent > 0 then
-    members.strike(instance)
-    circuit.note_retry_after(c.retry_after)
-    circuit.open('probe_failed', {})
-    return 'f'
-  elseif c.successes == 0 then
-    return 'i'
-  end
-  local m = members.edit(instance)
-  m.strike = 0
-  m.failing_from = 0
-  b.probe_successes = b.probe_successes + 1
-  if b.probe_successes >= step.policy.probe_successes then
-    circuit.recover()
-  end
-  return 's'
-end
-
-local function add_latency(text)
-  for bucket, calls in string.gmatch(text, '(%d+):(%d+)') do
-    latency[bucket] = (latency[bucket] or 0) + calls
+  if p.slow_call > 0 and r.took >= p.slow_call then
+    r.slow = r.successes + r.failures
   end
 end
 
--- Keeps two periods, so that quantiles never start from nothing.
-local function save_latency()
-  if next(latency) == nil then
-    return
+local function count(m, r)
+  tally.count(m, r)
+  if r.client ~= '' then
+    m.young = r.young
+    m.cut_off = r.cut_off
+  else
+    -- The permits given out after this one are the young calls. Without a permit there is no telling.
+    m.young = r.serial > 0 and math.max(0, math.min(m.young, m.permits - r.serial)) or 0
   end
-  if step.now >= b.latency_at + LATENCY_PERIOD then
-    b.latency_before = step.now < b.latency_at + 2 * LATENCY_PERIOD and b.latency or ''
-    b.latency = ''
-    b.latency_at = step.now
+  if r.cut_off == 1 and b.cut_off_at == 0 then
+    b.cut_off_at = step.now
   end
-  add_latency(b.latency)
-  local parts = {}
-  for bucket, calls in pairs(latency) do
-    parts[#parts + 1] = string.format('%s:%d', bucket, calls)
+  if step.adaptive then
+    adaptive.weigh(m, r, r.trial)
   end
-  b.latency = table.concat(parts, ',')
 end
 
-local function take(first)
-  if not is_new(step.arg(first + 4)) then
-    return 'r'
+local function note_demand(r)
+  -- A call with a permit was counted when it asked. Other callers may leave their starts out.
+  local calls = r.started
+  if r.stream == 0 and (r.permit == '' or r.client ~= '') then
+    calls = math.max(calls, r.successes + r.failures)
   end
-  if step.arg(first + 1) ~= b.declared and step.arg(first + 1) ~= '-' then
-    tally.flush() -- the policy, and so the window's length, may be about to change
+  throttle.offer(calls + r.refused)
+  if r.overdue > 0 and step.policy.hang_after == 0 then
+    adaptive.forgive(r.overdue)
   end
-  local m = members.greet(step.arg(first), step.arg(first + 1))
-  local generation = step.arg(first + 2)
-  local c = parse(step.arg(first + 5))
-  add_latency(step.arg(first + 6))
-  local verdict = settle(step.arg(first + 3), c)
-  if not verdict then
-    tally.count(m, c, generation == '' or generation == b.generation)
+end
+
+local function take(r)
+  local m, connection = roll.arrive(r.instance, r.client, r.stream, r.presence == 'idle')
+  if r.layer ~= '-' then
+    local called = m.window ~= '' or r.started + r.successes + r.failures + r.ignored + r.refused + r.stale > 0
+    declarations.weigh({
+      instance = r.instance, connection = connection, layer = r.layer, called = called, idle = r.presence == 'idle',
+    })
   end
-  return verdict or 'c'
+  judge_time(r)
+  latency.add(r.latency)
+  if step.adaptive then
+    note_demand(r)
+  end
+  local prober = probes.take_lease(r.permit)
+  if prober and not circuit.admits() then
+    tally.flush()
+    window.merge(tally.total, r)
+    probes.settle(prober, r)
+  elseif circuit.admits() and (prober or r.generation == '' or r.generation == b.generation) then
+    count(m, r)
+  else
+    tally.stale(r)
+  end
+  members.cast(m)
+  if not prober then
+    return 'c'
+  end
+  return (r.failures > 0 or r.slow > 0 and step.policy.slow_percent > 0) and 'f' or r.successes > 0 and 's' or 'i'
+end
+
+local function handle(first)
+  local r = parse(first)
+  if r.presence == 'disconnected' or r.presence == 'exited' then
+    local connection = roll.leave(r.instance, r.client, r.stream, r.presence == 'exited')
+    if connection then
+      declarations.release(connection)
+    end
+    return 'c'
+  end
+  return is_new(r, first) and take(r) or 'r'
 end
 
 -- After a wipe every client still reports the generation it last saw.
@@ -128,14 +155,13 @@ end
 local adopted = step.arg(3) ~= '' and step.arg(4) == '' and step.arg(3) or nil
 
 return operation.run(function()
-  members.sweep()
-  local verdicts = {}
+  local letters = {}
   for first = 1, step.args, PER_REPORT do
-    verdicts[#verdicts + 1] = take(first)
+    letters[#letters + 1] = handle(first)
   end
   tally.flush()
-  rules.check()
-  members.save()
-  save_latency()
-  return tally.close() .. '|' .. table.concat(verdicts)
+  latency.save()
+  verdict.reach()
+  roll.save()
+  return tally.close() .. '|' .. table.concat(letters)
 end, { generation = adopted })

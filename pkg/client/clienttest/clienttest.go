@@ -15,15 +15,15 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/offline"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 )
 
 // Client is a client with no service, for code that makes its own breakers.
 type Client struct {
 	*client.Client
-	link offline.Link
+	link adapter.Offline
 
 	mu      sync.Mutex
 	version int64

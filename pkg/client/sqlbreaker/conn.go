@@ -5,8 +5,8 @@ import (
 	"database/sql/driver"
 	"errors"
 
-	"github.com/breakerd/breakerd/internal/sequel"
 	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 )
 
 // conn has every optional interface whose absence it can imitate.
@@ -57,7 +57,7 @@ func (c *conn) admit(ctx context.Context) (*client.Permit, context.Context, erro
 		return nil, ctx, nil
 	}
 	if c.midway || c.inTx {
-		ctx = sequel.Mark(ctx)
+		ctx = adapter.LaterStep(ctx)
 	}
 	c.midway = false
 	permit, err := b.Allow(ctx)

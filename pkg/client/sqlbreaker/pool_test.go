@@ -9,10 +9,10 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/breakerd/breakerd/internal/offline"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 	"github.com/breakerd/breakerd/pkg/client/sqlbreaker"
 )
 
@@ -53,7 +53,7 @@ func (statement) NumInput() int                              { return 1 }
 func (statement) Exec([]driver.Value) (driver.Result, error) { return driver.ResultNoRows, nil }
 
 func openOffline(t *testing.T, d *database) (db *sql.DB, b *client.Breaker, push func(state.View)) {
-	link := &offline.Link{}
+	link := &adapter.Offline{}
 	c, err := client.New(client.Config{HTTPClient: &http.Client{Transport: link}, Logger: slog.New(slog.DiscardHandler)})
 	Must(t, err)
 	b, _ = c.Breaker("db", client.WithPolicy(client.Policy{ConsecutiveFailures: 2}))

@@ -2,9 +2,9 @@
 local step = require('step')
 local record = require('record')
 local window = require('window')
+local throttle = require('throttle')
 local b = record.breaker
 
-local HISTORY = 100
 local RAMP_MIN_RATE = 10
 
 local circuit = {}
@@ -13,7 +13,7 @@ local circuit = {}
 function circuit.log(to, cause, e)
   local event = string.format('%d|%s|%s|%s|%d|%d|%d|%d|%d|%d|', step.now, b.state, to, cause, e.calls or 0,
     e.failures or 0, e.slow or 0, e.failing or 0, e.members or 0, e.cooldown or 0) .. (e.note or '')
-  record.put(string.format('h:%d', b.events % HISTORY), string.format('%d|', b.events) .. event)
+  record.put(string.format('h:%d', b.events % record.history_length), string.format('%d|', b.events) .. event)
   b.events = b.events + 1
   step.events[#step.events + 1] = event
   step.changed = true
@@ -36,7 +36,8 @@ function circuit.move(to, cause, e)
     b.run_since = 0
     b.retry_after = 0
     b.retry_after_at = 0
-    b.census_at = 0
+    b.cut_off_at = 0
+    b.struck = 0
     b.epoch = b.epoch + 1
   elseif b.state == 'closed' then
     b.down_since = step.now
@@ -51,12 +52,19 @@ function circuit.move(to, cause, e)
   b.ramp = 0
   b.leases = ''
   b.probe_successes = 0
+  throttle.begin(0)
+end
+
+-- Whether calls other than leased probes are made in this state.
+function circuit.admits()
+  return b.state == 'closed' or throttle.share() > 0
 end
 
 function circuit.reset(cause, note)
   circuit.move('closed', cause, { note = note })
   b.cooldown = 0
   b.healthy_at = 0
+  throttle.forget_ceiling()
 end
 
 function circuit.end_override(cause, note)
@@ -71,7 +79,7 @@ end
 
 -- Makes the changes that only need time to pass.
 function circuit.advance()
-  if b.ends_at > 0 and step.now >= b.ends_at then
+  if b.ends_at > 0 and step.now >= b.ends_at and throttle.share() == 0 then
     if b.forced == 1 then
       circuit.end_override('override_expired', '')
     else

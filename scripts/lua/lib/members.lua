@@ -1,28 +1,25 @@
--- The roll of members. It mirrors Member in internal/state, which documents the fields.
--- A member is the field m:<instance>; the field c:<client> is a client's latest report.
+-- The members of a breaker. Member in internal/state documents the fields.
+--
+-- A member is two fields. m:<instance> is "seen_at,epoch,failing_from,strike|window", which the first
+-- release reads too. v:<instance> is "vote,hold,cut_off,young,permits,ahead,failed_alone,successes_seen,
+-- clean_at|connections", and each connection is "client,stream,until,declaration;".
 local step = require('step')
 local record = require('record')
-local policy = require('policy')
-local circuit = require('circuit')
+local window = require('window')
+local ballots = require('ballots')
+local rules = require('rules')
 local b = record.breaker
 
-local SWEEP_EVERY = 10000
--- A report older than this is refused as late, so its sequence number need not be kept.
-local SEQUENCE_MEMORY = 30000
-local DECLARATION_HOLD = 60000
+local NO_BALLOT = '0:0:'
+local BLANK_CORE = '0,0,0,0|'
+local BLANK_EXTRA = NO_BALLOT .. ',' .. NO_BALLOT .. ',0,0,0,0,0,0,0|'
+local EXTRA = '^([^,]*),([^,]*),(%d),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+)|'
 
-local members = {}
+-- DEPARTED stands for every instance that has left. No instance's name is escaped to this.
+local members = { DEPARTED = '%FFdeparted' }
 local edited = {}
 
-local function parse(text)
-  local _, last, seen_at, epoch, failing_from, strike = string.find(text, '^(%d+),(%d+),(%d+),(%d+)|')
-  if tonumber(epoch) ~= b.epoch then
-    return { seen_at = tonumber(seen_at), failing_from = 0, strike = 0, window = '', epoch = b.epoch }
-  end
-  return { seen_at = tonumber(seen_at), failing_from = tonumber(failing_from), strike = tonumber(strike),
-    window = string.sub(text, last + 1), epoch = b.epoch }
-end
-
+-- Voids what a member said before the circuit last closed.
 local function current(m)
   if m.epoch ~= b.epoch then
     m.epoch = b.epoch
@@ -30,106 +27,165 @@ local function current(m)
     m.strike = 0
     m.window = ''
   end
+  if m.extra_epoch ~= b.epoch then
+    m.extra_epoch = b.epoch
+    m.cut_off = 0
+    m.young = 0
+    m.permits = 0
+    m.ahead = 0
+  end
   return m
 end
 
--- Returns a member to change. Past the limit it is one that will not be saved.
-function members.edit(instance)
+-- Reads a member from its two fields, either of which may be missing.
+function members.parse(instance, core, extra)
+  local _, core_end, seen_at, epoch, failing_from, strike = string.find(core or BLANK_CORE, '^(%d+),(%d+),(%d+),(%d+)|')
+  local _, extra_end, vote, hold, cut_off, young, permits, ahead, failed_alone, successes_seen, clean_at =
+    string.find(extra or BLANK_EXTRA, EXTRA)
+  local m = {
+    instance = instance, stored_extra = extra, seen_at = tonumber(seen_at), epoch = tonumber(epoch),
+    failing_from = tonumber(failing_from), strike = tonumber(strike), window = string.sub(core or '', core_end + 1),
+    vote = vote, hold = hold, young_cast = tonumber(young), extra_epoch = tonumber(string.match(vote, ':(%d+)')),
+    cut_off = tonumber(cut_off), young = tonumber(young), permits = tonumber(permits), ahead = tonumber(ahead),
+    failed_alone = tonumber(failed_alone), successes_seen = tonumber(successes_seen), clean_at = tonumber(clean_at),
+    connections = {},
+  }
+  local connections = string.sub(extra or '', extra_end + 1)
+  for client, stream, ends, declaration in string.gmatch(connections, '([^,]+),(%d+),(%d+),(%d+);') do
+    m.connections[#m.connections + 1] =
+      { client = client, stream = tonumber(stream), ends = tonumber(ends), declaration = tonumber(declaration) }
+  end
+  return current(m)
+end
+
+-- Returns a member to change, or nil if there is none.
+function members.find(instance)
   if edited[instance] then
     return current(edited[instance])
   end
-  local text = redis.call('HGET', step.key, 'm:' .. instance)
-  local m = parse(text or '0,0,0,0|')
-  if text or b.members < step.max_members then
-    b.members = b.members + (text and 0 or 1)
-    edited[instance] = m
+  local stored = redis.call('HMGET', step.key, 'm:' .. instance, 'v:' .. instance)
+  if not (stored[1] or stored[2]) then
+    return nil
   end
-  return m
+  b.members = b.members + (stored[1] and 0 or 1)
+  edited[instance] = members.parse(instance, stored[1], stored[2])
+  return edited[instance]
 end
 
+-- Returns a member to change, and whether it is new. Past the limit it is one that is not kept and has no vote.
+function members.edit(instance)
+  local m = members.find(instance)
+  if m then
+    return m, false
+  end
+  m = members.parse(instance)
+  if b.members < step.max_members then
+    b.members = b.members + 1
+    edited[instance] = m
+  end
+  return m, true
+end
+
+-- Sets the number of the failed probe that a member answers for, or 0.
+function members.set_strike(m, strike)
+  if edited[m.instance] then
+    b.struck = b.struck + (strike > 0 and 1 or 0) - (m.strike > 0 and 1 or 0)
+  end
+  m.strike = strike
+end
+
+-- Returns the marks of the rules by which a member is failing.
+function members.failing_marks(m)
+  if m.cut_off == 1 then
+    return 'pslo'
+  elseif step.adaptive then
+    return m.ahead > 0 and 'p' or ''
+  elseif m.failing_from == 0 and not string.find(m.window, '%d+,%d+,[1-9]') and step.policy.slow_call == 0 then
+    return '' -- most members have no failure, which is quicker to see than to add up
+  end
+  local marks = ''
+  local sum = window.without_young(window.sum(m.window), m.young)
+  for _, rule in ipairs(rules) do
+    if rule.fails(sum, m) and not string.find(marks, rule.mark, 1, true) then
+      marks = marks .. rule.mark
+    end
+  end
+  return marks
+end
+
+local function young_ballot(vote)
+  return string.match(vote, '^%d+:%d+:') .. 'y'
+end
+
+-- Replaces a member's two ballots in the totals.
+function members.set_ballots(m, vote, hold)
+  if vote ~= m.vote then
+    ballots.add(m.vote, -1)
+    ballots.add(vote, 1)
+  end
+  if vote ~= m.vote or m.young ~= m.young_cast then
+    ballots.add(young_ballot(m.vote), -m.young_cast)
+    ballots.add(young_ballot(vote), m.young)
+  end
+  if hold ~= m.hold then
+    ballots.add(m.hold, -1)
+    ballots.add(hold, 1)
+  end
+  m.vote = vote
+  m.hold = hold
+  m.young_cast = m.young
+end
+
+-- Works out a member's ballots from what it has reported. The vote ends by latest, if that is given.
+function members.cast(m, latest)
+  if not edited[m.instance] then
+    return
+  end
+  local held_until = 0
+  local declares = false
+  for _, connection in ipairs(m.connections) do
+    if connection.ends > step.now then
+      held_until = math.max(held_until, connection.ends)
+      declares = declares or connection.declaration == b.declaration and b.declaration > 0
+    end
+  end
+  local failing = members.failing_marks(current(m))
+  local departed = m.instance == members.DEPARTED
+  -- Instances that left while all was well soon have nothing to say about the present.
+  local length = departed and failing == '' and math.floor(step.vote_length / 3) or step.vote_length
+  -- Rounding keeps the number of different ballots small.
+  local slot = math.max(1, math.floor(step.vote_length / window.BUCKETS))
+  local ends = math.min(math.floor((m.seen_at + length) / slot) * slot, latest or math.huge)
+  local calls = m.cut_off == 1 or m.window ~= '' and tonumber(string.match(m.window, '^%d+')) > step.now - length
+  local marks = 'v' .. (calls and 'c' or '') .. (departed and 'x' or held_until > 0 and 'k' or '') .. failing
+  members.set_ballots(m, ballots.make(ends, b.epoch, marks),
+    held_until > 0 and ballots.make(held_until, b.declaration, declares and 'hd' or 'h') or NO_BALLOT)
+end
+
+function members.remove(m)
+  members.set_strike(m, 0)
+  m.young = 0
+  members.set_ballots(m, NO_BALLOT, NO_BALLOT)
+  edited[m.instance] = nil
+  b.members = b.members - 1
+  record.drop({ 'm:' .. m.instance, 'v:' .. m.instance })
+end
+
+-- Writes the members that were changed.
 function members.save()
   for instance, m in pairs(edited) do
     record.put('m:' .. instance, string.format('%d,%d,%d,%d|', m.seen_at, m.epoch, m.failing_from, m.strike) .. m.window)
-  end
-end
-
--- Returns the members seen within the given time, by instance.
-function members.within(time)
-  local recent = {}
-  local oldest = step.now - time
-  local cursor = '0'
-  repeat
-    local page = redis.call('HSCAN', step.key, cursor, 'MATCH', 'm:*', 'COUNT', '100000')
-    local hash = page[2]
-    for i = 1, #hash, 2 do
-      local m = parse(hash[i + 1])
-      recent[string.sub(hash[i], 3)] = m.seen_at > oldest and m or nil
+    local extra = string.format('%s,%s,%d,%d,%d,%d,%d,%d,%d|', m.vote, m.hold, m.cut_off, m.young_cast, m.permits,
+      m.ahead, m.failed_alone, m.successes_seen, m.clean_at)
+    for _, c in ipairs(m.connections) do
+      extra = extra .. string.format('%s,%d,%d,%d;', c.client, c.stream, c.ends, c.declaration)
     end
-    cursor = page[1]
-  until cursor == '0'
-  for instance, m in pairs(edited) do
-    recent[instance] = m.seen_at > oldest and current(m) or nil
-  end
-  return recent
-end
-
--- How long a silent member is kept.
-function members.memory()
-  return step.policy.window + (b.state == 'closed' and 0 or 2 * b.cooldown)
-end
-
--- Drops silent members and clients. It must run before any member is edited.
-function members.sweep()
-  if step.now < b.sweep_at then
-    return
-  end
-  b.sweep_at = step.now + SWEEP_EVERY
-  local memory = { ['m:'] = members.memory(), ['c:'] = SEQUENCE_MEMORY }
-  local silent = {}
-  local hash = redis.call('HGETALL', step.key)
-  for i = 1, #hash, 2 do
-    local kind = string.sub(hash[i], 1, 2)
-    if memory[kind] and tonumber(string.match(hash[i + 1], '^%d+')) <= step.now - memory[kind] then
-      silent[#silent + 1] = hash[i]
-      b.members = b.members - (kind == 'm:' and 1 or 0)
+    if extra ~= m.stored_extra then
+      record.put('v:' .. instance, extra)
     end
   end
-  record.drop(silent)
-end
-
-local function declare(layer)
-  if layer ~= b.declared then
-    if b.declared ~= '' then
-      if step.now - b.declared_at < DECLARATION_HOLD then
-        b.conflict = layer
-        b.conflict_at = step.now
-        return
-      end
-      circuit.log(b.state, 'policy_declared', {})
-      b.conflict = ''
-      b.conflict_at = 0
-    end
-    -- Nobody holds a view of a breaker that is only now being created.
-    step.changed = step.changed or b.version > 0
-    b.declared = layer
-    policy.resolve()
-  end
-  b.declared_at = step.now
-end
-
--- Renews the caller's membership, and weighs its declaration unless that is "-".
-function members.greet(instance, declaration)
-  local m = members.edit(instance)
-  m.seen_at = step.now
-  if declaration ~= '-' then
-    declare(declaration)
-  end
-  return m
-end
-
-function members.strike(instance)
-  b.strikes = b.strikes + 1
-  members.edit(instance).strike = b.strikes
+  edited = {}
+  record.flush()
 end
 
 return members

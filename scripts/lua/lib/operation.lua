@@ -8,6 +8,8 @@ local record = require('record')
 local policy = require('policy')
 local circuit = require('circuit')
 local leases = require('leases')
+local throttle = require('throttle')
+local steer = require('steer')
 local b = record.breaker
 
 local IDLE_LIFETIME = 24 * 3600 * 1000
@@ -15,6 +17,8 @@ local IDLE_LIFETIME = 24 * 3600 * 1000
 local INDEX_EVERY = 10 * 60 * 1000
 -- How long the members of a breaker that was lost take to notice, and rejoin.
 local REJOIN_TIME = 3000
+-- How long a new config file takes to reach every replica.
+local FILE_SPREAD = 3000
 
 local operation = {}
 
@@ -22,9 +26,53 @@ local function view()
   local function until_time(time)
     return math.max(0, time - step.now)
   end
-  return string.format('%s|%d|%s|%s|%d|%d|%d|%d|%d|%d|%s|%s', step.name, b.version, b.generation, b.state, b.forced,
-    until_time(b.ends_at), b.ramp, until_time(b.since + b.ramp), b.leases == '' and 0 or leases.free_in(leases.load()),
-    b.down_since > 0 and step.now - b.down_since or 0, b.declared, b.live)
+  -- Adaptive leases are not published, so a client must not wait to hear that one has ended.
+  local probe_in = (b.leases == '' or step.adaptive) and 0 or leases.free_in(leases.load())
+  return string.format('%s|%d|%s|%s|%d|%d|%d|%d|%d|%d|%s|%s|%s', step.name, b.version, b.generation, b.state, b.forced,
+    until_time(b.ends_at), b.ramp, until_time(b.since + b.ramp), probe_in,
+    b.down_since > 0 and step.now - b.down_since or 0, b.declared, b.live, throttle.view())
+end
+
+-- Records a change of the config file's policy. For a moment replicas disagree
+-- on the file, so a quick return to the earlier one is not yet believed.
+local function note_file(first_sight)
+  if step.file == b.file or step.file == b.file_before and step.now < b.file_at + FILE_SPREAD then
+    return
+  end
+  if not first_sight then
+    circuit.log(b.state, 'policy_file', { note = '{"detail":"' .. step.file .. '"}' })
+    b.file_before = b.file
+    b.file_at = step.now
+  end
+  b.file = step.file
+end
+
+-- Starts or stops the adaptive controller, to suit the policy and the state.
+local function follow_mode()
+  if not step.adaptive then
+    throttle.clear()
+  elseif b.forced == 0 and not circuit.admits() then
+    steer.run()
+  end
+end
+
+local function save(created, was_kept, passive)
+  local kept = b.forced == 1 or b.live ~= ''
+  if created or step.changed then
+    -- Starting from the time keeps versions rising across a wipe.
+    b.version = math.max(b.version + 1, step.now)
+    b.notice = (kept or b.state ~= 'closed' or b.ramp > 0) and b.version or 0
+  end
+  local index = step.now >= b.next_index
+  b.next_index = index and step.now + INDEX_EVERY or b.next_index
+  b.at = step.now
+  record.save()
+  if kept then
+    redis.call('PERSIST', step.key)
+  elseif was_kept or not passive then
+    redis.call('PEXPIRE', step.key, IDLE_LIFETIME)
+  end
+  return index
 end
 
 function operation.reply(status, text, result, index)
@@ -52,25 +100,26 @@ function operation.run(act, options)
     b.generation = options.generation or step.token
     b.roll_full_at = options.generation and step.now + REJOIN_TIME or 0
   end
+  -- The first release's scripts keep no ballots. Each of them sets indexed_at when it
+  -- finds none, so clearing that field tells us whenever one has run.
+  if b.indexed_at > 0 then
+    b.indexed_at = 0
+    b.recount = 1
+  end
   local was_kept = b.forced == 1 or b.live ~= ''
   policy.resolve()
+  note_file(b.next_index == 0)
+  follow_mode()
   circuit.advance()
+  follow_mode()
   local result, status = act()
+  follow_mode()
+  throttle.save()
 
-  local kept = b.forced == 1 or b.live ~= ''
-  if created or step.changed then
-    -- Starting from the time keeps versions rising across a wipe.
-    b.version = math.max(b.version + 1, step.now)
-    b.notice = (kept or b.state ~= 'closed' or b.ramp > 0) and b.version or 0
-  end
-  local index = step.now >= b.indexed_at + INDEX_EVERY
-  b.indexed_at = index and step.now or b.indexed_at
-  b.at = step.now
-  record.save()
-  if kept then
-    redis.call('PERSIST', step.key)
-  elseif was_kept or not options.passive then
-    redis.call('PEXPIRE', step.key, IDLE_LIFETIME)
+  -- A read that finds nothing due writes nothing, so it works on a Redis that is full.
+  local index = false
+  if step.changed or record.stepped_back or not options.passive then
+    index = save(created, was_kept, options.passive)
   end
 
   local text = view()

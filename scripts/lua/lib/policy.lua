@@ -1,5 +1,6 @@
 -- Policy layers. A layer is text such as "cooldown=60000,probes=2".
 local step = require('step')
+local defaults = require('defaults')
 local b = require('record').breaker
 
 local policy = {}
@@ -13,15 +14,23 @@ function policy.merge(values, layer)
   return values
 end
 
--- Sets step.policy. The defaults are those of internal/state, less the fields that only clients use.
+-- Writes values as a layer, sorted so that equal layers are equal text.
+function policy.encode(values)
+  local parts = {}
+  for field, value in pairs(values) do
+    parts[#parts + 1] = string.format('%s=%d', field, value)
+  end
+  table.sort(parts)
+  return table.concat(parts, ',')
+end
+
+-- Sets step.policy, and step.vote_length, which is how long an instance's vote stands.
 function policy.resolve()
-  local values = {
-    window = 30000, failure_percent = 50, min_calls = 20, failure_count = 0, consecutive_failures = 0,
-    consecutive_for = 0, slow_call = 0, slow_percent = 50, quorum_percent = 50, cooldown = 30000,
-    jitter_percent = 20, backoff = 200, max_cooldown = 60000, probes = 1, probe_successes = 1,
-    probe_lease = 10000, ramp = 20000, shadow = 0,
-  }
-  step.policy = policy.merge(policy.merge(policy.merge(values, b.declared), step.file), b.live)
+  local p = defaults()
+  local default_window = p.window
+  step.policy = policy.merge(policy.merge(policy.merge(p, b.declared), step.file), b.live)
+  step.adaptive = p.adaptive == 1
+  step.vote_length = step.adaptive and default_window or p.window
 end
 
 return policy

@@ -1,16 +1,18 @@
 -- Reads and writes a breaker's hash. docs/storage.md describes the fields.
 local step = require('step')
 
-local TEXT_FIELDS = 12
+local TEXT_FIELDS = 17
 local FIELDS = {
   'state', 'generation', 'window', 'timeline', 'leases', 'trip', 'note', 'declared', 'conflict', 'live',
-  'latency', 'latency_before',
+  'latency', 'latency_before', 'ballots', 'throttle', 'file', 'file_before', 'sweep_cursor',
   -- The rest are integers.
   'at', 'skew', 'version', 'notice', 'transitions', 'epoch', 'since', 'ends_at', 'down_since', 'cooldown',
   'healthy_at', 'ramp', 'busy', 'run', 'run_since', 'retry_after', 'retry_after_at', 'probe_successes', 'probe_at',
-  'good_reports', 'strikes', 'forced', 'declared_at', 'conflict_at', 'members', 'sweep_at', 'census_at',
-  'census_gap', 'events', 'indexed_at', 'latency_at', 'roll_full_at',
+  'good_reports', 'strikes', 'struck', 'forced', 'declared_at', 'declaration', 'declared_by_caller', 'enforced_at',
+  'conflict_at', 'file_at', 'members', 'next_sweep', 'cut_off_at', 'recount', 'recounted_at', 'events', 'indexed_at',
+  'next_index', 'latency_at', 'roll_full_at',
 }
+local HISTORY = 100
 -- unpack fails on long lists, so commands are sent in slices.
 local SLICE = 1000
 
@@ -27,10 +29,11 @@ end
 
 -- After the server's clock steps back, the breaker's runs on from where it was.
 -- Merely clamping it would hold a circuit open for the length of the step.
+local stepped_back = b.at - step.clock > b.skew
 b.skew = math.max(b.skew, b.at - step.clock)
 step.now = step.clock + b.skew
 
-local record = { breaker = b }
+local record = { breaker = b, history_length = HISTORY, stepped_back = stepped_back }
 local writes = {}
 
 local function send(command, list)
@@ -49,6 +52,12 @@ function record.drop(fields)
   send('HDEL', fields)
 end
 
+-- Writes the queued fields now.
+function record.flush()
+  send('HSET', writes)
+  writes = {}
+end
+
 -- Writes what changed. A zero or empty field is not stored.
 function record.save()
   local emptied = {}
@@ -64,23 +73,31 @@ function record.save()
       end
     end
   end
-  send('HSET', writes)
+  record.flush()
   send('HDEL', emptied)
 end
 
 -- Appends as much of the hash as the caller asked for, as field, value pairs.
+-- It leaves out the members, which may be thousands.
 function record.describe(reply)
-  if step.detail == 'all' then
-    local hash = redis.call('HGETALL', step.key)
-    local length = #reply
-    for i = 1, #hash do
-      reply[length + i] = hash[i]
+  if step.detail == 'none' then
+    return
+  end
+  for i, field in ipairs(FIELDS) do
+    if b[field] ~= 0 and b[field] ~= '' then
+      reply[#reply + 1] = field
+      reply[#reply + 1] = i > TEXT_FIELDS and string.format('%d', b[field]) or b[field]
     end
-  elseif step.detail == 'core' then
-    for i, field in ipairs(FIELDS) do
-      if b[field] ~= 0 and b[field] ~= '' then
-        reply[#reply + 1] = field
-        reply[#reply + 1] = i > TEXT_FIELDS and string.format('%d', b[field]) or b[field]
+  end
+  if step.detail == 'history' and b.events > 0 then
+    local fields = {}
+    for i = 1, math.min(b.events, HISTORY) do
+      fields[i] = string.format('h:%d', i - 1)
+    end
+    for i, event in ipairs(redis.call('HMGET', step.key, unpack(fields))) do
+      if event then
+        reply[#reply + 1] = fields[i]
+        reply[#reply + 1] = event
       end
     end
   end

@@ -10,7 +10,7 @@
 -- ARGV[7]   the config file's policy layer for that name
 -- ARGV[8]   1 to create a breaker that is missing
 -- ARGV[9]   the most members a breaker may have
--- ARGV[10]  how much of the hash to return: none, core or all
+-- ARGV[10]  how much of the hash to return: none, core or history
 local HEADER = 10
 
 local clock = tonumber(ARGV[3])
@@ -36,7 +36,10 @@ return {
   args = #ARGV - HEADER,
 
   now = clock,
+  -- These three are set by lib/policy.lua.
   policy = false,
+  adaptive = false,
+  vote_length = 0,
   events = {},
   -- Set when clients must be told.
   changed = false,

@@ -4,7 +4,7 @@ local window = require('window')
 local circuit = require('circuit')
 local b = require('record').breaker
 
-local BUCKETS = 10
+local BUCKETS = window.BUCKETS
 local TIMELINE_WINDOWS = 20
 local TIMELINE_BUCKETS = 60
 
@@ -12,13 +12,14 @@ local TIMELINE_BUCKETS = 60
 local tally = { total = window.counts() }
 local pending = window.counts()
 
--- Counts a member's outcomes; c also has run and retry_after. They are stale unless current is set.
-function tally.count(m, c, current)
-  if not current or b.state ~= 'closed' then
-    pending.refused = pending.refused + c.refused
-    pending.stale = pending.stale + c.stale + c.successes + c.failures + c.ignored
-    return
-  end
+-- Counts outcomes whose generation has ended.
+function tally.stale(c)
+  pending.refused = pending.refused + c.refused
+  pending.stale = pending.stale + c.stale + c.successes + c.failures + c.ignored
+end
+
+-- Counts a member's outcomes; c also has run and retry_after.
+function tally.count(m, c)
   window.merge(pending, c)
   c.refused = 0
   c.stale = 0
@@ -37,9 +38,6 @@ function tally.count(m, c, current)
     b.run_since = b.run == 0 and step.now or b.run_since
     b.run = b.run + run
     m.failing_from = m.failing_from == 0 and b.good_reports + 1 or m.failing_from
-  end
-  if c.failures + c.slow > 0 and b.census_gap > 0 then
-    b.census_gap = b.census_gap - 1
   end
 end
 

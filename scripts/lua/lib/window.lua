@@ -5,7 +5,7 @@ local step = require('step')
 local BUCKET = '(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+);'
 local FORMAT = '%d,%d,%d,%d,%d,%d,%d,%d;'
 
-local window = {}
+local window = { BUCKETS = 10 }
 
 function window.counts()
   return { successes = 0, failures = 0, slow = 0, started = 0, ignored = 0, refused = 0, stale = 0 }
@@ -24,6 +24,12 @@ end
 -- Calls still running count, or quick failures among slow healthy calls would look like an outage.
 function window.volume(c)
   return math.max(c.successes + c.failures, c.started - c.ignored)
+end
+
+-- Leaves out the running calls that started after every call that has finished.
+function window.without_young(c, young)
+  c.started = c.started - young
+  return c
 end
 
 local function live(text, length)

@@ -1,0 +1,69 @@
+package core
+
+import "github.com/breakerd/breakerd/internal/state"
+
+func (b *Breaker) resetLocal(at moment) {
+	step := b.step(at)
+	b.local.Reset(&step, state.WasReset, state.Note{})
+	b.role = standby
+}
+
+// feedLocal counts outcomes on the local circuit, unless it is deferring to an override or to the fleet's outage.
+func (b *Breaker) feedLocal(step *state.Step, o state.Outcomes) {
+	if fleet := b.fleet(step.Now); fleet.Forced || fleet.State != state.Closed && b.role != inCharge {
+		return
+	}
+	local := &b.local
+	local.Record(step, o)
+	if b.adaptive() {
+		local.Throttle.Observe(step, o.Trial(0))
+		if local.State == state.Closed && local.Throttle.Alarmed(step) {
+			local.Cut(step, state.ByFailurePercent, state.Evidence{})
+		}
+	} else {
+		local.Check(step, b.young)
+	}
+	b.noteVote(step)
+}
+
+// noteVote starts this instance's vote when its circuit opens. Failures that the
+// service never heard of give no vote, since the dependency may have healed by the time that it does.
+func (b *Breaker) noteVote(step *state.Step) {
+	if len(step.Events) > 0 && b.local.State != state.Closed && b.role == standby && b.shared(step.Now) {
+		b.role = voting
+	}
+}
+
+// advance makes the changes that need only time, and hands an outage between the fleet and the local circuit.
+func (b *Breaker) advance(at moment) {
+	step, fleet, shared := b.step(at), b.fleet(at.now), b.shared(at.now)
+	switch {
+	case b.role == inCharge && shared && fleet.Share > 0:
+		b.resetLocal(at)
+	case b.role == inCharge || shared:
+	case fleet.Share > 0 && b.adaptive():
+		b.role = inCharge
+		b.local.TakeOver(&step, fleet)
+	case fleet.State == state.HalfOpen:
+		b.role = inCharge
+		b.local.AwaitProbe(&step, state.CooldownEnded, state.Note{})
+	}
+	if b.adaptive() {
+		b.local.Steer(&step)
+	}
+	b.local.Advance(&step)
+	if b.role == voting && b.local.State == state.Closed {
+		b.role = standby
+	}
+}
+
+// claim gives one call the probe that the decision offers.
+func (b *Breaker) claim(at moment, action Action, lease string) {
+	switch step := b.step(at); action {
+	case Ask:
+		b.askAfter = never
+	case Probe:
+		b.local.Grant(&step, lease, "")
+	default:
+	}
+}

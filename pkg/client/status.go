@@ -1,0 +1,114 @@
+package client
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
+	"github.com/breakerd/breakerd/pkg/client/internal/events"
+	"github.com/breakerd/breakerd/pkg/client/internal/link"
+)
+
+var (
+	errClosed     = errors.New("breakerd: the client is closed")
+	errOldService = errors.New("breakerd: the service is too old for adaptive mode; " +
+		"the fleet's circuit uses the window and the cooldown, and only the local circuit adapts")
+)
+
+// Status describes a client's link to the service.
+type Status struct {
+	// Connected is false while the client is cut off, and before it first
+	// connects. Breakers then run on their local circuits.
+	Connected bool
+	// Server is the replica that the client last heard from.
+	Server string
+	// Err says why the client is not connected, once that is known. While it is connected, Err
+	// says why the latest report was not counted, or that the service lacks a feature which the code asks for.
+	Err error
+}
+
+// Status returns the state of the link.
+func (c *Client) Status() Status {
+	status := Status(c.link.Status())
+	if !status.Connected {
+		return status
+	}
+	if trouble := c.reporter.trouble.Load(); trouble != nil {
+		status.Err = *trouble
+	} else if c.registry.lacksAdaptive() {
+		status.Err = errOldService
+	}
+	return status
+}
+
+func (r *registry) lacksAdaptive() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.wantsAdaptive && r.level < protocol.Level
+}
+
+// linkState is the link as the breakers' cores see it.
+func (c *Client) linkState() core.Link {
+	switch {
+	case c.starting.Err() == nil:
+		return core.Starting
+	case c.link.Connected():
+		return core.Connected
+	}
+	return core.CutOff
+}
+
+// endStartup ends the time in which calls wait for the first snapshot.
+func (c *Client) endStartup() {
+	c.startOnce.Do(func() {
+		c.started()
+		c.refreshAll()
+	})
+}
+
+// linkChanged logs a change of the link, and has every breaker take it into account.
+func (c *Client) linkChanged(before, after link.Status) {
+	if after.Err != nil && before.Err == nil {
+		c.events.Log(slog.LevelWarn, "cut off from breakerd; local circuits take over", slog.String("error", after.Err.Error()))
+	} else if after.Connected && before.Err != nil {
+		c.events.Log(slog.LevelInfo, "rejoined breakerd", slog.String("server", after.Server))
+	}
+	if after.Connected != before.Connected {
+		c.refreshAll()
+	}
+	c.endStartup()
+}
+
+// State is the position of a circuit. It prints as closed, open or half_open.
+type State string
+
+// The three states.
+const (
+	Closed   = State(state.Closed)
+	HalfOpen = State(state.HalfOpen)
+	Open     = State(state.Open)
+)
+
+func (s State) String() string { return string(s) }
+
+// Event is a change of the state that this process acts on.
+type Event struct {
+	Name     string
+	From, To State
+	// Local is set when the process's own circuit changed, not the fleet's.
+	Local bool
+}
+
+// OnChange calls listener for each change of any of the client's breakers,
+// in order, until Close. It runs on a goroutine of its own, so it can block or
+// panic without affecting calls. One that falls thousands of events behind
+// loses the oldest. A nil listener is ignored.
+func (c *Client) OnChange(listener func(Event)) {
+	if listener != nil {
+		c.events.Listen(func(e events.Change) {
+			listener(Event{Name: e.Name, From: State(e.From), To: State(e.To), Local: e.Local})
+		})
+	}
+}
