@@ -34,15 +34,17 @@ paths:
       x-role: viewer
       parameters:
         - $ref: "#/components/parameters/Match"
-        - {name: q, in: query, description: Only names that hold this text, schema: {type: string}, example: pay}
+        - {name: q, in: query, description: 'Only names that hold this text anywhere, in any letter case. A * in it is any text.', schema: {type: string}, example: pay}
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
         - {name: forced, in: query, description: Only breakers with or without an override, schema: {type: boolean}}
+        - {name: health, in: query, schema: {$ref: "#/components/schemas/Health"}}
         - name: order
           in: query
-          description: By name, in pages; or the worst ones, with totals. worst reads every breaker that matches.
+          description: By name; or by health, with totals and a headline. worst reads every breaker that matches.
           schema: {type: string, enum: [name, worst], default: name}
         - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 5000, default: 1000}}
         - {name: after, in: query, description: The previous page's next, schema: {type: string}}
+        - {name: offset, in: query, description: 'With order=worst, how many breakers to skip.', schema: {type: integer, minimum: 0}}
       responses:
         "200":
           description: One page.
@@ -54,10 +56,22 @@ paths:
                 properties:
                   breakers: {type: array, items: {$ref: "#/components/schemas/Breaker"}}
                   next: {type: string, description: Absent on the last page.}
+                  next_offset: {type: integer, description: 'With order=worst, the offset of the next page. Absent on the last.'}
                   totals:
                     type: object
-                    description: Counts of open, half_open, closed and forced breakers. Forced ones also count under their state.
+                    description: Counts of open, half_open, closed, forced, down, degraded and ok breakers. Forced ones also count under their state.
                     additionalProperties: {type: integer}
+                  name_totals:
+                    type: object
+                    description: The same counts for all that fit match and q, whatever state, forced and health ask for.
+                    additionalProperties: {type: integer}
+                  headline:
+                    type: object
+                    description: Sums up the breakers of name_totals.
+                    required: [health, text]
+                    properties:
+                      health: {$ref: "#/components/schemas/Health"}
+                      text: {type: string, description: For people. Its wording may change.}
               example: {breakers: []}
         default: {$ref: "#/components/responses/Problem"}
   /v1/breakers/{name}:
@@ -73,6 +87,7 @@ paths:
       operationId: deleteBreaker
       summary: Forget a breaker with its history and live edits, and return it as it was (409 during an override)
       x-role: operator
+      requestBody: {$ref: "#/components/requestBodies/Attribution"}
       responses: *breaker
   /v1/breakers/{name}/permits:
     parameters: [$ref: "#/components/parameters/Name"]
@@ -134,6 +149,7 @@ paths:
                 permit: {type: string}
                 duration_ms: {type: number, format: double, minimum: 0}
                 retry_after_ms: {type: number, format: double, minimum: 0, description: 'With a failure, a floor on the next cooldown.'}
+                kind: {type: string, description: 'With a failure, a label such as timeout: 1 to 40 letters, digits or . _ -. Anything else counts as other.'}
             example: {outcome: failure, instance: web-1, permit: KX4T7QZ2MB5A1.R6WD3HNC2YFE, duration_ms: 212.5}
       responses: *breaker
   /v1/breakers/{name}/override:
@@ -386,6 +402,7 @@ components:
               status: {type: integer}
               detail: {type: string}
               near_matches: {type: array, items: {type: string}}
+              deleted: {$ref: "#/components/schemas/Event"}
           example: {title: Not Found, status: 404, detail: 'no breaker named "strpie" in namespace default; did you mean stripe?', near_matches: [stripe]}
   schemas:
     Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._:-]{0,199}$", example: "stripe:charge"}
@@ -393,6 +410,24 @@ components:
     Instance: {type: string, maxLength: 200, description: A stable name for the caller. Callers that give none are one member together.}
     Level: {type: integer, description: The replica's protocol level. Without it the level is 1; send such a replica no field marked level 2.}
     State: {type: string, enum: [closed, open, half_open]}
+    Health: {type: string, enum: [ok, degraded, down], description: Whether calls are being lost.}
+    Trouble:
+      type: string
+      description: |
+        Why health is not ok: forced_open, open, throttled, instances_cut_off, hanging, ramp, forced_closed,
+        awaiting_min_calls, awaiting_quorum, refusing or failing. More may be added.
+    Kinds:
+      type: object
+      description: Failures by kind. A kind that is malformed, or past the first 16, counts as other. A failure that has none is left out.
+      additionalProperties: {type: integer, format: int64}
+      example: {timeout: 31, http_503: 4}
+    Shadowed:
+      type: object
+      description: The calls that only shadow mode let through, and how they ended. They are also counted as refused, and then as stale.
+      properties:
+        refused: {type: integer, format: int64}
+        successes: {type: integer, format: int64}
+        failures: {type: integer, format: int64}
     Time: {type: string, format: date-time}
     Count: {type: integer, minimum: 0, maximum: 1000000000}
     Status:
@@ -404,9 +439,44 @@ components:
         store: {type: string}
         store_up: {type: boolean}
         store_read_only: {type: boolean, description: The store answers reads and refuses writes.}
+        store_wiped_at: {type: string, format: date-time, description: Present for a day after the store was found to have lost its data.}
+        notify: {type: array, items: {$ref: "#/components/schemas/Receiver"}}
         role: {type: string, enum: [viewer, client, operator], x-enum-varnames: [RoleViewer, RoleClient, RoleOperator]}
         token: {type: string, description: The name of the caller's token.}
       example: {version: v1.0.0, namespace: default, store: "redis://127.0.0.1:6379", store_up: true, role: operator}
+    Receiver:
+      type: object
+      description: One entry of the config file's notify list.
+      required: [name, format, pending]
+      properties:
+        name: {type: string}
+        format: {type: string, description: 'webhook, slack or pagerduty.'}
+        pending: {type: integer, description: How much it has yet to be told.}
+        failing_since: {type: string, format: date-time, description: Present from a delivery that fails until one succeeds.}
+        error: {type: string}
+    Incident:
+      type: object
+      required: [id, breaker, namespace, started_at, ended_at, duration_ms, health, cause, cause_summary, instances, failed, refused, trips, actions, summary]
+      properties:
+        id: {type: string}
+        breaker: {$ref: "#/components/schemas/Name"}
+        namespace: {type: string}
+        started_at: {$ref: "#/components/schemas/Time"}
+        ended_at: {type: string, format: date-time, nullable: true, description: Null until no call has been lost for a window. Then the time of the last that was.}
+        duration_ms: {type: integer, format: int64, description: From the first call lost to the latest.}
+        health: {$ref: "#/components/schemas/Health"}
+        cause: {$ref: "#/components/schemas/Trouble"}
+        cause_summary: {type: string, description: The breaker's health_summary when it first reached its worst health.}
+        shadow: {type: boolean, description: No call was really refused.}
+        kinds: {$ref: "#/components/schemas/Kinds"}
+        instances: {type: array, maxItems: 20, description: Those that were failing or cut off., items: {type: string}}
+        failed: {type: integer, format: int64}
+        refused: {type: integer, format: int64}
+        would_refuse: {type: integer, format: int64, description: The calls that only shadow mode let through.}
+        hanging_calls: {type: integer, format: int64, description: The most calls that hung at once.}
+        trips: {type: integer, format: int64, description: The times that the circuit left closed.}
+        actions: {type: array, maxItems: 20, description: 'What operators did, oldest first.', items: {$ref: "#/components/schemas/Event"}}
+        summary: {type: string, description: 'All of this in lines of plain text, for a post-mortem. Its wording may change.'}
     PolicyInput:
       type: object
       description: Any fields of a Policy. 0 or "off" turns a rule off, null clears a field, and a percentage may be written "50%".
@@ -445,6 +515,22 @@ components:
         namespace: {type: string}
         state: {$ref: "#/components/schemas/State"}
         summary: {type: string, description: For people. Its wording may change.}
+        health: {$ref: "#/components/schemas/Health"}
+        health_reason: {$ref: "#/components/schemas/Trouble"}
+        health_summary: {type: string, description: 'What is wrong, for whom, why, and what happens next. Its wording may change.'}
+        shadow: {type: boolean, description: Calls are made even when the breaker would refuse them.}
+        lost_percent: {type: number, format: double, description: 'The share of the window''s calls that failed, hang, or were really refused.'}
+        hanging_calls: {type: integer, format: int64, description: 'How many calls, at least, have run for much longer than healthy ones do.'}
+        cut_off_instances: {type: integer, description: How many instances have stopped their own calls.}
+        deleted: {$ref: "#/components/schemas/Event"}
+        ramp:
+          type: object
+          description: Present during a ramp.
+          required: [length_ms, left_ms]
+          properties:
+            length_ms: {type: integer, format: int64}
+            left_ms: {type: integer, format: int64}
+            shortened: {type: boolean, description: 'It is shorter than the policy''s, because it never outlasts the outage.'}
         now: {$ref: "#/components/schemas/Time"}
         since: {$ref: "#/components/schemas/Time"}
         down_since: {$ref: "#/components/schemas/Time"}
@@ -490,6 +576,8 @@ components:
             failure_percent: {type: number, format: double}
             slow_percent: {type: number, format: double}
             consecutive_failures: {type: integer, format: int64}
+            kinds: {$ref: "#/components/schemas/Kinds"}
+            shadowed: {$ref: "#/components/schemas/Shadowed"}
         latency:
           type: object
           description: Successful calls of the last 5 to 10 minutes. Quantiles are up to 19% high.
@@ -516,6 +604,7 @@ components:
             count: {type: integer}
             failing_count: {type: integer}
             failing: {type: array, maxItems: 200, items: {$ref: "#/components/schemas/Instance"}}
+            cut_off: {type: array, maxItems: 200, description: Those of failing that have stopped their own calls., items: {$ref: "#/components/schemas/Instance"}}
         timeline:
           type: array
           description: The last 20 windows, oldest first. Absent from lists and from replies to outcomes.
@@ -527,6 +616,7 @@ components:
               successes: {type: integer, format: int64}
               failures: {type: integer, format: int64}
               refused: {type: integer, format: int64}
+              shadowed: {$ref: "#/components/schemas/Shadowed"}
       example:
         name: stripe
         namespace: default
@@ -553,7 +643,7 @@ components:
         cause:
           type: string
           enum: [failure_percent, slow_percent, failure_count, consecutive_failures, cooldown_ended, probe_failed, probe_succeeded,
-            forced, released, override_expired, reset, policy_edited, policy_declared, policy_file, instances_cut_off]
+            forced, released, override_expired, reset, policy_edited, policy_declared, policy_file, instances_cut_off, deleted]
         summary: {type: string, description: For people. Its wording may change.}
         calls: {type: integer, format: int64}
         failures: {type: integer, format: int64}
@@ -565,6 +655,10 @@ components:
         token: {type: string, description: The name of the token that was used.}
         reason: {type: string}
         detail: {type: string, description: 'The policy that was written, or the length of the override.'}
+        kinds: {$ref: "#/components/schemas/Kinds"}
+        shadow: {type: boolean, description: The breaker was in shadow mode.}
+        repeats: {type: integer, format: int64, description: 'How many failed probes in a row this event stands for, if several.'}
+        first_at: {type: string, format: date-time, description: The time of the first of them.}
       example: {at: "2026-12-25T03:00:00Z", from: closed, to: open, cause: failure_percent, summary: "31 of 40 calls failed (77%), on 4 of 4 instances",
         calls: 40, failures: 31, failing_members: 4, members: 4, cooldown_ms: 30410}
     Entry:
@@ -590,6 +684,8 @@ components:
         young: {$ref: "#/components/schemas/Count"}
         cut_off: {type: boolean, description: Level 2. The client's local circuit has stopped its calls.}
         overdue: {$ref: "#/components/schemas/Count"}
+        kinds: {description: Level 2. The kinds of failures and of shadowed.failures., allOf: [$ref: "#/components/schemas/Kinds"]}
+        shadowed: {description: Level 2., allOf: [$ref: "#/components/schemas/Shadowed"]}
         trial:
           type: object
           description: Level 2. The calls that one step of an adaptive breaker admitted. A slow call is among the failures.

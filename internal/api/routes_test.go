@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -115,7 +116,9 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 
 	Equal(t, "breakers", len(testfleet.Do[protocol.List](s, "GET", "/v1/breakers", "").Breakers), 1)
 	Equal(t, "history", s.Causes("stripe"), "reset")
-	Equal(t, "window", s.Peek("stripe").Window, protocol.Window{})
+	if want := (protocol.Window{}); !reflect.DeepEqual(s.Peek("stripe").Window, want) {
+		t.Fatalf("the window is %+v, want %+v", s.Peek("stripe").Window, want)
+	}
 	expect(s, "PUT /v1/breakers/a%3Ab/policy?create=1 \ufeff{\"failure_percent\":\"50%\"}\r\n", 200, `"name":"a:b"`)
 }
 

@@ -12,6 +12,7 @@ type Breaker struct {
 	Name      string      `json:"name"`
 	Namespace string      `json:"namespace"`
 	State     state.State `json:"state"`
+	Condition
 	// Summary explains the state in a sentence or two.
 	Summary   string     `json:"summary"`
 	Now       time.Time  `json:"now"`
@@ -20,6 +21,7 @@ type Breaker struct {
 	// NextProbe is what remains of the cooldown.
 	NextProbe    int64             `json:"next_probe_ms,omitempty"`
 	AdmitPercent int64             `json:"admit_percent"`
+	Ramp         *Ramp             `json:"ramp,omitempty"`
 	Adaptive     *Adaptive         `json:"adaptive,omitempty"`
 	Trip         *Event            `json:"trip,omitempty"`
 	Override     *Override         `json:"override"`
@@ -31,6 +33,16 @@ type Breaker struct {
 	Conflict     *Conflict         `json:"policy_conflict,omitempty"`
 	Members      *Members          `json:"members,omitempty"`
 	Timeline     []Point           `json:"timeline,omitempty"`
+	// Deleted is set for a day after an operator deleted a breaker of this name, which a client then made anew.
+	Deleted *Event `json:"deleted,omitempty"`
+}
+
+// Ramp is the gradual return of calls after an outage.
+type Ramp struct {
+	Length int64 `json:"length_ms"`
+	Left   int64 `json:"left_ms"`
+	// Shortened says that it is shorter than the policy's, because it never outlasts the outage.
+	Shortened bool `json:"shortened,omitempty"`
 }
 
 // Adaptive describes a breaker in adaptive mode.
@@ -72,6 +84,9 @@ type Window struct {
 	FailurePercent float64 `json:"failure_percent"`
 	SlowPercent    float64 `json:"slow_percent"`
 	Run            int64   `json:"consecutive_failures"`
+	// Kinds are those of Failures and of Shadowed.Failures.
+	Kinds    state.Kinds    `json:"kinds,omitempty"`
+	Shadowed state.Shadowed `json:"shadowed,omitzero"`
 }
 
 // Latency describes the fleet's recent successful calls.
@@ -88,20 +103,23 @@ type Conflict struct {
 	Other   state.Layer `json:"other"`
 }
 
-// Members describes the instances that use a breaker. Failing may be cut short.
+// Members describes the instances that use a breaker. The lists may be cut short.
 type Members struct {
 	Count        int64    `json:"count"`
 	FailingCount int64    `json:"failing_count"`
 	Failing      []string `json:"failing"`
+	// CutOff are those of Failing that have stopped their own calls.
+	CutOff []string `json:"cut_off,omitempty"`
 }
 
 // Point is one step of a breaker's chart.
 type Point struct {
-	At        time.Time `json:"at"`
-	Length    int64     `json:"length_ms"`
-	Successes int64     `json:"successes"`
-	Failures  int64     `json:"failures"`
-	Refused   int64     `json:"refused"`
+	At        time.Time      `json:"at"`
+	Length    int64          `json:"length_ms"`
+	Successes int64          `json:"successes"`
+	Failures  int64          `json:"failures"`
+	Refused   int64          `json:"refused"`
+	Shadowed  state.Shadowed `json:"shadowed,omitzero"`
 }
 
 // Event is one entry of a breaker's history.
@@ -114,6 +132,12 @@ type Event struct {
 	state.Evidence
 	Cooldown int64 `json:"cooldown_ms,omitempty"`
 	state.Note
+	Kinds state.Kinds `json:"kinds,omitempty"`
+	// Shadow says that the breaker was in shadow mode.
+	Shadow bool `json:"shadow,omitempty"`
+	// Repeats is how many failed probes in a row the event stands for, if several, from FirstAt until At.
+	Repeats int64      `json:"repeats,omitempty"`
+	FirstAt *time.Time `json:"first_at,omitempty"`
 }
 
 // Events is a breaker's history, newest first.
@@ -128,6 +152,11 @@ type List struct {
 	Next string `json:"next,omitempty"`
 	// Totals counts all that match, when the order is worst first.
 	Totals *Totals `json:"totals,omitempty"`
+	// The rest come with Totals. NextOffset is the "offset" of the next page, if there is one.
+	NextOffset int `json:"next_offset,omitempty"`
+	// NameTotals and Headline cover every breaker whose name matches, whatever its state, override and health.
+	NameTotals *Totals   `json:"name_totals,omitempty"`
+	Headline   *Headline `json:"headline,omitempty"`
 }
 
 // Totals counts breakers. Forced ones also count under their state.
@@ -136,6 +165,9 @@ type Totals struct {
 	HalfOpen int `json:"half_open"`
 	Closed   int `json:"closed"`
 	Forced   int `json:"forced"`
+	Down     int `json:"down"`
+	Degraded int `json:"degraded"`
+	OK       int `json:"ok"`
 }
 
 // Attribution says who acts, and why.
@@ -162,6 +194,9 @@ type Status struct {
 
 	// StoreReadOnly says that the store answers reads and refuses writes.
 	StoreReadOnly bool `json:"store_read_only,omitempty"`
+	// StoreWipedAt is set for a day after the store was found to have lost its data.
+	StoreWipedAt *time.Time `json:"store_wiped_at,omitempty"`
+	Receivers    []Receiver `json:"notify,omitempty"`
 }
 
 // Problem is an RFC 9457 problem document.
@@ -170,6 +205,8 @@ type Problem struct {
 	Status      int      `json:"status"`
 	Detail      string   `json:"detail"`
 	NearMatches []string `json:"near_matches,omitempty"`
+	// Deleted is set on the 404 of a breaker that an operator deleted within the last day.
+	Deleted *Event `json:"deleted,omitempty"`
 }
 
 func (p *Problem) Error() string { return p.Detail }

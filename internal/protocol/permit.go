@@ -71,4 +71,6 @@ type Outcome struct {
 	Permit     string  `json:"permit,omitempty"`
 	Duration   float64 `json:"duration_ms,omitempty"`
 	RetryAfter float64 `json:"retry_after_ms,omitempty"`
+	// Kind labels a failure.
+	Kind string `json:"kind,omitempty"`
 }

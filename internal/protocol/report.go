@@ -50,6 +50,9 @@ type Entry struct {
 	CutOff  bool         `json:"cut_off,omitempty"`
 	Trial   *state.Trial `json:"trial,omitempty"`
 	Overdue int64        `json:"overdue,omitempty"`
+	// Kinds are those of Failures and of Shadowed.Failures.
+	Kinds    state.Kinds    `json:"kinds,omitempty"`
+	Shadowed state.Shadowed `json:"shadowed,omitzero"`
 
 	// Fault says why an entry that was received cannot be counted.
 	Fault error `json:"-"`
@@ -79,6 +82,7 @@ func (r Report) AtLevel(level int) Report {
 	for i := range r.Entries {
 		e := &r.Entries[i]
 		e.Young, e.CutOff, e.Trial, e.Overdue = 0, false, nil, 0
+		e.Kinds, e.Shadowed = nil, state.Shadowed{}
 		if e.Policy == nil {
 			continue
 		}
@@ -142,7 +146,8 @@ func (e *Entry) check() error {
 		checkRange("failures", e.Failures, MaxCount), checkRange("ignored", e.Ignored, MaxCount),
 		checkRange("refused", e.Refused, MaxCount), checkRange("stale", e.Stale, MaxCount),
 		checkRange("young", e.Young, MaxCount), checkRange("overdue", e.Overdue, MaxCount),
-		checkRange("retry_after_ms", e.RetryAfter, MaxMillis),
+		checkRange("retry_after_ms", e.RetryAfter, MaxMillis), checkRange("shadowed.refused", e.Shadowed.Refused, e.Refused),
+		checkRange("shadowed.successes", e.Shadowed.Successes, e.Stale), checkRange("shadowed.failures", e.Shadowed.Failures, e.Stale),
 	)
 	if t := e.Trial; err == nil && t != nil {
 		err = errors.Join(
