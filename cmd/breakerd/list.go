@@ -3,9 +3,11 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -39,21 +41,28 @@ func listCommand(s *session) *cobra.Command {
 		}
 		slices.SortStableFunc(breakers, func(a, b protocol.Breaker) int { return cmp.Compare(badness(&b), badness(&a)) })
 		out := cmd.OutOrStdout()
+		warnOfStatus(cmd.ErrOrStderr(), &service.Status)
 		if s.json() {
 			return printJSON(out, protocol.List{Breakers: breakers})
 		}
 		if len(breakers) == 0 && (inState != "" || forced) {
 			fmt.Fprintf(out, "No breaker on %s is in that state.\n", service)
 			return nil
+		} else if len(breakers) == 0 && service.Status.StoreWipedAt != nil {
+			fmt.Fprintf(out, "No breakers on %s since its store lost its data. Each returns when a client next uses it.\n", service)
+			return nil
 		} else if len(breakers) == 0 {
 			fmt.Fprintf(out, "No breakers on %s yet. One appears when a client first uses it.\n", service)
 			return nil
 		}
 		t := newTable(out)
-		t.row("NAME", "STATE", "FOR", "CALLS", "FAILED", "REFUSED", "NEXT", "WHY")
+		t.row("NAME", "STATE", "FOR", "CALLS", "FAILED", "REFUSED", "NEXT", "HEALTH", "WHY")
 		for _, b := range breakers {
-			t.row(b.Name, stateWords(&b), protocol.Roughly(b.Now.Sub(since(&b))), strconv.FormatInt(b.Window.Volume(), 10),
-				fmt.Sprintf("%.0f%%", b.Window.FailurePercent), strconv.FormatInt(b.Window.Refused, 10), next(&b), why(&b))
+			// What shadow mode let through was not refused, and its failures are real.
+			w, shadowed := b.Window.Counts, b.Window.Shadowed
+			w.Add(state.Counts{Started: shadowed.Refused, Refused: -shadowed.Refused, Successes: shadowed.Successes, Failures: shadowed.Failures})
+			t.row(b.Name, stateWords(&b), protocol.Roughly(b.Now.Sub(since(&b))), strconv.FormatInt(w.Volume(), 10),
+				fmt.Sprintf("%.0f%%", w.Percent(w.Failures)), strconv.FormatInt(w.Refused, 10), next(&b), healthWords(&b), why(&b))
 		}
 		return t.flush()
 	})
@@ -63,8 +72,20 @@ func listCommand(s *session) *cobra.Command {
 	return cmd
 }
 
+// warnOfStatus tells of what would make a list misleading, or keep a message from on-call.
+func warnOfStatus(out io.Writer, status *protocol.Status) {
+	if at := status.StoreWipedAt; at != nil {
+		printError(out, fmt.Errorf("warning: the store lost its data at %s, with any overrides and live edits", clock(*at)))
+	}
+	for _, receiver := range status.Receivers {
+		if since := receiver.FailingSince; since != nil {
+			printError(out, fmt.Errorf("warning: notifications to %s have been failing since %s: %s", receiver.Name, clock(*since), receiver.Error))
+		}
+	}
+}
+
 func badness(b *protocol.Breaker) float64 {
-	return protocol.Badness(b.State, b.Override != nil, b.Window.Counts)
+	return b.Badness(b.State, b.Override != nil, b.Window.Counts)
 }
 
 // since is when an override began, or else an outage, which probes do not interrupt.
@@ -96,6 +117,9 @@ func why(b *protocol.Breaker) string {
 		return fmt.Sprintf("%.30s: %.60s", b.Override.Actor, b.Override.Reason)
 	} else if b.Trip != nil {
 		return fmt.Sprintf("%.90s", b.Trip.Summary)
+	} else if b.Trouble != "" {
+		first, _, _ := strings.Cut(b.Explanation, ". ")
+		return fmt.Sprintf("%.90s", first)
 	}
 	return "-"
 }

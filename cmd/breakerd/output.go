@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -95,4 +96,15 @@ func stateWords(b *protocol.Breaker) string {
 		return fmt.Sprintf("ramp %d%%", b.AdmitPercent)
 	}
 	return words
+}
+
+// healthWords writes in capitals whatever needs attention. A server of the first release gives no health.
+func healthWords(b *protocol.Breaker) string {
+	switch {
+	case b.Shadow:
+		return string(b.Health) + " (shadow)"
+	case b.Health.Severity() > 0:
+		return strings.ToUpper(string(b.Health))
+	}
+	return cmp.Or(string(b.Health), "-")
 }

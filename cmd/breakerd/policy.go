@@ -2,10 +2,10 @@ package main
 
 import (
 	"fmt"
-	"slices"
 	"math"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"

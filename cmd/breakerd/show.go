@@ -35,6 +35,9 @@ func showCommand(s *session) *cobra.Command {
 func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error {
 	fmt.Fprintf(out, "%s: %s\n\n", b.Name, plain(b.Summary))
 	t, w := newTable(out), b.Window
+	if b.Health != "" {
+		t.row("Health", fmt.Sprintf("%s; %g%% of recent calls lost", healthWords(b), b.LostPercent))
+	}
 	t.row("State", stateWords(b)+" since "+clock(b.Since))
 	if b.DownSince != nil && !b.DownSince.Equal(b.Since) {
 		t.row("Down since", clock(*b.DownSince))
@@ -48,8 +51,20 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 	}
 	t.row("Window", fmt.Sprintf("%d succeeded, %d failed (%g%%), %d slow, %d ignored, %d refused, %d stale",
 		w.Successes, w.Failures, w.FailurePercent, w.Slow, w.Ignored, w.Refused, w.Stale))
+	if len(w.Kinds) > 0 {
+		t.row("Kinds", w.Kinds.String())
+	}
+	if s := w.Shadowed; s != (state.Shadowed{}) {
+		t.row("Shadow", fmt.Sprintf("%d of the refused would be refused, and were made: %d succeeded, %d failed", s.Refused, s.Successes, s.Failures))
+	}
 	if m := b.Members; m != nil {
 		t.row("Instances", strings.TrimSuffix(fmt.Sprintf("%d, of which %d failing: %s", m.Count, m.FailingCount, instances(m.Failing)), ": "))
+		if len(m.CutOff) > 0 {
+			t.row("Cut off", instances(m.CutOff))
+		}
+	}
+	if e := b.Deleted; e != nil {
+		t.row("Made anew", "at "+clock(e.At)+" it was "+e.Summary)
 	}
 	if len(b.Probes.InFlight) > 0 {
 		t.row("Probing", instances(b.Probes.InFlight))

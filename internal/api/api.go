@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/go-chi/chi/v5"
 
@@ -63,13 +64,13 @@ func (a *API) Router() chi.Router {
 	const breaker = "/v1/breakers/{name}"
 	route("GET", "/v1/status", config.Viewer, a.status)
 	route("GET", "/v1/watch", config.Viewer, a.watch, "match")
-	route("GET", "/v1/breakers", config.Viewer, a.inTurn(a.list), "match", "q", "state", "forced", "order", "limit", "after")
+	route("GET", "/v1/breakers", config.Viewer, a.inTurn(a.list), "match", "q", "state", "forced", "health", "order", "limit", "after", "offset")
 	route("GET", breaker, config.Viewer, a.get)
 	route("GET", breaker+"/events", config.Viewer, a.events)
 	route("POST", "/v1/reports", config.Client, a.report)
 	route("POST", breaker+"/permits", config.Client, a.permit)
 	route("POST", breaker+"/outcomes", config.Client, a.outcome)
-	route("DELETE", breaker, config.Operator, a.delete)
+	route("DELETE", breaker, config.Operator, a.attributed(a.Store.Delete))
 	route("PUT", breaker+"/override", config.Operator, a.force, "create")
 	route("DELETE", breaker+"/override", config.Operator, a.attributed(a.Store.Release), "create")
 	route("POST", breaker+"/reset", config.Operator, a.attributed(a.Store.Reset), "create")
@@ -135,8 +136,12 @@ func (a *API) reload(w http.ResponseWriter, r *http.Request) error {
 
 func (a *API) status(w http.ResponseWriter, r *http.Request) error {
 	token, access := tokenOf(r), a.Mirror.Access()
-	return reply(w, protocol.Status{
+	status := protocol.Status{
 		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(),
 		StoreUp: access != watch.NoAccess, StoreReadOnly: access == watch.ReadOnly, Role: string(token.Role), Token: token.Name,
-	})
+	}
+	if at := a.Store.WipedAt(); at > 0 {
+		status.StoreWipedAt = new(time.UnixMilli(at).UTC())
+	}
+	return reply(w, status)
 }

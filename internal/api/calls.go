@@ -79,6 +79,7 @@ func reportOf(name string, o protocol.Outcome) (report state.Report, err error) 
 		}
 	case "failure":
 		report.Failures, report.Run, report.RetryAfter = 1, 1, int64(math.Ceil(o.RetryAfter))
+		report.Kinds.Add(o.Kind, 1)
 	default:
 		report.Ignored = 1
 	}

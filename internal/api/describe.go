@@ -5,28 +5,28 @@ import (
 	"slices"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/health"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 )
 
-const (
-	maxListedMembers = 200
-	// The timeline of scripts/lua/lib/tally.lua spans this many windows, in this many buckets.
-	timelineWindows = 20
-	timelineBuckets = 60
-)
+const maxListedMembers = 200
 
 func (a *API) describe(b *store.Breaker) protocol.Breaker {
 	policy, sum := b.Policy(), b.Sum()
 	out := protocol.Breaker{
 		Name: b.Name, Namespace: a.Store.Namespace(), State: b.State, Now: b.Time(b.Now), Since: b.Time(b.Since),
-		Window: protocol.Window{Counts: sum, FailurePercent: tenths(sum.Percent(sum.Failures)), SlowPercent: tenths(sum.Percent(sum.Slow)), Run: b.Run},
-		Probes: protocol.Probes{InFlight: []string{}, Successes: b.ProbeSuccesses},
+		Window:    protocol.Window{Counts: sum, FailurePercent: tenths(sum.Percent(sum.Failures)), SlowPercent: tenths(sum.Percent(sum.Slow)), Run: b.Run},
+		Probes:    protocol.Probes{InFlight: []string{}, Successes: b.ProbeSuccesses},
+		Condition: health.Assess(b), Summary: health.Summarize(b),
 		Policy: policy.Layer(), Sources: sources(b), Latency: describeLatency(b.Latency),
 	}
-	view := state.View{State: b.State, Ramp: b.Ramp, RampLeft: b.Since + b.Ramp - b.Now, Share: b.Throttle.Share, Pause: b.Throttle.PauseUntil - b.Now}
-	percent := math.Round(view.Admitted()*state.FullShare) * 100 / state.FullShare
+	labels, percent := b.WindowLabels(), health.AdmittedPercent(b)
+	out.Window.Kinds, out.Window.Shadowed = labels.Kinds, labels.Shadowed
+	if left := b.Since + b.Ramp - b.Now; left > 0 {
+		out.Ramp = &protocol.Ramp{Length: b.Ramp, Left: left, Shortened: b.Ramp < policy[state.Ramp]}
+	}
 	if out.AdmitPercent = int64(percent); policy[state.Adaptive] != 0 {
 		out.Adaptive = describeAdaptive(b, &policy, percent)
 	}
@@ -39,12 +39,15 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 			out.Override.ExpiresAt = new(b.Time(b.EndsAt))
 		}
 	} else if b.Throttle.Share > 0 {
-		out.NextProbe = max(0, view.Pause)
+		out.NextProbe = max(0, b.Throttle.PauseUntil-b.Now)
 	} else if b.State == state.Open {
 		out.NextProbe = b.EndsAt - b.Now
 	}
 	if b.Trip != nil {
-		out.Trip = new(describeEvent(b, *b.Trip))
+		out.Trip = new(protocol.DescribeEvent(*b.Trip, b.Time))
+	}
+	if deletion := b.Deletion(); deletion != nil {
+		out.Deleted = new(protocol.DescribeEvent(*deletion, b.Time))
 	}
 	for _, lease := range b.Leases {
 		if lease.Expires > b.Now {
@@ -56,10 +59,9 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 	}
 	if b.Complete {
 		roll := b.Roll(b.Now)
-		out.Members = &protocol.Members{Count: roll.Count, FailingCount: int64(len(roll.Failing)), Failing: listMembers(roll.Failing)}
-		out.Timeline = describeTimeline(b, policy[state.WindowLength]*timelineWindows)
+		out.Members = &protocol.Members{Count: roll.Count, FailingCount: int64(len(roll.Failing)), Failing: listMembers(roll.Failing), CutOff: listMembers(roll.CutOff)}
+		out.Timeline = describeTimeline(b)
 	}
-	out.Summary = summarize(&out, &policy)
 	return out
 }
 
@@ -79,7 +81,7 @@ func describeAdaptive(b *store.Breaker, policy *state.Policy, percent float64) *
 func listMembers(instances []string) []string {
 	listed := append([]string{}, instances[:min(len(instances), maxListedMembers)]...)
 	if i := slices.Index(listed, state.Departed); i >= 0 {
-		listed[i] = "(instances that have left)"
+		listed[i] = health.InstanceName(state.Departed)
 	}
 	return listed
 }
@@ -114,20 +116,13 @@ func describeLatency(latency state.Latency) *protocol.Latency {
 	}
 }
 
-func describeTimeline(b *store.Breaker, span int64) []protocol.Point {
+func describeTimeline(b *store.Breaker) []protocol.Point {
 	var points []protocol.Point
-	for _, bucket := range slices.Backward(b.Timeline.Live(b.Now, span)) {
+	for _, period := range slices.Backward(b.TimelinePeriods()) {
 		points = append(points, protocol.Point{
-			At: b.Time(bucket.Start), Length: min(span/timelineBuckets, max(1, b.Now-bucket.Start)),
-			Successes: bucket.Successes, Failures: bucket.Failures, Refused: bucket.Refused,
+			At: b.Time(period.Start), Length: period.End - period.Start,
+			Successes: period.Successes, Failures: period.Failures, Refused: period.Refused, Shadowed: period.Shadowed,
 		})
 	}
 	return points
-}
-
-func describeEvent(b *store.Breaker, e state.Event) protocol.Event {
-	return protocol.Event{
-		At: b.Time(e.At), From: e.From, To: e.To, Cause: e.Cause, Summary: explainEvent(e),
-		Evidence: e.Evidence, Cooldown: e.Cooldown, Note: e.Note,
-	}
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/breakerd/breakerd/internal/health"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
@@ -18,23 +19,31 @@ import (
 const (
 	defaultPage = 1000
 	maxPage     = 5000
+	// namingRows bounds the rows of a list for which the members are read, so that the words can name them.
+	namingRows = 10
 )
 
 type listQuery struct {
-	match  state.Patterns
-	text   string
+	nameFilter
+	health protocol.Health
 	state  state.State
 	forced *bool
 	worst  bool
 	limit  int
+	offset int
 	after  string
 }
 
 func parseListQuery(r *http.Request) (q listQuery, err error) {
 	values := r.URL.Query()
-	q = listQuery{text: strings.ToLower(values.Get("q")), after: values.Get("after")}
-	if q.match, err = queryPatterns(r); err != nil {
+	q.after = values.Get("after")
+	if q.nameFilter, err = parseNameFilter(r); err != nil {
 		return q, err
+	}
+	if values.Has("health") {
+		if q.health, err = keyword("health", values.Get("health"), protocol.OK, protocol.Degraded, protocol.Down); err != nil {
+			return q, err
+		}
 	}
 	if values.Has("state") {
 		if q.state, err = keyword("state", values.Get("state"), state.Closed, state.Open, state.HalfOpen); err != nil {
@@ -47,22 +56,47 @@ func parseListQuery(r *http.Request) (q listQuery, err error) {
 			return q, err
 		}
 	}
-	if q.limit, err = strconv.Atoi(cmp.Or(values.Get("limit"), strconv.Itoa(defaultPage))); err != nil || q.limit < 1 || q.limit > maxPage {
-		return q, badInput(fmt.Errorf("limit takes 1 to %d", maxPage))
+	if q.limit, err = queryLimit(r, defaultPage, maxPage); err != nil {
+		return q, err
+	}
+	if q.offset, err = strconv.Atoi(cmp.Or(values.Get("offset"), "0")); err != nil || q.offset < 0 {
+		return q, badInput(errors.New("offset takes a whole number, from 0 up"))
 	}
 	order, err := keyword("order", cmp.Or(values.Get("order"), "name"), "name", "worst")
 	if q.worst = order == "worst"; q.worst && q.after != "" {
-		return q, badInput(errors.New("after pages by name, so it cannot go with order=worst"))
+		return q, badInput(errors.New("after pages by name, so it cannot go with order=worst; use offset"))
+	} else if err == nil && !q.worst && values.Has("offset") {
+		return q, badInput(errors.New("offset goes with order=worst; by name, page with after"))
 	}
 	return q, err
 }
 
-func (q *listQuery) skipsName(name string) bool {
-	return !q.match.Match(name) || q.text != "" && !strings.Contains(strings.ToLower(name), q.text)
+func queryLimit(r *http.Request, byDefault, most int) (int, error) {
+	limit, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), strconv.Itoa(byDefault)))
+	if err != nil || limit < 1 || limit > most {
+		return 0, badInput(fmt.Errorf("limit takes 1 to %d", most))
+	}
+	return limit, nil
+}
+
+// nameFilter is the parameters match, which is exact, and q, which is what a person types into a search box.
+type nameFilter struct {
+	match  state.Patterns
+	search state.Pattern
+}
+
+func parseNameFilter(r *http.Request) (f nameFilter, err error) {
+	f.search = state.Pattern("*" + strings.ToLower(strings.TrimSpace(r.URL.Query().Get("q"))) + "*")
+	f.match, err = queryPatterns(r)
+	return f, err
+}
+
+func (f *nameFilter) skipsName(name string) bool {
+	return !f.match.Match(name) || !f.search.Match(strings.ToLower(name))
 }
 
 func (q *listQuery) wants(b *store.Breaker) bool {
-	return (q.state == "" || q.state == b.State) && (q.forced == nil || *q.forced == b.Forced)
+	return (q.state == "" || q.state == b.State) && (q.forced == nil || *q.forced == b.Forced) && (q.health == "" || q.health == health.Judge(b).Health)
 }
 
 func (a *API) list(w http.ResponseWriter, r *http.Request) error {
@@ -73,7 +107,7 @@ func (a *API) list(w http.ResponseWriter, r *http.Request) error {
 	list := protocol.List{Breakers: []protocol.Breaker{}}
 	var names []string
 	if q.worst {
-		names, list.Totals, err = a.worstNames(r.Context(), &q)
+		names, err = a.worstNames(r.Context(), &q, &list)
 	} else {
 		names, list.Next, err = a.pageOfNames(r.Context(), &q)
 	}
@@ -84,10 +118,20 @@ func (a *API) list(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	naming := namingRows
 	for _, b := range breakers {
-		if q.wants(b) {
-			list.Breakers = append(list.Breakers, a.describe(b))
+		if !q.wants(b) {
+			continue
 		}
+		row := a.describe(b)
+		if naming > 0 && (row.Trouble == protocol.CutOff || row.Trouble == protocol.AwaitsQuorum) {
+			naming--
+			if whole, err := a.Store.Get(r.Context(), b.Name); err == nil {
+				row = a.describe(whole)
+			}
+		}
+		row.Members, row.Timeline = nil, nil
+		list.Breakers = append(list.Breakers, row)
 	}
 	return reply(w, list)
 }
@@ -102,7 +146,7 @@ func (a *API) pageOfNames(ctx context.Context, q *listQuery) (page []string, nex
 		if more = len(names) == batch; more {
 			after = names[batch-1]
 		}
-		if names = slices.DeleteFunc(names, q.skipsName); q.state == "" && q.forced == nil {
+		if names = slices.DeleteFunc(names, q.skipsName); q.state == "" && q.forced == nil && q.health == "" {
 			page = append(page, names...)
 			continue
 		}
@@ -121,32 +165,39 @@ func (a *API) pageOfNames(ctx context.Context, q *listQuery) (page []string, nex
 	return page, "", nil
 }
 
-func (a *API) worstNames(ctx context.Context, q *listQuery) ([]string, *protocol.Totals, error) {
+// worstNames returns one page of the worst-first order, and gives the list what sums up all pages.
+func (a *API) worstNames(ctx context.Context, q *listQuery, list *protocol.List) ([]string, error) {
 	names, err := a.Store.AllNames(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	type ranked struct {
-		name  string
-		score float64
+		name string
+		protocol.Condition
+		score  float64
+		wanted bool
 	}
 	var all []ranked
-	var totals protocol.Totals
-	counters := [...]*int{&totals.Closed, &totals.HalfOpen, &totals.Open}
+	list.Totals, list.NameTotals = &protocol.Totals{}, &protocol.Totals{}
 	err = a.Store.Glance(ctx, slices.DeleteFunc(names, q.skipsName), func(b *store.Breaker) {
-		if !q.wants(b) {
-			return
+		entry := ranked{name: b.Name, Condition: health.Judge(b), wanted: q.wants(b)}
+		entry.score = entry.Badness(b.State, b.Forced, b.Sum())
+		if list.NameTotals.Count(b.State, b.Forced, entry.Health); entry.wanted {
+			list.Totals.Count(b.State, b.Forced, entry.Health)
 		}
-		*counters[b.State.Severity()]++
-		if b.Forced {
-			totals.Forced++
-		}
-		all = append(all, ranked{b.Name, protocol.Badness(b.State, b.Forced, b.Sum())})
+		all = append(all, entry)
 	})
 	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(b.score, a.score) })
+	var headline health.Headline
 	names = names[:0]
-	for _, entry := range all[:min(q.limit, len(all))] {
-		names = append(names, entry.name)
+	for _, entry := range all {
+		if headline.Add(entry.name, entry.Condition); entry.wanted {
+			names = append(names, entry.name)
+		}
 	}
-	return names, &totals, err
+	list.Headline = new(headline.Describe())
+	if names = names[min(q.offset, len(names)):]; len(names) > q.limit {
+		names, list.NextOffset = names[:q.limit], q.offset+q.limit
+	}
+	return names, err
 }

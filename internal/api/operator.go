@@ -16,12 +16,20 @@ import (
 
 const maxReasonLength = 1000
 
-// explain turns a missing breaker into a 404 that lists similar names.
+// explain turns a missing breaker into a 404 that says who deleted it, or that the store lost it, or lists similar names.
 func (a *API) explain(r *http.Request, name string, err error) error {
 	if !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	p := problem(http.StatusNotFound, fmt.Sprintf("no breaker named %q in namespace %s", name, a.Store.Namespace()))
+	if remains, err := a.Store.Remains(r.Context(), name); err == nil && remains.Deletion() != nil {
+		p.Deleted = new(protocol.DescribeEvent(*remains.Deletion(), remains.Time))
+		p.Detail += fmt.Sprintf("; %s ago it was %s", protocol.Roughly(remains.Time(remains.Now).Sub(p.Deleted.At)), p.Deleted.Summary)
+		return p
+	}
+	if at := a.Store.WipedAt(); at > 0 {
+		p.Detail += fmt.Sprintf("; the store lost its data %s ago", protocol.Roughly(state.Duration(a.Store.Now()-at)))
+	}
 	// The 404 stands without suggestions, which take reading every name.
 	if !acquire(r.Context(), a.turns.lists, 1, suggestionWait) {
 		return p
@@ -34,25 +42,17 @@ func (a *API) explain(r *http.Request, name string, err error) error {
 	return p
 }
 
-func (a *API) fetch(r *http.Request, from func(context.Context, string) (*store.Breaker, error)) (*store.Breaker, error) {
+func (a *API) fetch(r *http.Request) (*store.Breaker, error) {
 	name, err := breakerName(r)
 	if err != nil {
 		return nil, err
 	}
-	b, err := from(r.Context(), name)
+	b, err := a.Store.Get(r.Context(), name)
 	return b, a.explain(r, name, err)
 }
 
 func (a *API) get(w http.ResponseWriter, r *http.Request) error {
-	b, err := a.fetch(r, a.Store.Get)
-	if err != nil {
-		return err
-	}
-	return reply(w, a.describe(b))
-}
-
-func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
-	b, err := a.fetch(r, a.Store.Delete)
+	b, err := a.fetch(r)
 	if err != nil {
 		return err
 	}
@@ -60,13 +60,13 @@ func (a *API) delete(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) events(w http.ResponseWriter, r *http.Request) error {
-	b, err := a.fetch(r, a.Store.Get)
+	b, err := a.fetch(r)
 	if err != nil {
 		return err
 	}
 	history := protocol.Events{Events: []protocol.Event{}}
 	for _, event := range b.History {
-		history.Events = append(history.Events, describeEvent(b, event))
+		history.Events = append(history.Events, protocol.DescribeEvent(event, b.Time))
 	}
 	return reply(w, history)
 }
@@ -77,7 +77,7 @@ type operation func(context.Context, store.Target) (*store.Breaker, error)
 func (a *API) operate(w http.ResponseWriter, r *http.Request, by protocol.Attribution, detail string, change operation) error {
 	name, nameErr := breakerName(r)
 	create, createErr := querySwitch(r, "create")
-	textErr := cmp.Or(state.CheckText("reason", by.Reason, maxReasonLength), state.CheckText("actor", by.Actor, state.MaxNameLength))
+	textErr := cmp.Or(state.CheckProse("reason", by.Reason, maxReasonLength), state.CheckProse("actor", by.Actor, state.MaxNameLength))
 	if err := cmp.Or(nameErr, createErr, badInput(textErr)); err != nil {
 		return err
 	}

@@ -71,6 +71,7 @@ func reportsOf(report *protocol.Report, late bool) []state.Report {
 		if !late {
 			r.Outcomes, r.Permit, r.Latency = e.Outcomes(), e.Lease, e.Latency
 			r.Young, r.CutOff, r.Trial, r.Overdue = e.Young, e.CutOff, e.Trial, e.Overdue
+			r.Kinds, r.Shadowed = e.Kinds.Within(e.Failures+e.Shadowed.Failures), e.Shadowed
 		}
 		reports = append(reports, r)
 	}

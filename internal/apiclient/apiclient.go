@@ -26,10 +26,11 @@ const (
 // Service is a replica that has answered.
 type Service struct {
 	protocol.Endpoint
-	Namespace string
+	// Status is what it said when it was dialled.
+	Status protocol.Status
 }
 
-func (s *Service) String() string { return s.URL + " (namespace " + s.Namespace + ")" }
+func (s *Service) String() string { return s.URL + " (namespace " + s.Status.Namespace + ")" }
 
 // Following a redirect would turn a change into a GET.
 var httpClient = &http.Client{CheckRedirect: func(next *http.Request, _ []*http.Request) error {
@@ -51,7 +52,7 @@ func Dial(ctx context.Context, servers, token string) (*Service, error) {
 		}
 		s := &Service{Endpoint: protocol.Endpoint{URL: address, Token: token, HTTP: httpClient}}
 		status, err := s.status(ctx)
-		switch s.Namespace = status.Namespace; {
+		switch s.Status = status; {
 		case err != nil:
 			failures = append(failures, err)
 		case status.StoreUp && !status.StoreReadOnly:

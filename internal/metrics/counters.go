@@ -4,6 +4,7 @@
 package metrics
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
@@ -28,6 +29,8 @@ var (
 	callsDesc       = describe("calls_total", "Calls by outcome. Stale ones ended after their generation did.", "outcome")
 	slowDesc        = describe("slow_calls_total", "Calls that took slow_call or longer.")
 	refusalsDesc    = describe("refusals_total", "Calls refused, or in shadow mode calls that would have been.")
+	kindsDesc       = describe("failures_total", "Failures that have a kind, by that kind.", "kind")
+	shadowedDesc    = describe("shadowed_calls_total", "Refusals that shadow mode let through, and how those calls ended.", "outcome")
 	probesDesc      = describe("probes_total", "Probes by outcome.", "outcome")
 	transitionsDesc = describe("transitions_total", "Changes of state, by the state entered.", "to")
 	tripsDesc       = describe("trips_total", "Times that failures took a circuit out of closed.")
@@ -36,6 +39,7 @@ var (
 
 type tally struct {
 	calls, probes state.Counts
+	labels        store.Labels
 	// transitions is indexed by the severity of the state entered.
 	transitions [3]int64
 	trips       int64
@@ -70,12 +74,13 @@ func (c *Counters) Observe(effect store.Effect) {
 	}
 	t.fresh = true
 	t.calls.Add(effect.Counted)
+	t.labels.Add(effect.Labels)
 	t.probes.Add(effect.Probes)
 	for _, event := range effect.Events {
 		if event.From != event.To {
 			t.transitions[event.To.Severity()]++
 		}
-		if event.From == state.Closed && event.To != state.Closed && event.Cause != state.Forced {
+		if event.IsTrip() {
 			t.trips++
 		}
 	}
@@ -117,6 +122,7 @@ func (c *Counters) collect(out chan<- prometheus.Metric, name string) {
 		if t = *found; t.latency != nil {
 			t.latency = new(*t.latency)
 		}
+		t.labels.Kinds = maps.Clone(t.labels.Kinds)
 	}
 	c.mu.Unlock()
 
@@ -135,6 +141,12 @@ func (c *Counters) collect(out chan<- prometheus.Metric, name string) {
 	once(callsDesc, t.calls.Ignored, "ignored")
 	once(callsDesc, t.calls.Stale, "stale")
 	once(slowDesc, t.calls.Slow)
+	for kind, failures := range t.labels.Kinds {
+		once(kindsDesc, failures, kind)
+	}
+	once(shadowedDesc, t.labels.Shadowed.Refused, "refused")
+	once(shadowedDesc, t.labels.Shadowed.Successes, "success")
+	once(shadowedDesc, t.labels.Shadowed.Failures, "failure")
 	once(probesDesc, t.probes.Successes, "success")
 	once(probesDesc, t.probes.Failures, "failure")
 	once(probesDesc, t.probes.Ignored, "ignored")

@@ -1,5 +1,7 @@
 package protocol
 
+import "github.com/breakerd/breakerd/internal/state"
+
 // Health answers whether a breaker's calls are being lost.
 type Health string
 
@@ -59,6 +61,27 @@ type Condition struct {
 	Hanging int64 `json:"hanging_calls,omitempty"`
 	// CutOff is how many instances have stopped their own calls.
 	CutOff int64 `json:"cut_off_instances,omitempty"`
+}
+
+// Badness ranks a breaker for a worst-first list: by health, and then those that lose calls
+// first. Open and half-open rank alike, so that a probe does not move a row.
+func (c *Condition) Badness(s state.State, forced bool, window state.Counts) float64 {
+	rank, called := 1000*float64(c.Health.Severity()), window != state.Counts{}
+	switch {
+	case c.Health == Degraded && c.Shadow:
+		return rank + c.LostPercent
+	case c.Health == Degraded:
+		return rank + 200 + c.LostPercent
+	case forced && s == state.Open && window.Refused > 0:
+		return rank + 350
+	case forced:
+		return rank + 200 + float64(s.Severity())
+	case s != state.Closed && called:
+		return rank + 400
+	case s != state.Closed:
+		return rank + 300
+	}
+	return window.Percent(window.Failures)
 }
 
 // Headline sums up a list of breakers.

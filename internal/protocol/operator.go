@@ -170,6 +170,15 @@ type Totals struct {
 	OK       int `json:"ok"`
 }
 
+// Count adds one breaker.
+func (t *Totals) Count(s state.State, forced bool, h Health) {
+	*[...]*int{&t.Closed, &t.HalfOpen, &t.Open}[s.Severity()]++
+	*[...]*int{&t.OK, &t.Degraded, &t.Down}[h.Severity()]++
+	if forced {
+		t.Forced++
+	}
+}
+
 // Attribution says who acts, and why.
 type Attribution struct {
 	Reason string `json:"reason,omitempty"`
@@ -220,19 +229,4 @@ func Roughly(d time.Duration) string {
 		step = 100 * time.Millisecond
 	}
 	return state.FormatDuration(max(0, d).Round(step).Milliseconds())
-}
-
-// Badness ranks a breaker for a worst-first list: outages that callers are
-// meeting, abandoned outages, overrides, then the rest by their share of
-// failures. Open and half-open rank alike, so a probe does not move a row.
-func Badness(s state.State, forced bool, window state.Counts) float64 {
-	switch {
-	case forced:
-		return 200 + float64(s.Severity())
-	case s != state.Closed && window != (state.Counts{}):
-		return 400
-	case s != state.Closed:
-		return 300
-	}
-	return window.Percent(window.Failures)
 }

@@ -23,7 +23,7 @@ func logEvents(log *slog.Logger, effect store.Effect) {
 		if e.Cooldown > 0 {
 			attrs = append(attrs, slog.Duration("cooldown", state.Duration(e.Cooldown)))
 		}
-		for _, text := range [][2]string{{"actor", e.Actor}, {"token_name", e.Token}, {"reason", e.Reason}, {"detail", e.Detail}} {
+		for _, text := range [][2]string{{"actor", e.Actor}, {"token_name", e.Token}, {"reason", e.Reason}, {"detail", e.Detail}, {"kinds", e.Kinds.String()}} {
 			if text[1] != "" {
 				attrs = append(attrs, slog.String(text[0], text[1]))
 			}

@@ -70,7 +70,7 @@ func (o *Outcomes) Extend(run int64) int64 {
 
 // Move is the only function that changes the state.
 func (c *Circuit) Move(s *Step, e Event) {
-	e.At, e.From = s.Now, c.State
+	e.At, e.From, e.Shadow = s.Now, c.State, s.Policy[Shadow] != 0 && !e.Cause.ByOperator()
 	s.Events = append(s.Events, e)
 	if e.To == Closed {
 		c.DownSince, c.Busy = 0, false

@@ -49,6 +49,7 @@ const (
 	PolicyEdited      Cause = "policy_edited"
 	PolicyDeclared    Cause = "policy_declared"
 	PolicyFileChanged Cause = "policy_file"
+	Deleted           Cause = "deleted"
 )
 
 // Reason says why a call was refused.
@@ -88,6 +89,12 @@ type Event struct {
 	Evidence
 	Cooldown int64
 	Note
+	// Kinds are those of the failures behind a trip, or of a failed probe.
+	Kinds Kinds
+	// Shadow marks a change of state that the breaker made by itself in shadow mode.
+	Shadow bool
+	// Repeats is set on a failed probe that stands for several in a row, of which the first was at FirstAt.
+	Repeats, FirstAt int64
 }
 
 // Step is the world as one atomic operation sees it, and collects what happened.

@@ -91,6 +91,9 @@ type Report struct {
 
 	Outcomes
 	Latency Latency
+	// Kinds are those of Failures and of Shadowed.Failures.
+	Kinds    Kinds
+	Shadowed Shadowed
 	// Young is how many of the caller's running calls are young; see [Counts.WithoutYoung].
 	Young int64
 	// CutOff says that the caller's local circuit has stopped its calls.

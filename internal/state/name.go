@@ -29,6 +29,14 @@ func CheckText(field, text string, limit int) error {
 	return nil
 }
 
+// CheckProse accepts any UTF-8 of at most limit characters, which is how a person or a form counts.
+func CheckProse(field, text string, limit int) error {
+	if length := utf8.RuneCountInString(text); length > limit {
+		return fmt.Errorf("%s is %d characters long; the limit is %d", field, length, limit)
+	}
+	return CheckText(field, text, len(text))
+}
+
 func checkWord(kind, word string, wildcards bool) error {
 	if word == "" {
 		return errors.New(kind + " is empty")

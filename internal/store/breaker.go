@@ -22,11 +22,16 @@ type Breaker struct {
 	Trip     *state.Event
 	Timeline state.Window
 	Latency  state.Latency
+	Votes    Votes
+	// Version changes whenever the view or the history does.
+	Version int64
 	// Complete says that Members and History were read.
 	Complete bool
 	// History is newest first.
 	History []state.Event
 
+	windowLabels, timelineLabels map[int64]Labels
+	windowEdits                  []windowEdit
 	// skew is how far the breaker's clock runs ahead of a server's that stepped back.
 	skew    int64
 	deleted bool
@@ -44,6 +49,10 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 	b.File, b.Members = file, map[string]state.Member{}
 	members, extras := map[string]string{}, map[string]string{}
 	history := map[int64]state.Event{}
+	remember := func(entry string) {
+		serial, event, _ := strings.Cut(entry, "|")
+		history[atoi(serial)] = decodeEvent(event)
+	}
 	hash := make(map[string]string, min(len(pairs)/2, 48))
 	for pair := range slices.Chunk(pairs, 2) {
 		switch kind, rest, _ := strings.Cut(pair[0], ":"); kind {
@@ -52,8 +61,11 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 		case "v":
 			extras[rest] = pair[1]
 		case "h":
-			serial, event, _ := strings.Cut(pair[1], "|")
-			history[atoi(serial)] = decodeEvent(event)
+			remember(pair[1])
+		case "older_actions":
+			for entry := range strings.SplitSeq(pair[1], "\n") {
+				remember(entry)
+			}
 		case "c", "s":
 		default:
 			hash[kind] = pair[1]
@@ -82,7 +94,9 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 	b.Declared, b.Conflict, b.Live = decodeLayer(hash["declared"]), decodeLayer(hash["conflict"]), decodeLayer(hash["live"])
 	b.DeclaredAt, b.ConflictAt = number("declared_at"), number("conflict_at")
 	b.GoodReports, b.Strikes, b.ProbeAt = number("good_reports"), number("strikes"), number("probe_at")
-	b.Timeline = decodeWindow(hash["timeline"])
+	b.Timeline, b.windowEdits = decodeWindow(hash["timeline"]), decodeWindowEdits(hash["past_windows"])
+	b.windowLabels, b.timelineLabels = decodeBucketLabels(hash["window_labels"]), decodeBucketLabels(hash["timeline_labels"])
+	b.Votes, b.Version = decodeVotes(hash["ballots"], b.Now, b.Epoch), number("version")
 	if b.Forced = number("forced") == 1; b.Forced {
 		b.Note = decodeNote(hash["note"])
 	}
@@ -99,5 +113,6 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 	for _, serial := range slices.Backward(slices.Sorted(maps.Keys(history))) {
 		b.History = append(b.History, history[serial])
 	}
+	b.History = state.TrimHistory(b.History)
 	return b
 }

@@ -62,14 +62,14 @@ func (s *Store) Outcome(ctx context.Context, report state.Report) (*Breaker, err
 }
 
 func reportCall(detail detail, reports []state.Report) *call {
-	c := &call{script: reportScript, name: reports[0].Breaker, detail: detail, args: make([]string, 0, 8*len(reports))}
+	c := &call{script: reportScript, name: reports[0].Breaker, detail: detail, args: make([]string, 0, 9*len(reports))}
 	for i := range reports {
 		r := &reports[i]
 		if r.Presence == state.Active || r.Presence == state.Idle {
 			c.creation = withinLimit
 		}
 		c.args = append(c.args, encodeInstance(r.Instance), encodeDeclaration(r.Declares),
-			r.Generation, r.Permit, r.Client, string(r.Presence), encodeNumbers(r), encodeLatency(r.Latency))
+			r.Generation, r.Permit, r.Client, string(r.Presence), encodeNumbers(r), encodeLatency(r.Latency), encodeLabels(Labels{r.Kinds, r.Shadowed}))
 	}
 	return c
 }
@@ -80,7 +80,8 @@ func (s *Store) observeReports(c *call, reports []state.Report) {
 	}
 	effect := c.effect()
 	counts, verdicts, _ := strings.Cut(c.result, "|")
-	effect.Counted, effect.Latency = decodeCounts(counts), state.Latency{}
+	effect.setCounted(counts)
+	effect.Latency = state.Latency{}
 	for i, verdict := range verdicts {
 		switch verdict {
 		case 'r':
@@ -99,6 +100,12 @@ func (s *Store) observeReports(c *call, reports []state.Report) {
 	s.opts.Observe(effect)
 }
 
+// setCounted reads what tally.close returns in scripts/lua/lib/tally.lua.
+func (e *Effect) setCounted(text string) {
+	counts, labels, _ := strings.Cut(text, ";")
+	e.Counted, e.Labels = decodeCounts(counts), decodeLabels(labels)
+}
+
 // Permit decides one call, creating the breaker if needed.
 func (s *Store) Permit(ctx context.Context, request state.PermitRequest) (state.Decision, state.View, error) {
 	c := &call{
@@ -110,7 +117,7 @@ func (s *Store) Permit(ctx context.Context, request state.PermitRequest) (state.
 	}
 	counts, decision, _ := strings.Cut(c.result, "|")
 	effect := c.effect()
-	effect.Counted = decodeCounts(counts)
+	effect.setCounted(counts)
 	s.opts.Observe(effect)
 	p := parts(decision, ",", 5)
 	return state.Decision{Allowed: p[0] == "1", Probe: p[1] == "1", RetryAfter: atoi(p[2]), Serial: atoi(p[3]), Reason: state.Reason(p[4])}, c.view, nil

@@ -80,7 +80,7 @@ func encodeNote(note state.Note) string {
 
 func decodeNote(text string) state.Note {
 	var note state.Note
-	_ = json.Unmarshal([]byte(text), &note) // events that no operator caused have none
+	_ = json.Unmarshal([]byte(text), &note) // an override holds even if its note is damaged
 	return note
 }
 
@@ -163,7 +163,15 @@ func decodeLeases(text string) []state.Lease {
 
 func decodeEvent(text string) state.Event {
 	p := parts(text, "|", 11)
-	note := decodeNote(p[10])
+	var stored struct {
+		state.Note
+		Labels  string `json:"labels"`
+		Shadow  bool   `json:"shadow"`
+		Repeats int64  `json:"repeats"`
+		FirstAt int64  `json:"first_at"`
+	}
+	_ = json.Unmarshal([]byte(p[10]), &stored) // many events have none of these
+	note := stored.Note
 	// A script writes these two notes itself, from text in the scripts' own forms.
 	if cause := state.Cause(p[3]); cause == state.PolicyDeclared || cause == state.PolicyFileChanged {
 		note.Actor, note.Detail = decodeInstance(note.Actor), decodeLayer(note.Detail).String()
@@ -174,6 +182,7 @@ func decodeEvent(text string) state.Event {
 			Calls: atoi(p[4]), Failures: atoi(p[5]), Slow: atoi(p[6]), FailingMembers: atoi(p[7]), Members: atoi(p[8]),
 		},
 		Cooldown: atoi(p[9]), Note: note,
+		Kinds: decodeLabels(stored.Labels).Kinds, Shadow: stored.Shadow, Repeats: stored.Repeats, FirstAt: stored.FirstAt,
 	}
 }
 

@@ -40,7 +40,7 @@ func useEverything(t *testing.T, s *Store) {
 	Equal(t, "names", strings.Join(names, " "), "dep")
 	_, err = s.Notices(ctx, names)
 	Must(t, err)
-	must(s.Delete(ctx, "dep"))
+	must(s.Delete(ctx, Target{Name: "dep"}))
 }
 
 // oneNodeCluster starts a cluster whose only node holds every slot, and announces its address.

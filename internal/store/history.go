@@ -24,3 +24,21 @@ func (s *Store) Recorded(ctx context.Context, name string, version int64, causes
 		return e.At >= since && slices.Contains(causes, e.Cause)
 	}), nil
 }
+
+// NoticeLength is how long, in milliseconds, operators are told of a deletion or a wipe.
+const NoticeLength = 24 * 3600 * 1000
+
+// Deletion returns the event with which an operator lately deleted a breaker of this name, or nil.
+func (b *Breaker) Deletion() *state.Event {
+	i := slices.IndexFunc(b.History, func(e state.Event) bool { return e.Cause == state.Deleted && e.At > b.Now-NoticeLength })
+	if i < 0 {
+		return nil
+	}
+	return &b.History[i]
+}
+
+// Remains returns what is stored under the name of a breaker that is missing, which is at most its Deletion.
+func (s *Store) Remains(ctx context.Context, name string) (*Breaker, error) {
+	b, _, err := s.readHash(ctx, name)
+	return b, err
+}

@@ -160,23 +160,26 @@ func (s *Store) prune(ctx context.Context, names []string) error {
 	return err
 }
 
-var (
-	glanceFields  = []string{"state", "forced", "window", "declared", "live", "at", "skew", "throttle"}
-	summaryFields = slices.Concat(glanceFields, []string{
-		"generation", "since", "ends_at", "down_since", "ramp", "leases", "probe_successes", "run", "trip", "note",
-		"conflict", "conflict_at", "latency", "latency_before", "latency_at",
-	})
-)
+var summaryFields = []string{
+	"state", "forced", "window", "declared", "live", "at", "skew", "throttle", "generation", "since", "ends_at", "down_since", "ramp",
+	"leases", "probe_successes", "run", "run_since", "trip", "note", "conflict", "conflict_at", "latency", "latency_before", "latency_at",
+	"epoch", "ballots", "timeline", "window_labels", "timeline_labels", "past_windows", "version",
+}
 
-// Glance visits the named breakers that exist, with only their state, window and policy.
+// Glance visits the named breakers that exist, without their members or history, and leaves what is due undone.
 func (s *Store) Glance(ctx context.Context, names []string, visit func(*Breaker)) error {
-	return s.scanBreakers(ctx, names, glanceFields, visit)
+	policies := s.Policies()
+	return s.scan(ctx, names, summaryFields, func(name string, pairs []string) {
+		if pairs != nil {
+			visit(decodeBreaker(name, s.Now(), policies.For(name), pairs))
+		}
+	})
 }
 
 // Summaries returns the named breakers that exist, without members or history.
 func (s *Store) Summaries(ctx context.Context, names []string) ([]*Breaker, error) {
 	var found []*Breaker
-	if err := s.scanBreakers(ctx, names, summaryFields, func(b *Breaker) { found = append(found, b) }); err != nil {
+	if err := s.Glance(ctx, names, func(b *Breaker) { found = append(found, b) }); err != nil {
 		return nil, err
 	}
 	for i, b := range found {
@@ -188,13 +191,4 @@ func (s *Store) Summaries(ctx context.Context, names []string) ([]*Breaker, erro
 		}
 	}
 	return found, nil
-}
-
-func (s *Store) scanBreakers(ctx context.Context, names, fields []string, visit func(*Breaker)) error {
-	policies := s.Policies()
-	return s.scan(ctx, names, fields, func(name string, pairs []string) {
-		if pairs != nil {
-			visit(decodeBreaker(name, s.Now(), policies.For(name), pairs))
-		}
-	})
 }

@@ -33,7 +33,9 @@ func (s *Store) operate(ctx context.Context, c *call) (*Breaker, error) {
 	if c.script == deleteScript {
 		members, unread = s.readMembers(ctx, c.name)
 	}
-	s.run(ctx, c)
+	if s.run(ctx, c); c.script == deleteScript && c.result != "" {
+		c.events = append(c.events, decodeEvent(c.result))
+	}
 	if len(c.events) > 0 {
 		s.opts.Observe(c.effect())
 	}
@@ -138,14 +140,15 @@ func editCall(t Target, patch state.Patch, replace bool) *call {
 }
 
 // Delete forgets a breaker and returns it as it was. During an override it returns [ErrForced].
-func (s *Store) Delete(ctx context.Context, name string) (*Breaker, error) {
-	b, err := s.operateDurably(ctx, &call{script: deleteScript, name: name})
+func (s *Store) Delete(ctx context.Context, t Target) (*Breaker, error) {
+	t.Create = false
+	b, err := s.operateDurably(ctx, t.call(call{script: deleteScript}))
 	if err != nil {
 		return nil, err
 	}
 	if b.State == "" { // a resend finds only the tombstone
 		b.Circuit = state.NewCircuit(b.Now, "")
 	}
-	_ = s.prune(ctx, []string{name}) // the periodic walk of the index would do it too
+	_ = s.prune(ctx, []string{t.Name}) // the periodic walk of the index would do it too
 	return b, nil
 }

@@ -30,7 +30,7 @@ func TestForcedOpenHoldsUntilItExpires(t *testing.T) {
 		_, decision := w.ask("a")
 		Equal(w, "decision", decision, state.Decision{Reason: state.RefusedForced, RetryAfter: 1})
 		_, resetErr := w.Reset(w.ctx, dep)
-		_, deleteErr := w.Delete(w.ctx, "dep")
+		_, deleteErr := w.Delete(w.ctx, dep)
 		Equal(w, "reset and delete are refused", errors.Is(resetErr, ErrForced) && errors.Is(deleteErr, ErrForced), true)
 		Equal(w, "note", w.get().Note, dep.Note)
 		w.pass(time.Millisecond)
@@ -120,7 +120,7 @@ func TestAResentDeleteSparesTheSuccessor(t *testing.T) {
 		w.token = func() string { return "SAMETOKEN" }
 		w.fresh()
 		w.send(calls("a", 1, 0))
-		_, err := w.Delete(w.ctx, "dep")
+		_, err := w.Delete(w.ctx, dep)
 		Must(w, err)
 		Equal(w, "successes", w.get().Sum().Successes, 1)
 	})

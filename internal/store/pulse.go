@@ -23,6 +23,7 @@ type Pulse struct {
 
 	policies state.FilePolicies
 	time     int64
+	wipedAt  int64
 	received time.Time
 }
 
@@ -48,6 +49,14 @@ func (s *Store) Policies() state.FilePolicies {
 	return nil
 }
 
+// WipedAt returns when a replica found that the store had lost its data, or 0 unless that was lately.
+func (s *Store) WipedAt() int64 {
+	if pulse := s.latest.Load(); pulse != nil && pulse.wipedAt > s.Now()-NoticeLength {
+		return pulse.wipedAt
+	}
+	return 0
+}
+
 // Pulse writes to the store, sets this replica's clock and policies from it,
 // and publishes a message that comes back through the feed. If the store
 // refuses the write it only reads, and returns the pulse with an [ErrReadOnly].
@@ -65,7 +74,7 @@ func (s *Store) Pulse(ctx context.Context) (Pulse, error) {
 	}
 
 	args := []string{
-		strconv.Itoa(Format), s.keys.channel(), s.id, NewID(), pulse.PoliciesID, own.id, own.text, bit(!own.published.Load()), own.token,
+		strconv.Itoa(Format), s.keys.channel(), s.id, NewID(), pulse.PoliciesID, own.id, own.text, bit(!own.published.Load()), own.token, pulse.Identity,
 	}
 	reply, err := pulseScript.Run(ctx, s.client, []string{s.keys.meta()}, args).StringSlice()
 	var refusal error
@@ -90,6 +99,7 @@ func (s *Store) Pulse(ctx context.Context) (Pulse, error) {
 		}
 	}
 	pulse.time, pulse.received, pulse.Identity, pulse.PoliciesID = atoi(reply[1]), time.Now(), reply[2], reply[3]
+	pulse.wipedAt = atoi(reply[5])
 	s.latest.Store(&pulse)
 	return pulse, refusal
 }

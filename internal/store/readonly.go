@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -40,7 +39,7 @@ func (s *Store) readMeta(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	now, err := s.client.Time(ctx).Result()
-	return []string{cmp.Or(meta["format"], strconv.Itoa(Format)), itoa(now.UnixMilli()), meta["identity"], meta["policies_id"], meta["policies"]}, err
+	return []string{cmp.Or(meta["format"], strconv.Itoa(Format)), itoa(now.UnixMilli()), meta["identity"], meta["policies_id"], meta["policies"], meta["wiped_at"]}, err
 }
 
 // readHash returns a breaker as it is stored, with the fields that it was decoded from.
@@ -55,7 +54,7 @@ func (s *Store) readHash(ctx context.Context, name string) (*Breaker, map[string
 		pairs = append(pairs, field, value)
 	}
 	b := decodeBreaker(name, s.Now(), s.Policies().For(name), pairs)
-	b.View, b.Complete = storedView(b, atoi(command.Val()["version"])), true
+	b.View, b.Complete = storedView(b), true
 	return b, command.Val(), nil
 }
 
@@ -75,10 +74,10 @@ func (s *Store) getWithoutWriting(ctx context.Context, name string) (*Breaker, e
 // viewsWithoutWriting leaves what is due undone: a client ends a cooldown or an override by itself.
 func (s *Store) viewsWithoutWriting(ctx context.Context, names []string) (views []state.View, err error) {
 	policies := s.Policies()
-	err = s.scan(ctx, names, slices.Concat(summaryFields, []string{"version"}), func(name string, pairs []string) {
+	err = s.scan(ctx, names, summaryFields, func(name string, pairs []string) {
 		view := state.View{Name: name, State: state.Closed}
 		if pairs != nil {
-			view = storedView(decodeBreaker(name, s.Now(), policies.For(name), pairs), atoi(pairs[len(pairs)-1]))
+			view = storedView(decodeBreaker(name, s.Now(), policies.For(name), pairs))
 		}
 		views = append(views, view)
 	})
@@ -86,9 +85,9 @@ func (s *Store) viewsWithoutWriting(ctx context.Context, names []string) (views 
 }
 
 // storedView mirrors view in scripts/lua/lib/operation.lua.
-func storedView(b *Breaker, version int64) state.View {
+func storedView(b *Breaker) state.View {
 	view := state.View{
-		Name: b.Name, Version: version, Generation: b.Generation, State: b.State, Forced: b.Forced, Forever: b.Forced && b.EndsAt == 0,
+		Name: b.Name, Version: b.Version, Generation: b.Generation, State: b.State, Forced: b.Forced, Forever: b.Forced && b.EndsAt == 0,
 		Left: max(0, b.EndsAt-b.Now), Ramp: b.Ramp, RampLeft: max(0, b.Since+b.Ramp-b.Now),
 		ProbeIn: b.ProbeIn(b.Now, b.Policy()[state.Probes]), Declared: b.Declared, Live: b.Live,
 		Share: b.Throttle.Share, Step: b.Throttle.Step, Pause: max(0, b.Throttle.PauseUntil-b.Now), Hang: b.Learned.Hang, Usual: b.Learned.Usual,

@@ -71,7 +71,7 @@ type twin struct {
 	terrain
 	breaker   string
 	reference *reference.Fleet
-	history   []state.Event
+	history   reference.History
 	step      *state.Step
 	leases    []string
 	seen      []string
@@ -297,10 +297,10 @@ func (w *twin) compare(t *rapid.T) {
 		t.Fatalf("the scripts' view is\n%+v\nthe reference's is\n%+v", got.View, view)
 	}
 	for _, event := range w.step.Events {
-		w.history = append([]state.Event{event}, w.history[:min(99, len(w.history))]...)
+		w.history.Add(event)
 	}
-	if !reflect.DeepEqual(got.History, w.history) {
-		t.Fatalf("the scripts recorded\n%+v\nthe reference recorded\n%+v", got.History, w.history)
+	if !reflect.DeepEqual(got.History, w.history.Events()) {
+		t.Fatalf("the scripts recorded\n%+v\nthe reference recorded\n%+v", got.History, w.history.Events())
 	}
 	w.seen = append(w.seen, got.Generation)
 }

@@ -23,7 +23,7 @@ func (w *world) failing() string {
 // fresh deletes the breaker, so that a test can run several scenarios.
 func (w *world) fresh() {
 	w.send(calls("gone", 0, 0))
-	_, err := w.Delete(w.ctx, "dep")
+	_, err := w.Delete(w.ctx, Target{Name: "dep"})
 	Must(w, err)
 }
 
@@ -200,7 +200,7 @@ func TestRealTrafficThatMustNotTrip(t *testing.T) {
 			w.send(reports...)
 			w.pass(time.Second)
 		}
-		Equal(w, "events", len(w.expect(state.Closed).History), 1)
+		Equal(w, "events, which are the deletion and the policy", len(w.expect(state.Closed).History), 2)
 	})
 }
 

@@ -59,6 +59,7 @@ type Effect struct {
 	Name    string
 	Events  []state.Event
 	Counted state.Counts
+	Labels  Labels
 	// Probes holds the probes among Counted.
 	Probes  state.Counts
 	Latency state.Latency

@@ -15,6 +15,7 @@ local steer = require('steer')
 local adaptive = require('adaptive')
 local window = require('window')
 local tally = require('tally')
+local labels = require('labels')
 local seen = require('seen')
 local b = require('record').breaker
 
@@ -78,6 +79,7 @@ local function count(asker, reason, probe)
   c.run = 0
   c.retry_after = 0
   tally.count(asker, c)
+  labels.add(reason ~= '' and in_shadow() and '+refused=1,' or '')
   tally.flush()
   asker.permits = asker.permits + c.started
   asker.young = asker.young + c.started

@@ -1,7 +1,7 @@
 -- Counts reports for one breaker in order, then acts on them.
 --
--- Arguments after the header (lib/step.lua), eight for each report: instance, declared layer or "-",
--- generation, permit id, client, presence, numbers, latency. Report in internal/state documents them.
+-- Arguments after the header (lib/step.lua), nine for each report: instance, declared layer or "-",
+-- generation, permit id, client, presence, numbers, latency, labels. Report in internal/state documents them.
 -- The numbers are those of NUMBERS, and then, if the caller knows of steps, those of TRIAL.
 -- Result: the counts taken, "|", and a letter for each report: c counted, r repeated,
 -- or s, f, i for a probe that succeeded, failed or was ignored.
@@ -19,10 +19,11 @@ local throttle = require('throttle')
 local adaptive = require('adaptive')
 local latency = require('latency')
 local tally = require('tally')
+local labels = require('labels')
 local seen = require('seen')
 local b = record.breaker
 
-local PER_REPORT = 8
+local PER_REPORT = 9
 local NUMBERS = {
   'successes', 'failures', 'slow', 'started', 'ignored', 'refused', 'stale', 'run', 'retry_after',
   'took', 'sequence', 'stream', 'serial', 'young', 'cut_off', 'overdue',
@@ -35,7 +36,7 @@ local function parse(first)
   local r = {
     instance = step.arg(first), layer = step.arg(first + 1), generation = step.arg(first + 2),
     permit = step.arg(first + 3), client = step.arg(first + 4), presence = step.arg(first + 5),
-    latency = step.arg(first + 7),
+    latency = step.arg(first + 7), labels = step.arg(first + 8),
   }
   local i = 0
   for digits in string.gmatch(step.arg(first + 6), '%d+') do
@@ -81,6 +82,7 @@ end
 
 local function count(m, r)
   tally.count(m, r)
+  labels.add(r.labels)
   if r.client ~= '' then
     m.young = r.young
     m.cut_off = r.cut_off
@@ -93,6 +95,17 @@ local function count(m, r)
   end
   if step.adaptive then
     adaptive.weigh(m, r, r.trial)
+  end
+end
+
+-- Stale failures have no kinds, but what shadow mode let through is counted in any generation.
+local function count_stale(r)
+  tally.stale(r)
+  if r.client == '' and r.permit ~= '' and r.generation == b.generation then
+    -- Only shadow mode gives a permit, other than a probe's, in a generation that admits no calls.
+    labels.add(r.labels .. string.format('+successes=%d,+failures=%d,', r.successes, r.failures))
+  else
+    labels.add(r.failures == 0 and r.labels or string.match(r.labels, '%+.*') or '')
   end
 end
 
@@ -125,11 +138,12 @@ local function take(r)
   if prober and not circuit.admits() then
     tally.flush()
     window.merge(tally.total, r)
+    labels.add_probe(r.labels)
     probes.settle(prober, r)
   elseif circuit.admits() and (prober or r.generation == '' or r.generation == b.generation) then
     count(m, r)
   else
-    tally.stale(r)
+    count_stale(r)
   end
   members.cast(m)
   if not prober then

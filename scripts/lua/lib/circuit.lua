@@ -1,9 +1,10 @@
 -- The state machine. It mirrors Circuit in internal/state, which documents the fields.
 local step = require('step')
-local record = require('record')
+local history = require('history')
+local labels = require('labels')
 local window = require('window')
 local throttle = require('throttle')
-local b = record.breaker
+local b = require('record').breaker
 
 local RAMP_MIN_RATE = 10
 
@@ -11,10 +12,7 @@ local circuit = {}
 
 -- Adds an event to the history, and returns it.
 function circuit.log(to, cause, e)
-  local event = string.format('%d|%s|%s|%s|%d|%d|%d|%d|%d|%d|', step.now, b.state, to, cause, e.calls or 0,
-    e.failures or 0, e.slow or 0, e.failing or 0, e.members or 0, e.cooldown or 0) .. (e.note or '')
-  record.put(string.format('h:%d', b.events % record.history_length), string.format('%d|', b.events) .. event)
-  b.events = b.events + 1
+  local event = history.add(to, cause, e)
   step.events[#step.events + 1] = event
   step.changed = true
   return event
@@ -26,12 +24,16 @@ end
 
 -- The only function that changes the state.
 function circuit.move(to, cause, e)
+  if b.state == 'closed' and not e.note then
+    e.labels = labels.of_window()
+  end
   local event = circuit.log(to, cause, e)
   if to == 'closed' then
     b.down_since = 0
     b.busy = 0
     b.trip = ''
     b.window = ''
+    labels.empty_window()
     b.run = 0
     b.run_since = 0
     b.retry_after = 0

@@ -19,6 +19,7 @@ local INDEX_EVERY = 10 * 60 * 1000
 local REJOIN_TIME = 3000
 -- How long a new config file takes to reach every replica.
 local FILE_SPREAD = 3000
+local PAST_WINDOWS = 8
 
 local operation = {}
 
@@ -56,6 +57,19 @@ local function follow_mode()
   end
 end
 
+-- Notes a change of the window's length in past_windows, as "until,length;", newest first.
+-- A bucket does not hold its own length, and the chart needs it.
+local function note_window()
+  if b.charted_window > 0 and b.timeline ~= '' then
+    local edits = { string.format('%d,%d;', step.now, b.charted_window) }
+    for edit in string.gmatch(redis.call('HGET', step.key, 'past_windows') or '', '[^;]+;') do
+      edits[#edits + 1] = #edits < PAST_WINDOWS and edit or nil
+    end
+    record.put('past_windows', table.concat(edits))
+  end
+  b.charted_window = step.policy.window
+end
+
 local function save(created, was_kept, passive)
   local kept = b.forced == 1 or b.live ~= ''
   if created or step.changed then
@@ -66,6 +80,9 @@ local function save(created, was_kept, passive)
   local index = step.now >= b.next_index
   b.next_index = index and step.now + INDEX_EVERY or b.next_index
   b.at = step.now
+  if b.charted_window ~= step.policy.window then
+    note_window()
+  end
   record.save()
   if kept then
     redis.call('PERSIST', step.key)

@@ -117,7 +117,7 @@ function probes.settle(instance, c)
     strike(m)
     if not excused then
       circuit.note_retry_after(c.retry_after)
-      circuit.open('probe_failed', {})
+      circuit.open('probe_failed', { labels = c.labels })
     end
   elseif c.successes > 0 then
     members.set_strike(m, 0)

@@ -10,8 +10,10 @@ local FIELDS = {
   'healthy_at', 'ramp', 'busy', 'run', 'run_since', 'retry_after', 'retry_after_at', 'probe_successes', 'probe_at',
   'good_reports', 'strikes', 'struck', 'forced', 'declared_at', 'declaration', 'declared_by_caller', 'enforced_at',
   'conflict_at', 'file_at', 'members', 'next_sweep', 'cut_off_at', 'recount', 'recounted_at', 'events', 'indexed_at',
-  'next_index', 'latency_at', 'roll_full_at',
+  'next_index', 'latency_at', 'roll_full_at', 'charted_window',
 }
+-- These are read only by a script that needs them.
+local RARE_FIELDS = { 'window_labels', 'timeline_labels', 'past_windows' }
 local HISTORY = 100
 -- unpack fails on long lists, so commands are sent in slices.
 local SLICE = 1000
@@ -89,16 +91,18 @@ function record.describe(reply)
       reply[#reply + 1] = i > TEXT_FIELDS and string.format('%d', b[field]) or b[field]
     end
   end
-  if step.detail == 'history' and b.events > 0 then
-    local fields = {}
+  local fields = { unpack(RARE_FIELDS) }
+  if step.detail == 'history' then
+    fields[#fields + 1] = 'older_actions'
     for i = 1, math.min(b.events, HISTORY) do
-      fields[i] = string.format('h:%d', i - 1)
+      fields[#fields + 1] = string.format('h:%d', i - 1)
     end
-    for i, event in ipairs(redis.call('HMGET', step.key, unpack(fields))) do
-      if event then
-        reply[#reply + 1] = fields[i]
-        reply[#reply + 1] = event
-      end
+  end
+  local values = redis.call('HMGET', step.key, unpack(fields))
+  for i, field in ipairs(fields) do
+    if values[i] then
+      reply[#reply + 1] = field
+      reply[#reply + 1] = values[i]
     end
   end
 end

@@ -2,6 +2,7 @@
 local step = require('step')
 local window = require('window')
 local circuit = require('circuit')
+local labels = require('labels')
 local b = require('record').breaker
 
 local BUCKETS = window.BUCKETS
@@ -44,15 +45,17 @@ end
 -- Moves what was counted into the window. Whatever reads or empties the window calls this first.
 function tally.flush()
   b.window = window.add(b.window, step.policy.window, BUCKETS, pending)
+  labels.save_window()
   window.merge(tally.total, pending)
   pending = window.counts()
 end
 
--- Charts the total, and returns it as text.
+-- Charts the total, and returns it as text: the counts, ";", and their labels.
 function tally.close()
   local c = tally.total
   b.timeline = window.add(b.timeline, step.policy.window * TIMELINE_WINDOWS, TIMELINE_BUCKETS, c)
-  return string.format('%d,%d,%d,%d,%d,%d,%d', c.successes, c.failures, c.slow, c.started, c.ignored, c.refused, c.stale)
+  return string.format('%d,%d,%d,%d,%d,%d,%d;', c.successes, c.failures, c.slow, c.started, c.ignored, c.refused, c.stale)
+    .. labels.save_timeline(step.policy.window * TIMELINE_WINDOWS)
 end
 
 return tally

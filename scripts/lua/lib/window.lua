@@ -32,7 +32,7 @@ function window.without_young(c, young)
   return c
 end
 
-local function live(text, length)
+function window.live(text, length)
   local from = 1
   while from <= #text do
     local _, last, start = string.find(text, '^(%d+)[^;]*;', from)
@@ -54,7 +54,7 @@ function window.add(text, length, buckets, c)
       started + c.started, ignored + c.ignored, refused + c.refused, stale + c.stale) .. string.sub(text, last + 1)
   end
   return string.format(FORMAT, step.now, c.successes, c.failures, c.slow, c.started, c.ignored, c.refused, c.stale)
-    .. live(text, length)
+    .. window.live(text, length)
 end
 
 function window.sum(text)

@@ -138,6 +138,12 @@ func (in Outcomes) apply(b *Breaker, at moment) {
 			b.outbox.addTrial(in.Trial(current.Step))
 		}
 	}
+	if b.policy[state.Shadow] != 0 && !b.fleet(at.now).Forced && !in.Leased {
+		b.outbox.shadowed.Refused += in.Refused
+	}
+	if in.Shadowed {
+		b.outbox.shadowed.Add(state.Shadowed{Successes: in.Successes, Failures: in.Failures})
+	}
 	if in.Overdue > 0 && b.adaptive() && b.policy[state.HangAfter] == 0 {
 		b.outbox.overdue += in.Overdue
 		if !b.shared(at.now) {

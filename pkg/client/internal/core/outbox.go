@@ -17,6 +17,8 @@ type outbox struct {
 	counts  state.Outcomes
 	trial   state.Trial
 	overdue int64
+	// shadowed is the part of counts that only shadow mode let through.
+	shadowed state.Shadowed
 	// since is when the oldest of the counts was added.
 	since int64
 	// announce asks for a report even with nothing to count. So does retryAt, once it has come.
@@ -45,6 +47,7 @@ func (o *outbox) addTrial(trial state.Trial) {
 func (o *outbox) dropLate(now int64) {
 	if now-o.since > outboxLimit {
 		o.counts, o.trial = state.Outcomes{}, state.Trial{}
+		o.shadowed = state.Shadowed{}
 	}
 }
 
@@ -86,10 +89,11 @@ func (b *Breaker) TakeReport(now int64) (entry protocol.Entry, since int64, ok b
 		since = o.since
 	}
 	entry.Idle = !entry.CutOff && !o.sentVote && now-o.usedAt >= b.policy.VoteLength() && o.counts == state.Outcomes{} && o.overdue == 0
-	for _, count := range []*int64{&o.counts.Started, &o.counts.Successes, &o.counts.Refused} {
+	for _, count := range []*int64{&o.counts.Started, &o.counts.Successes, &o.counts.Refused, &o.shadowed.Refused} {
 		*count = min(*count, protocol.MaxCount)
 	}
 	entry.SetOutcomes(o.counts)
+	entry.Shadowed = o.shadowed
 	if b.view.Share > 0 {
 		o.addTrial(state.Trial{Step: b.view.Step})
 		entry.Trial = new(o.trial)

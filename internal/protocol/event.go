@@ -1,0 +1,91 @@
+package protocol
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// DescribeEvent returns an event as operators see it. at converts the store's times.
+func DescribeEvent(e state.Event, at func(ms int64) time.Time) Event {
+	out := Event{
+		At: at(e.At), From: e.From, To: e.To, Cause: e.Cause, Summary: ExplainEvent(e),
+		Evidence: e.Evidence, Cooldown: e.Cooldown, Note: e.Note, Kinds: e.Kinds, Shadow: e.Shadow, Repeats: e.Repeats,
+	}
+	if e.Repeats > 0 {
+		out.FirstAt = new(at(e.FirstAt))
+	}
+	if e.Shadow {
+		out.Summary += " (shadow mode)"
+	}
+	return out
+}
+
+// ExplainEvent says what happened, in a phrase.
+func ExplainEvent(e state.Event) string {
+	where := fmt.Sprintf(", on %d of %s%s", e.FailingMembers, Plural(e.Members, "instance"), Aside(e.Kinds))
+	by := " by " + e.Actor
+	if e.Reason != "" {
+		by += ": " + e.Reason
+	}
+	switch e.Cause {
+	case state.ByFailurePercent, state.ByFailureCount:
+		return fmt.Sprintf("%d of %s failed (%d%%)%s", e.Failures, Plural(e.Calls, "call"), 100*e.Failures/max(1, e.Calls), where)
+	case state.BySlowCalls:
+		return fmt.Sprintf("%d of %s ran slow%s", e.Slow, Plural(e.Calls, "call"), where)
+	case state.ByConsecutive:
+		return Plural(e.Failures, "call") + " failed in a row" + where
+	case state.CooldownEnded:
+		return "the cooldown ended"
+	case state.ProbeFailed:
+		return explainFailedProbe(e)
+	case state.ProbeSucceeded:
+		if e.To == state.HalfOpen { // only in adaptive mode
+			return "the admitted calls succeeded"
+		}
+		return "a probe succeeded"
+	case state.Forced:
+		return fmt.Sprintf("forced %s %s%s", e.To, e.Detail, by)
+	case state.OverrideExpired:
+		return "the override expired"
+	case state.PolicyEdited:
+		return "policy " + e.Detail + by
+	case state.PolicyDeclared:
+		return fmt.Sprintf("policy from the code of %s: %s", cmp.Or(e.Actor, "a caller"), cmp.Or(e.Detail, "none"))
+	case state.PolicyFileChanged:
+		return "policy from the config file: " + cmp.Or(e.Detail, "none")
+	case state.ByCutOff:
+		return fmt.Sprintf("%d of %s had stopped their own calls%s", e.FailingMembers, Plural(e.Members, "instance"), Aside(e.Kinds))
+	default:
+		return string(e.Cause) + by
+	}
+}
+
+func explainFailedProbe(e state.Event) string {
+	text, next := "a probe failed", "; next in "+Roughly(state.Duration(e.Cooldown))
+	if e.Cooldown == 0 { // adaptive mode has none
+		text, next = fmt.Sprintf("%d of %s failed", e.Failures, Plural(e.Calls, "admitted call")), ""
+	}
+	if text += Aside(e.Kinds); e.Repeats > 0 {
+		text += fmt.Sprintf(", %d times in %s", e.Repeats, Roughly(state.Duration(e.At-e.FirstAt)))
+	}
+	return text + next
+}
+
+// Aside writes the commonest kinds to follow a phrase, as " (timeout 31)". It is empty if there are none.
+func Aside(kinds state.Kinds) string {
+	if len(kinds) == 0 {
+		return ""
+	}
+	return " (" + kinds.String() + ")"
+}
+
+// Plural writes a count with its noun.
+func Plural(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

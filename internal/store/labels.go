@@ -1,0 +1,92 @@
+package store
+
+import (
+	"strings"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// Labels is what scripts/lua/lib/labels.lua counts for some calls.
+type Labels struct {
+	Kinds    state.Kinds
+	Shadowed state.Shadowed
+}
+
+// Add adds other to l.
+func (l *Labels) Add(other Labels) {
+	l.Kinds.Merge(other.Kinds)
+	l.Shadowed.Add(other.Shadowed)
+}
+
+func encodeLabels(l Labels) string {
+	var text strings.Builder
+	write := func(label string, count int64) {
+		if count > 0 {
+			text.WriteString(label + "=" + itoa(count) + ",")
+		}
+	}
+	for _, kind := range l.Kinds.Commonest() {
+		write(kind, l.Kinds[kind])
+	}
+	write("+refused", l.Shadowed.Refused)
+	write("+successes", l.Shadowed.Successes)
+	write("+failures", l.Shadowed.Failures)
+	return text.String()
+}
+
+func decodeLabels(text string) (l Labels) {
+	for pair := range strings.SplitSeq(text, ",") {
+		switch label, count, _ := strings.Cut(pair, "="); label {
+		case "+refused":
+			l.Shadowed.Refused = atoi(count)
+		case "+successes":
+			l.Shadowed.Successes = atoi(count)
+		case "+failures":
+			l.Shadowed.Failures = atoi(count)
+		default:
+			l.Kinds.Add(label, atoi(count))
+		}
+	}
+	return l
+}
+
+// decodeBucketLabels returns the labels of each bucket, by its start.
+func decodeBucketLabels(text string) map[int64]Labels {
+	if text == "" {
+		return nil
+	}
+	byStart := map[int64]Labels{}
+	for bucket := range strings.SplitSeq(text, ";") {
+		if start, labels, ok := strings.Cut(bucket, ":"); ok {
+			byStart[atoi(start)] = decodeLabels(labels)
+		}
+	}
+	return byStart
+}
+
+// WindowLabels totals the labels of the rolling window.
+func (b *Breaker) WindowLabels() (sum Labels) {
+	for _, bucket := range b.Window.Live(b.Now, b.Policy()[state.WindowLength]) {
+		sum.Add(b.windowLabels[bucket.Start])
+	}
+	return sum
+}
+
+// Period is one bucket of the window or of the timeline.
+type Period struct {
+	Start, End int64
+	state.Counts
+	Labels
+}
+
+// Failed counts the calls that failed, whether or not the breaker would have made them.
+func (p *Period) Failed() int64 { return p.Failures + p.Shadowed.Failures }
+
+// TurnedAway counts the calls that were really refused.
+func (p *Period) TurnedAway() int64 { return max(0, p.Refused-p.Shadowed.Refused) }
+
+// Add adds the counts of another period to p.
+func (p *Period) Add(other Period) {
+	p.Counts.Add(other.Counts)
+	p.Labels.Add(other.Labels)
+}
