@@ -227,6 +227,43 @@ paths:
                 properties:
                   events: {type: array, items: {$ref: "#/components/schemas/Event"}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/incidents:
+    get:
+      operationId: listIncidents
+      summary: List the last 30 days' incidents, newest first
+      x-role: viewer
+      parameters:
+        - $ref: "#/components/parameters/Match"
+        - {name: q, in: query, description: As for breakers., schema: {type: string}}
+        - {name: ongoing, in: query, description: 'Only those in progress, or only those that have ended.', schema: {type: boolean}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+        - {name: after, in: query, description: The previous page's next, schema: {type: string}}
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [incidents]
+                properties:
+                  incidents: {type: array, items: {$ref: "#/components/schemas/Incident"}}
+                  next: {type: string, description: Absent on the last page.}
+              example: {incidents: []}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/incidents/{id}:
+    get:
+      operationId: getIncident
+      summary: Read one incident
+      x-role: viewer
+      parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200":
+          description: The incident.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Incident"}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/reports:
     post:
       operationId: sendReport

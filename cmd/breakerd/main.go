@@ -50,7 +50,7 @@ func rootCommand() *cobra.Command {
 	}
 	session := &session{}
 	session.addFlags(root)
-	group("Look:", listCommand(session), showCommand(session), eventsCommand(session), watchCommand(session))
+	group("Look:", listCommand(session), showCommand(session), eventsCommand(session), incidentsCommand(session), watchCommand(session))
 	group("Act:", forceCommand(session, "open"), forceCommand(session, "closed"), releaseCommand(session), resetCommand(session), policyCommand(session))
 	group("Run:", serveCommand(), checkConfigCommand(session), demoCommand())
 	refuseTypos(root)

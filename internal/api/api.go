@@ -67,6 +67,8 @@ func (a *API) Router() chi.Router {
 	route("GET", "/v1/breakers", config.Viewer, a.inTurn(a.list), "match", "q", "state", "forced", "health", "order", "limit", "after", "offset")
 	route("GET", breaker, config.Viewer, a.get)
 	route("GET", breaker+"/events", config.Viewer, a.events)
+	route("GET", "/v1/incidents", config.Viewer, a.inTurn(a.incidents), "match", "q", "ongoing", "limit", "after")
+	route("GET", "/v1/incidents/{id}", config.Viewer, a.inTurn(a.incident))
 	route("POST", "/v1/reports", config.Client, a.report)
 	route("POST", breaker+"/permits", config.Client, a.permit)
 	route("POST", breaker+"/outcomes", config.Client, a.outcome)

@@ -55,6 +55,7 @@ const tokens = `tokens:
 // Each route is sent the contract's own example, so the examples are known to work.
 func TestEveryRouteAgainstEveryRole(t *testing.T) {
 	replica := start(t, server.Options{ConfigFile: writeConfig(t, tokens)})
+	incident := awaitIncident(replica.Service)
 	ranks := []string{"", "wrong", "viewer", "client", "operator"}
 	for path, item := range contract().Paths.Map() {
 		for method, operation := range item.Operations() {
@@ -73,7 +74,7 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 				if s.Token = role + "-secret"; role == "" {
 					s.Token = ""
 				}
-				target := strings.NewReplacer("{name}", name, "{file}", "uplot.min.js").Replace(path)
+				target := strings.NewReplacer("{name}", name, "{file}", "uplot.min.js", "{id}", incident.ID).Replace(path)
 				if path == "/v1/watch" && want == http.StatusOK {
 					response, err := s.Send(t.Context(), method, target, nil)
 					Must(t, err)

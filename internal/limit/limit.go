@@ -20,10 +20,11 @@ const (
 	BodiesAtOnce Name = "bodies-at-once"
 	ListsAtOnce  Name = "lists-at-once"
 	ReportQueue  Name = "report-queue"
+	Incidents    Name = "incidents-at-once"
 )
 
 // All lists the limits.
-var All = []Name{Breakers, Members, Streams, Body, BodiesAtOnce, ListsAtOnce, ReportQueue}
+var All = []Name{Breakers, Members, Streams, Body, BodiesAtOnce, ListsAtOnce, ReportQueue, Incidents}
 
 const logEvery = time.Minute
 

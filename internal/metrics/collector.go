@@ -7,6 +7,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/breakerd/breakerd/internal/health"
+	"github.com/breakerd/breakerd/internal/incident"
+	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/watch"
@@ -15,10 +18,14 @@ import (
 var (
 	stateDesc     = describe("state", "The effective state: 0 closed, 1 half-open, 2 open.")
 	notClosedDesc = describe("not_closed_seconds", "Time since the circuit was last closed. Absent while it is closed.")
-	shadowDesc    = describe("shadow", "1 for a circuit that is not closed but refuses nothing, being in shadow mode.")
+	shadowDesc    = describe("shadow", "1 for a breaker that is not ok but refuses nothing, being in shadow mode.")
 	shareDesc     = describe("admitted_share", "The share of calls admitted, from 0 to 1. Absent while all are.")
 	forcedDesc    = describe("forced", "1 during an override. Absent otherwise.")
 	expiryDesc    = describe("forced_remaining_seconds", "Time until the override expires; +Inf for one that never does.")
+	healthDesc    = describe("health", "Whether calls are being lost: 0 ok, 1 degraded, 2 down.")
+	lostDesc      = describe("lost_share", "The share of the window's calls that failed, hang or were really refused. Absent while health is ok.")
+	hangingDesc   = describe("hanging_calls", "Calls that have run for much longer than healthy ones do. Absent while there are none.")
+	cutOffDesc    = describe("cut_off_instances", "Instances that have stopped their own calls. Absent while there are none.")
 	storeUpDesc   = prometheus.NewDesc("breakerd_store_up", "Whether this replica is following a store that takes writes.", nil, nil)
 	breakersDesc  = prometheus.NewDesc("breakerd_breakers", "Breakers in the namespace.", nil, nil)
 )
@@ -40,6 +47,11 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	names, err := c.names(context.Background())
+	views := c.Mirror.Views()
+	var troubled map[string]protocol.Condition
+	if err == nil {
+		troubled, err = c.troubled(context.Background(), views)
+	}
 	if err != nil {
 		gauge(storeUpDesc, 0)
 		return
@@ -50,16 +62,25 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		gauge(storeUpDesc, 0)
 	}
 	gauge(breakersDesc, float64(len(names)))
-	views, policies := c.Mirror.Views(), c.Store.Policies()
 	for _, name := range names {
 		view := views[name]
 		gauge(stateDesc, float64(view.State.Severity()), name)
 		c.Counters.collect(out, name)
 		if view.State.Severity() > 0 {
 			gauge(notClosedDesc, state.Duration(view.Down).Seconds(), name)
-			if !view.Forced && state.Resolve(view.Declared, policies.For(name), view.Live)[state.Shadow] != 0 {
-				gauge(shadowDesc, 1, name)
-			}
+		}
+		condition, inTrouble := troubled[name]
+		if gauge(healthDesc, float64(condition.Health.Severity()), name); inTrouble {
+			gauge(lostDesc, condition.LostPercent/100, name)
+		}
+		if condition.Shadow {
+			gauge(shadowDesc, 1, name)
+		}
+		if condition.Hanging > 0 {
+			gauge(hangingDesc, float64(condition.Hanging), name)
+		}
+		if condition.CutOff > 0 {
+			gauge(cutOffDesc, float64(condition.CutOff), name)
 		}
 		if admitted := view.Admitted(); admitted < 1 && view.State != "" {
 			gauge(shareDesc, admitted, name)
@@ -73,6 +94,25 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 			gauge(expiryDesc, left, name)
 		}
 	}
+}
+
+// troubled returns the breakers that are not ok. It reads only those that may not be, since there can be very many.
+func (c Collector) troubled(ctx context.Context, views map[string]state.View) (map[string]protocol.Condition, error) {
+	names, err := incident.Watched(ctx, c.Store)
+	if err != nil {
+		return nil, err
+	}
+	for name, view := range views {
+		if view.State != state.Closed || view.Ramp > 0 {
+			names = append(names, name)
+		}
+	}
+	troubled := map[string]protocol.Condition{}
+	return troubled, c.Store.Glance(ctx, names, func(b *store.Breaker) {
+		if condition := health.Judge(b); condition.Health != protocol.OK {
+			troubled[b.Name] = condition
+		}
+	})
 }
 
 // names lists the breakers, and drops the counters of those that are gone.

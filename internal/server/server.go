@@ -17,6 +17,7 @@ import (
 	"github.com/breakerd/breakerd/internal/api"
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/dashboard"
+	"github.com/breakerd/breakerd/internal/incident"
 	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/metrics"
@@ -47,14 +48,15 @@ type Options struct {
 
 // Server is a running replica.
 type Server struct {
-	opts     Options
-	exposed  bool
-	listener net.Listener
-	http     *http.Server
-	api      *api.API
-	limits   *limit.Recorder
-	stop     context.CancelFunc
-	workers  sync.WaitGroup
+	opts      Options
+	exposed   bool
+	listener  net.Listener
+	http      *http.Server
+	api       *api.API
+	limits    *limit.Recorder
+	incidents *incident.Recorder
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
 
 	reloading    sync.Mutex
 	config       atomic.Pointer[config.Config]
@@ -85,6 +87,7 @@ func Start(ctx context.Context, opts Options) (_ *Server, err error) {
 	}
 	s.config.Store(loaded)
 	counters := metrics.NewCounters()
+	s.incidents = incident.NewRecorder(s.limits)
 	st, err := s.openStore(ctx, counters)
 	if err != nil {
 		return nil, err
@@ -109,6 +112,7 @@ func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st 
 	opts.Log, opts.Limits = s.opts.Log, s.limits
 	opts.Observe = func(effect store.Effect) {
 		counters.Observe(effect)
+		s.incidents.Observe(effect)
 		logEvents(s.opts.Log, effect)
 	}
 	switch {
@@ -158,6 +162,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 
 	s.workers.Go(func() { s.api.Mirror.Run(ctx) })
 	s.workers.Go(func() { s.api.Reports.Run(ctx) })
+	s.workers.Go(func() { s.incidents.Run(ctx, st) })
 	s.workers.Go(func() { collector.Prune(ctx) })
 	// Requests wait in the listener's queue meanwhile, so the first of them finds the replica ready.
 	s.api.Mirror.AwaitFirstAttempt()

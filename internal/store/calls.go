@@ -93,6 +93,7 @@ func (s *Store) observeReports(c *call, reports []state.Report) {
 		case 'i':
 			effect.Probes.Ignored++
 		}
+		effect.Young += reports[i].Young
 		for bucket, calls := range reports[i].Latency {
 			effect.Latency[bucket] += calls
 		}

@@ -172,7 +172,11 @@ func (d *dataDir) write() error {
 	d.mu.Lock()
 	file, changes := dataFile{Format: Format, Breakers: maps.Clone(d.breakers)}, d.changes
 	d.mu.Unlock()
-	if err := d.replace(file); err != nil {
+	data, err := json.MarshalIndent(file, "", " ")
+	if err != nil {
+		return err
+	}
+	if err := replaceFile(d.path, data); err != nil {
 		return err
 	}
 	d.mu.Lock()
@@ -181,13 +185,9 @@ func (d *dataDir) write() error {
 	return nil
 }
 
-// replace writes the file whole, so that a crash leaves the old one or the new.
-func (d *dataDir) replace(file dataFile) error {
-	data, err := json.MarshalIndent(file, "", " ")
-	if err != nil {
-		return err
-	}
-	next, err := os.OpenFile(d.path+".next", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+// replaceFile writes a file whole, so that a crash leaves the old one or the new.
+func replaceFile(path string, data []byte) error {
+	next, err := os.OpenFile(path+".next", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
@@ -195,10 +195,10 @@ func (d *dataDir) replace(file dataFile) error {
 	if err = cmp.Or(err, next.Sync(), next.Close()); err != nil {
 		return err
 	}
-	if err := os.Rename(next.Name(), d.path); err != nil {
+	if err := os.Rename(next.Name(), path); err != nil {
 		return err
 	}
-	dir, err := os.Open(filepath.Dir(d.path))
+	dir, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
@@ -16,13 +17,14 @@ const embeddedTimeout = 10 * time.Second
 
 // embedded is a private miniredis, and the directory that outlives it.
 type embedded struct {
-	server *miniredis.Miniredis
-	dir    *dataDir
-	stop   context.CancelFunc
+	server  *miniredis.Miniredis
+	dir     *dataDir
+	history *historyFile
+	stop    context.CancelFunc
 }
 
-// OpenEmbedded starts a store that needs no Redis, and restores the overrides
-// and live edits kept in dir. Only one process can use dir at a time.
+// OpenEmbedded starts a store that needs no Redis, and restores what
+// is kept in dir. Only one process can use dir at a time.
 func OpenEmbedded(ctx context.Context, dir string, opts Options) (*Store, error) {
 	// Loopback TCP, because miniredis's in-memory pipe stalls on long pipelines.
 	// Its Lua can read files, hence the password.
@@ -43,7 +45,12 @@ func OpenEmbedded(ctx context.Context, dir string, opts Options) (*Store, error)
 	s.embedded = &embedded{server: server, stop: stop}
 	go s.embedded.expire(background)
 	if s.embedded.dir, err = openDataDir(dir, s.Namespace(), s.opts.Log); err == nil {
-		err = s.restore(ctx)
+		h := openHistoryFile(s, filepath.Join(dir, s.Namespace()+".history"))
+		s.embedded.history = h
+		if err = s.restore(ctx, h.content); err == nil {
+			h.saver = startSaver(h.write, s.opts.Log.With("file", h.path))
+			go h.keepUp(background)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -64,8 +71,15 @@ func (e *embedded) expire(ctx context.Context) {
 	}
 }
 
-func (e *embedded) close() error {
+// saveHistory is the first step of closing, while the store still answers.
+func (e *embedded) saveHistory() {
 	e.stop()
+	if e.history != nil && e.history.saver != nil {
+		e.history.close()
+	}
+}
+
+func (e *embedded) close() error {
 	e.server.Close()
 	if e.dir == nil {
 		return nil
@@ -74,28 +88,6 @@ func (e *embedded) close() error {
 }
 
 // DiskFailing reports whether an embedded store's data directory cannot be written.
-func (s *Store) DiskFailing() bool { return s.embedded != nil && s.embedded.dir.saver.failing() }
-
-func (s *Store) restore(ctx context.Context) error {
-	if _, err := s.Pulse(ctx); err != nil {
-		return err
-	}
-	var calls []*call
-	for name, kept := range s.embedded.dir.breakers {
-		if edit := kept.Edit; edit != nil {
-			calls = append(calls, editCall(Target{Name: name, Create: true, Note: edit.Note}, edit.Policy, true))
-		}
-		if o := kept.Override; o != nil && o.Forever {
-			calls = append(calls, forceCall(Target{Name: name, Create: true, Note: o.Note}, o.State, 0))
-		} else if o != nil && o.Expires.UnixMilli() > s.Now() {
-			calls = append(calls, forceCall(Target{Name: name, Create: true, Note: o.Note}, o.State, max(1, o.Expires.UnixMilli()-s.Now())))
-		}
-	}
-	for _, c := range calls {
-		c.detail = viewOnly
-		if s.run(ctx, c); c.err != nil {
-			return fmt.Errorf("restoring %s: %w", c.name, c.err)
-		}
-	}
-	return nil
+func (s *Store) DiskFailing() bool {
+	return s.embedded != nil && (s.embedded.dir.saver.failing() || s.embedded.history.saver.failing())
 }

@@ -28,6 +28,9 @@ func newKeys(namespace string, db int) (keys, error) {
 func (k keys) breaker(name string) string { return k.prefix + "b:" + name }
 func (k keys) index() string              { return k.prefix + "index" }
 func (k keys) meta() string               { return k.prefix + "meta" }
+func (k keys) suspects() string           { return k.prefix + "suspects" }
+func (k keys) duty(name string) string    { return k.prefix + "duty:" + name }
+func (k keys) ledger(name string) string  { return k.prefix + "ledger:" + name }
 
 // channel includes the database number, because Redis channels ignore it.
 func (k keys) channel() string { return k.prefix + "feed:" + strconv.Itoa(k.db) }

@@ -24,6 +24,7 @@ var (
 	editScript    = redis.NewScript(lua.Source("edit"))
 	deleteScript  = redis.NewScript(lua.Source("delete"))
 	admitScript   = redis.NewScript(lua.Source("admit"))
+	dutyScript    = redis.NewScript(lua.Source("duty"))
 	pulseScript   = redis.NewScript(lua.Source("pulse"))
 )
 
@@ -57,6 +58,8 @@ type call struct {
 	args     []string
 	creation creation
 	detail   detail
+	// at, if set, is the time at which the script runs, for a change that is being restored.
+	at int64
 
 	file     state.Layer
 	token    string
@@ -131,11 +134,16 @@ func (s *Store) runChunk(ctx context.Context, calls []*call) {
 		pending = slices.Concat(again, s.admit(ctx, missing))
 	}
 	s.reindex(ctx, calls)
+	for _, c := range calls {
+		if len(c.events) > 0 || c.script == deleteScript {
+			s.keyChanged(s.keys.breaker(c.name))
+		}
+	}
 }
 
 func (s *Store) queue(ctx context.Context, pipe redis.Pipeliner, c *call) *redis.Cmd {
-	var clock int64
-	if s.opts.Clock != nil {
+	clock := c.at
+	if clock == 0 && s.opts.Clock != nil {
 		clock = s.opts.Clock()
 	}
 	args := append([]string{

@@ -60,6 +60,8 @@ type Effect struct {
 	Events  []state.Event
 	Counted state.Counts
 	Labels  Labels
+	// Young totals the reports' young calls, which were still running.
+	Young int64
 	// Probes holds the probes among Counted.
 	Probes  state.Counts
 	Latency state.Latency
@@ -129,6 +131,9 @@ func (s *Store) Now() int64 {
 
 // Close releases the connections, and stops an embedded store.
 func (s *Store) Close() error {
+	if s.embedded != nil {
+		s.embedded.saveHistory()
+	}
 	err := s.client.Close()
 	if s.embedded != nil {
 		err = errors.Join(err, s.embedded.close())

@@ -1,0 +1,197 @@
+// Package incident follows each breaker that loses calls, from the first until it has been quiet for a window.
+//
+// Every replica names the breakers on which its own scripts saw something suspicious. One replica at a time looks
+// at those, and keeps the incidents in progress in the store, so that another can carry on. Counts come from
+// the breakers' timelines, so a change of replica loses none. Incidents that have ended move to a ledger.
+package incident
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/health"
+	"github.com/breakerd/breakerd/internal/limit"
+	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/store"
+)
+
+const (
+	// MaxOngoing bounds the incidents in progress, and MaxEnded those that are kept for Lifetime.
+	MaxOngoing = 1000
+	MaxEnded   = 5000
+	Lifetime   = 30 * 24 * time.Hour
+
+	dutyName  = "incidents"
+	lookEvery = time.Second
+	// maxSuspects bounds the breakers that one look takes on, and those that it keeps an eye on.
+	maxSuspects = 5000
+	// maxWholeReads keeps one look short when many breakers open together. The rest wait for the next.
+	maxWholeReads = 200
+	// linger is how long an incident that has ended stays among the recent, for those who follow them.
+	linger = 60_000
+)
+
+// Recorder is one replica's part in recording incidents.
+type Recorder struct {
+	limits *limit.Recorder
+
+	mu       sync.Mutex
+	suspects map[string]bool
+}
+
+// duty's state is the recent incidents. Its status is the closed breakers that are degraded, or may be soon.
+type duty = store.Duty[[]*Record, []string]
+
+// NewRecorder returns a recorder that tells limits when there are too many incidents.
+func NewRecorder(limits *limit.Recorder) *Recorder {
+	return &Recorder{limits: limits, suspects: map[string]bool{}}
+}
+
+// Observe takes note of what one script did.
+func (r *Recorder) Observe(effect store.Effect) {
+	c := effect.Counted
+	if c.Failures+c.Refused+c.Slow+effect.Labels.Shadowed.Failures+effect.Young > 0 || c.Started > c.Finished() || len(effect.Events) > 0 {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.suspects[effect.Name] = true
+	}
+}
+
+// Run records incidents until the context ends.
+func (r *Recorder) Run(ctx context.Context, s *store.Store) {
+	d := store.NewDuty[[]*Record, []string](s, dutyName)
+	defer d.Leave(ctx)
+	for tick := time.Tick(lookEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			_ = r.runOnce(ctx, s, d) // the mirror logs a store that fails, and the next look catches up
+		}
+	}
+}
+
+func (r *Recorder) runOnce(ctx context.Context, s *store.Store, d *duty) error {
+	if err := r.passOnSuspects(ctx, s); err != nil {
+		return err
+	}
+	if held, err := d.Hold(ctx); !held {
+		return err
+	}
+	if err := r.look(ctx, s, d); err != nil {
+		return err
+	}
+	// An end is saved before it is archived, so that no other replica can archive another version of it.
+	if err := d.Save(ctx); err != nil {
+		return err
+	}
+	return archive(ctx, s, d)
+}
+
+func (r *Recorder) passOnSuspects(ctx context.Context, s *store.Store) error {
+	r.mu.Lock()
+	suspects := r.suspects
+	r.suspects = map[string]bool{}
+	r.mu.Unlock()
+	err := s.Suspect(ctx, slices.Collect(maps.Keys(suspects)))
+	if err != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		maps.Copy(r.suspects, suspects)
+	}
+	return err
+}
+
+func (r *Recorder) look(ctx context.Context, s *store.Store, d *duty) error {
+	names, err := s.TakeSuspects(ctx, maxSuspects)
+	if err != nil {
+		return err
+	}
+	ongoing := map[string]*Record{}
+	for _, record := range d.State {
+		if record.EndedAt == nil {
+			ongoing[record.Breaker] = record
+		}
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(append(names, d.Status...), maps.Keys(ongoing)))))
+	missing, watched, reads := maps.Clone(ongoing), []string{}, 0
+	err = s.Glance(ctx, names, func(b *store.Breaker) {
+		delete(missing, b.Name)
+		c, record := health.Judge(b), ongoing[b.Name]
+		if b.State == state.Closed && (c.Health != protocol.OK || health.MayHang(b)) && len(watched) < maxSuspects {
+			watched = append(watched, b.Name)
+		}
+		if record == nil && c.Health != protocol.OK {
+			if record = begin(b, c, s.Namespace()); record != nil && len(ongoing) == MaxOngoing {
+				r.limits.Reached(limit.Incidents, fmt.Sprintf("%s is losing calls and has no incident: %d are in progress", b.Name, MaxOngoing))
+				return
+			} else if record != nil {
+				ongoing[b.Name], d.State = record, append(d.State, record)
+			}
+		}
+		if record == nil {
+			return
+		}
+		if reads < maxWholeReads && record.wantsWhole(b, c) {
+			reads++
+			if whole, err := s.Get(ctx, b.Name); err == nil {
+				b = whole
+			}
+		}
+		record.follow(b)
+		record.endIfQuiet(s.Now())
+	})
+	if err != nil {
+		return err
+	}
+	d.Status = watched
+	for _, record := range missing {
+		if err := followMissing(ctx, s, record); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// followMissing is for an incident whose breaker was deleted or lost. A client that still fails soon makes it anew.
+func followMissing(ctx context.Context, s *store.Store, record *Record) error {
+	remains, err := s.Remains(ctx, record.Breaker)
+	if err != nil {
+		return err
+	}
+	record.noteEvents(remains)
+	record.Quiet = min(record.Quiet, quietOf(remains))
+	record.endIfQuiet(s.Now())
+	return nil
+}
+
+func ended(s *store.Store) store.Ledger { return s.Ledger(dutyName, MaxEnded, Lifetime) }
+
+func archive(ctx context.Context, s *store.Store, d *duty) error {
+	now, texts := s.Now(), map[string]int64{}
+	for _, record := range d.State {
+		if record.EndedAt != nil && record.Archived == 0 {
+			texts[encodeEnded(record.Incident)] = record.StartedAt.UnixMilli()
+		}
+	}
+	if err := ended(s).Add(ctx, texts); err != nil {
+		return err
+	}
+	for _, record := range d.State {
+		if record.EndedAt != nil && record.Archived == 0 {
+			record.Archived = now
+		}
+	}
+	d.State = slices.DeleteFunc(d.State, func(record *Record) bool { return record.Archived > 0 && now > record.Archived+linger })
+	return d.Save(ctx)
+}
+
+// Watched returns the closed breakers that are degraded, or may be soon. Any other closed breaker was ok a moment ago.
+func Watched(ctx context.Context, s *store.Store) ([]string, error) {
+	return store.DutyStatus[[]string](ctx, s, dutyName)
+}

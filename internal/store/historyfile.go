@@ -1,0 +1,167 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// historyFile keeps an embedded store's histories, incidents and unsent notifications on disk.
+// It is apart from the overrides' file because it is larger, and no request waits for it.
+type historyFile struct {
+	store *Store
+	path  string
+	saver *saver
+	// content belongs to the saver's goroutine, once that has started.
+	content historyContent
+	wake    chan struct{}
+
+	mu sync.Mutex
+	// changed holds the keys that content does not yet reflect.
+	changed map[string]bool
+}
+
+// historyContent is part of the store, by key.
+type historyContent struct {
+	Format  int                           `json:"format"`
+	Hashes  map[string]map[string]string  `json:"hashes"`
+	Ledgers map[string]map[string]float64 `json:"ledgers"`
+}
+
+// historyFields are the fields of a breaker that hold its history.
+var historyFields = func() []string {
+	fields := []string{"events", "older_actions"}
+	for i := range state.HistoryLength {
+		fields = append(fields, fmt.Sprint("h:", i))
+	}
+	return fields
+}()
+
+// savedFields are those, what a restart needs to know of the breaker, and a duty's state.
+var savedFields = slices.Concat(historyFields, []string{"state", "forced", "since", "ends_at", "live", "file", "at", "revision"})
+
+// openHistoryFile moves a damaged file aside. Overrides must not wait for someone to repair it.
+func openHistoryFile(s *Store, path string) *historyFile {
+	h := &historyFile{store: s, path: path, changed: map[string]bool{}, wake: make(chan struct{}, 1)}
+	data, err := os.ReadFile(path)
+	if err == nil {
+		if err = json.Unmarshal(data, &h.content); err == nil && (h.content.Format != Format || h.content.Hashes == nil || h.content.Ledgers == nil) {
+			err = fmt.Errorf("it does not hold format %d", Format)
+		}
+	}
+	if err != nil {
+		h.content = historyContent{Format: Format, Hashes: map[string]map[string]string{}, Ledgers: map[string]map[string]float64{}}
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		s.opts.Log.Error("starting without the saved history and incidents", "moved_to", path+".damaged", "error", errors.Join(err, os.Rename(path, path+".damaged")))
+	}
+	return h
+}
+
+// keyChanged has an embedded store save a key soon.
+func (s *Store) keyChanged(key string) {
+	if s.embedded == nil || s.embedded.history == nil {
+		return
+	}
+	h := s.embedded.history
+	h.mu.Lock()
+	h.changed[key] = true
+	h.mu.Unlock()
+	select {
+	case h.wake <- struct{}{}:
+	default:
+	}
+}
+
+// keepUp saves after each change, but rests in between, the longer the larger the file is.
+func (h *historyFile) keepUp(ctx context.Context) {
+	for hourly := time.Tick(time.Hour); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-h.wake:
+		case <-hourly:
+			h.store.keyChanged(everyKey)
+		}
+		began := time.Now()
+		_ = h.saver.save() // the saver logs a failure, and tries again
+		select {
+		case <-ctx.Done():
+		case <-time.After(min(max(100*time.Millisecond, 10*time.Since(began)), 10*time.Second)):
+		}
+	}
+}
+
+// everyKey has all that is saved read again, which finds the breakers that have expired or are still in use.
+const everyKey = "*"
+
+func (h *historyFile) close() {
+	if !h.saver.failing() {
+		h.store.keyChanged(everyKey)
+		_ = h.saver.save()
+	}
+	h.saver.close()
+}
+
+func (h *historyFile) write() error {
+	h.mu.Lock()
+	changed := h.changed
+	h.changed = map[string]bool{}
+	h.mu.Unlock()
+	if changed[everyKey] {
+		delete(changed, everyKey)
+		for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(h.content.Hashes)), maps.Keys(h.content.Ledgers)) {
+			changed[key] = true
+		}
+	}
+	for key := range changed {
+		if err := h.reread(key); err != nil {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			maps.Copy(h.changed, changed)
+			return err
+		}
+	}
+	data, err := json.Marshal(h.content)
+	if err != nil {
+		return err
+	}
+	return replaceFile(h.path, data)
+}
+
+func (h *historyFile) reread(key string) error {
+	if strings.HasPrefix(key, h.store.keys.ledger("")) {
+		entries, _ := h.store.embedded.server.SortedSet(key) // it fails only for one that is missing
+		if h.content.Ledgers[key] = entries; len(entries) == 0 {
+			delete(h.content.Ledgers, key)
+		}
+		return nil
+	}
+	var values *redis.SliceCmd
+	err := h.store.exchange(context.Background(), func(ctx context.Context, pipe redis.Pipeliner) { values = pipe.HMGet(ctx, key, savedFields...) })
+	if err != nil {
+		return err
+	}
+	hash := map[string]string{}
+	for i, value := range values.Val() {
+		if text, ok := value.(string); ok {
+			hash[savedFields[i]] = text
+		}
+	}
+	if h.content.Hashes[key] = hash; hash["events"]+hash["revision"] == "" {
+		delete(h.content.Hashes, key)
+	}
+	return nil
+}
