@@ -69,7 +69,7 @@ func TestOversizedSlowAndSurplusRequestsAreRefused(t *testing.T) {
 	Contains(t, reply(send(t, s.addr, watchRequest)), "429", "--max-streams")
 	Contains(t, reply(send(t, s.addr, post+"X: "+strings.Repeat("x", 40_000)+"\r\n\r\n")), "431")
 	status, detail := s.Try("POST", "/v1/reports", `{"client":"12345678","sequence":1,"breakers":[{"name":"a","failures":9000000000000000000}]}`)
-	Contains(t, fmt.Sprint(status, detail), "400", "failures is 9000000000000000000")
+	Contains(t, fmt.Sprint(status, detail), "rejected", "failures is 9000000000000000000")
 
 	// The answer comes after the first mebibyte of a body that claims a gigabyte.
 	huge := post + "Content-Length: 1000000000\r\n\r\n" + strings.Repeat(" ", 1<<20+1)

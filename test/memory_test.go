@@ -82,11 +82,15 @@ func TestTheWorstBodiesAtOnceStayUnderTheMemoryCap(t *testing.T) {
 				if len(bodies) == 1 {
 					n = size(64, 200)
 				}
-				atOnce(s, n, request, body, 400, 503)
+				refusal := 400
+				if strings.Contains(body, `"latency"`) { // one bad entry is rejected, in a receipt
+					refusal = 200
+				}
+				atOnce(s, n, request, body, refusal, 503)
 				// Alone it has its turn, and a reply that does not repeat it.
 				method, path, _ := strings.Cut(request, " ")
 				status, detail := s.Try(method, path, body)
-				Equal(t, request, status, 400)
+				Equal(t, request, status, refusal)
 				Equal(t, "the reply is long or lost", len(detail) > 2000 || strings.Contains(detail, "answered 400"), false)
 			}
 			expectPeakUnderCap(t, s, 150)

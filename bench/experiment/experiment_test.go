@@ -1,4 +1,4 @@
-// Package experiment puts fleets through faults, with a shared breaker and with
+// Package experiment puts fleets through incidents, with a shared breaker and with
 // a breaker per instance. docs/performance.md gives the method and the results.
 package experiment
 
@@ -6,119 +6,153 @@ import (
 	"flag"
 	"fmt"
 	"math"
-	"math/rand/v2"
 	"regexp"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/simulate"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	"github.com/breakerd/breakerd/pkg/client"
 )
 
 var (
-	full  = flag.Bool("full", false, "run every fleet through every fault, and print the tables")
-	only  = flag.String("only", "", "with -full, run the cells that match this, as in 'total 100x1 '")
-	chart = flag.String("chart", "", "with -full, draw the total outage in this SVG file")
+	full    = flag.Bool("full", false, "run every fleet through every incident")
+	quick   = flag.Bool("quick", false, "the same for adaptive mode alone, on the smaller fleets and with fewer trials, for tuning")
+	only    = flag.String("only", "", "run only the cells that match this, as in 'total 100x1 adaptive'")
+	results = flag.String("results", "", "keep the results in this CSV file, replacing the cells that are run")
+	chart   = flag.String("chart", "", "draw the total outage in this SVG file")
+	verbose = flag.Bool("trace", false, "print each trial's share as it changes, and its counts")
+	most    = flag.Int("trials", math.MaxInt, "run at most this many trials of breakerd in a cell")
 )
 
-// recipe is the fast policy of docs/policy.md.
-var recipe = client.Policy{
-	ConsecutiveFailures: 15, ConsecutiveFor: 2 * time.Second, MinCalls: 100,
-	Cooldown: 2 * time.Second, MaxCooldown: 20 * time.Second, ProbeSuccesses: 3, Ramp: 5 * time.Second,
+// cell is one contender's figure for one fleet and incident.
+type cell struct {
+	incident, fleet, contender string
+	trials                     int
+	mean, standardError        float64
+	unit                       string
 }
 
-var (
-	contenders = []contender{
-		perInstance("gobreaker", newGobreaker), perInstance("failsafe-go", newFailsafe),
-		shared("breakerd", client.Policy{}), shared("recipe", recipe),
-	}
-	scenarios = []scenario{
-		{"total", 2 * time.Minute, everywhere(1)},
-		{"partial", 2 * time.Minute, everywhere(0.7)},
-		{"blip", 3 * time.Second, everywhere(1)},
-		{"sick", time.Minute, func(instance int) float64 { return max(0.01, float64(1-instance)) }},
-		{"noisy", 2 * time.Minute, everywhere(0.3)},
-	}
-	fleets = []fleet{{10, 0.1}, {10, 1}, {10, 100}, {100, 0.1}, {100, 1}, {100, 100}, {1000, 0.1}, {1000, 1}, {1000, 100}}
-)
+// reportsPerSecond is roughly what a fleet sends, which is what a trial costs.
+func reportsPerSecond(f fleet) float64 { return float64(f.instances) * min(f.rate, 10) }
 
-// measure averages some trials. Their faults are spread over 75% to 125% of the
-// scenario's length, or a cooldown that fits it evenly would flatter a breaker.
-func measure(t *testing.T, redis *Redis, c contender, f fleet, s scenario, trials int) (mean result) {
-	share, tripped := 1/float64(trials), 0.0
-	for i := range trials {
-		tr := trial{fleet: f, scenario: s, random: rand.New(rand.NewPCG(1, uint64(i)))}
-		tr.length = time.Duration(float64(s.length) * (0.75 + 0.5*(float64(i)+0.5)*share))
-		var stop func()
-		tr.guards, stop = c.start(t, redis.URL(), f.instances)
-		r := tr.run()
-		stop()
-		mean.wasted += r.wasted * share
-		mean.probes += r.probes * share
-		mean.spurned += r.spurned * share
-		mean.toRecover += r.toRecover * share
-		mean.trips += r.trips * share
-		if !math.IsNaN(r.toTrip) {
-			mean.toTrip += r.toTrip
-			tripped++
+// trials is more where chance matters more, which is also where they cost less.
+func trials(f fleet, in incident) int {
+	n := 1
+	switch cost := reportsPerSecond(f); {
+	case cost <= 10:
+		n = 32
+	case cost <= 100:
+		n = 4
+	}
+	if in.name == "total" || in.name == "one sick" && n == 32 {
+		n *= 2
+	}
+	if *quick {
+		n = max(1, n/3)
+	}
+	return min(n, *most)
+}
+
+// paired reports whether the peers meet the very calls that breakerd does. That is for
+// cells where they seldom trip, so that chance in the calls would decide the ratio.
+func paired(f fleet, in incident) bool { return in.name == "blip" || f.rate < 1 }
+
+// measure averages some trials. Their incidents are spread over 75% to 125% of the
+// stated length, or a cooldown that fits it evenly would flatter a breaker.
+func measure(t *testing.T, redis *Redis, c contender, f fleet, in incident, n int) cell {
+	tr := trial{fleet: f, incident: in, warmUp: 35 * time.Second, calm: max(3*time.Second, time.Duration(10/f.demand()*float64(time.Second)))}
+	if in.sick != nil { // one instance's calls are sparser than the fleet's
+		tr.calm = max(tr.calm, time.Duration(5/f.rate*float64(time.Second)))
+	}
+	scale := 1.0
+	switch {
+	case c.policy == nil && paired(f, in):
+		tr.calm = max(tr.calm, 30*time.Second)
+	case c.policy == nil:
+		// Instances do not affect each other's breakers, so ten of them stand for any number, and afford many trials.
+		tr.instances = min(f.instances, 10)
+		if tr.calm = max(tr.calm, 30*time.Second); in.sick == nil && (in.unit == harmUnit || in.unit == refusedUnit) {
+			scale = float64(f.instances) / float64(tr.instances)
 		}
+	case c.name == adaptive && f.rate >= 1 && in.name != "blip":
+		tr.warmUp = 8 * time.Second // it has no window to fill
 	}
-	if mean.toTrip /= tripped; 2*tripped <= float64(trials) {
-		mean.toTrip = math.NaN()
+	var sum, squares float64
+	for i := range n {
+		tr.seed, tr.length = uint64(i), time.Duration(float64(in.length)*(0.75+0.5*(float64(i)+0.5)/float64(n)))
+		var stop func()
+		tr.guards, stop = c.start(t, redis.URL(), tr.instances)
+		result := tr.run()
+		stop()
+		if *verbose {
+			fmt.Printf("%+v\n", result)
+		}
+		figure := in.figure(&result) * scale
+		sum, squares = sum+figure, squares+figure*figure
 	}
-	return mean
-}
-
-// trials is fewer where they cost more, and most for the total outage, whose figures depend most on timing.
-func trials(f fleet, s scenario) int {
-	n := 8
-	if reports := float64(f.instances) * min(f.rate, 10); reports >= 1000 {
-		n = 1
-	} else if reports >= 100 {
-		n = 2
-	}
-	if s.name == "total" {
-		return 4 * n
-	}
-	return n
+	mean := sum / float64(n)
+	return cell{in.name, f.String(), c.name, n, mean, math.Sqrt(max(0, squares/float64(n)-mean*mean) / float64(max(1, n-1))), in.unit}
 }
 
 func TestFleets(t *testing.T) {
 	redis := StartRedis(t)
-	// One bubble holds everything, since go-redis keeps timers in a global pool.
-	synctest.Test(t, func(t *testing.T) {
-		if *full {
+	simulate.OnVirtualClock(t, func(t *testing.T) {
+		if *full || *quick {
 			runAll(t, redis)
 			return
 		}
-		alone, together := measure(t, redis, contenders[0], fleet{10, 1}, scenarios[0], 1), measure(t, redis, contenders[3], fleet{10, 1}, scenarios[0], 1)
-		if together.wasted > alone.wasted/2 || together.trips < 0.99 || together.toRecover > 30 {
-			t.Errorf("a breaker per instance: %+v\nthe recipe: %+v", alone, together)
+		f, total := fleet{10, 1}, incidents[0]
+		together, alone := measure(t, redis, contenders[0], f, total, 4), measure(t, redis, contenders[2], f, total, 16)
+		if together.mean > 0.7*alone.mean {
+			t.Errorf("adaptive mode: %+v\na breaker per instance: %+v", together, alone)
 		}
 	})
 }
 
+// planned returns how many trials a cell gets; 0 leaves it out.
+func planned(c contender, f fleet, in incident) int {
+	switch {
+	case !regexp.MustCompile(*only).MatchString(fmt.Sprint(in.name, " ", f, " ", c.name)):
+		return 0
+	case *quick && (c.name != adaptive || reportsPerSecond(f) > 100):
+		return 0
+	case c.name == defaultPolicy && (in.name != "total" || reportsPerSecond(f) > 100):
+		return 0
+	case c.policy == nil && in.unit == servedUnit && f.instances > 10: // ten cannot stand for more, as they share the dependency
+		return 0
+	case c.policy == nil && paired(f, in):
+	case c.policy == nil && f.rate > 1:
+		return 16
+	case c.policy == nil:
+		return 256
+	}
+	return trials(f, in)
+}
+
 func runAll(t *testing.T, redis *Redis) {
-	selected := regexp.MustCompile(*only)
-	for _, s := range scenarios {
-		fmt.Printf("\n%s\n\n| Fleet | Breaker | Wasted | Probes | Trip | Recovery | Spurned | Trips |\n|---|---|--:|--:|--:|--:|--:|--:|\n", s.name)
-		var rows [][]result
-		for _, f := range fleets {
-			var row []result
+	var cells []cell
+	for _, in := range incidents {
+		for _, f := range in.allFleets() {
 			for _, c := range contenders {
-				if selected.MatchString(fmt.Sprintf("%s %dx%g %s", s.name, f.instances, f.rate, c.name)) {
-					r := measure(t, redis, c, f, s, trials(f, s))
-					row = append(row, r)
-					fmt.Printf("| %s | %s | %.0f | %.0f | %.1f | %.1f | %.0f | %.3g |\n", f, c.name, r.wasted, r.probes, r.toTrip, r.toRecover, r.spurned, r.trips)
+				if n := planned(c, f, in); n > 0 {
+					cells = append(cells, measure(t, redis, c, f, in, n))
+					fmt.Println(cells[len(cells)-1].row())
 				}
 			}
-			rows = append(rows, row)
 		}
-		if s.name == "total" && *chart != "" {
-			Must(t, draw(*chart, s, rows))
-		}
+	}
+	if *results != "" {
+		cells = keep(t, *results, cells)
+	}
+	printRatios(cells)
+	if *chart != "" {
+		Must(t, draw(*chart, cells))
 	}
 }
 
-func (f fleet) String() string { return fmt.Sprintf("%d × %g", f.instances, f.rate) }
+func (in incident) allFleets() []fleet {
+	if in.fleets != nil {
+		return in.fleets
+	}
+	return fleets
+}

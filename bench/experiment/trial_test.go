@@ -1,89 +1,11 @@
 package experiment
 
 import (
-	"context"
-	"errors"
-	"math"
-	"math/rand/v2"
-	"testing"
+	"fmt"
 	"time"
 
-	"github.com/sony/gobreaker/v2"
-
-	"github.com/breakerd/breakerd/bench/peers"
-	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/internal/simulate"
 )
-
-const (
-	step = 50 * time.Millisecond
-	// A full window of healthy calls comes before each fault.
-	warmUp = 35 * time.Second
-	// afterwards is long enough for the longest cooldown and the ramp.
-	afterwards = 90 * time.Second
-)
-
-var errDown = errors.New("the dependency is down")
-
-// guard is one instance's breaker. Its call runs work unless it refuses.
-type guard struct {
-	call             func(work func() error)
-	closed, halfOpen func() bool
-}
-
-// contender starts a breaker on each instance.
-type contender struct {
-	name  string
-	start func(t *testing.T, redisURL string, instances int) (guards []guard, stop func())
-}
-
-func shared(name string, policy client.Policy) contender {
-	return contender{name, func(t *testing.T, redisURL string, instances int) (guards []guard, stop func()) {
-		breakers, stop := startFleet(t, redisURL, instances, policy)
-		for _, b := range breakers {
-			guards = append(guards, guard{
-				call:   func(work func() error) { _ = b.Do(context.Background(), func(context.Context) error { return work() }) },
-				closed: func() bool { return b.State() == client.Closed }, halfOpen: func() bool { return b.State() == client.HalfOpen },
-			})
-		}
-		return guards, stop
-	}}
-}
-
-func perInstance(name string, build func() guard) contender {
-	return contender{name, func(_ *testing.T, _ string, instances int) (guards []guard, stop func()) {
-		for range instances {
-			guards = append(guards, build())
-		}
-		return guards, func() {}
-	}}
-}
-
-func newGobreaker() guard {
-	b := peers.Gobreaker()
-	return guard{
-		call:   func(work func() error) { _, _ = b.Execute(func() (struct{}, error) { return struct{}{}, work() }) },
-		closed: func() bool { return b.State() == gobreaker.StateClosed }, halfOpen: func() bool { return b.State() == gobreaker.StateHalfOpen },
-	}
-}
-
-func newFailsafe() guard {
-	b := peers.Failsafe()
-	return guard{closed: b.IsClosed, halfOpen: b.IsHalfOpen, call: func(work func() error) {
-		if b.TryAcquirePermit() {
-			b.RecordError(work())
-		}
-	}}
-}
-
-// scenario is a fault. Outside it, 1% of calls fail.
-type scenario struct {
-	name   string
-	length time.Duration
-	// failing is the share of an instance's calls that fail during it.
-	failing func(instance int) float64
-}
-
-func everywhere(share float64) func(int) float64 { return func(int) float64 { return share } }
 
 type fleet struct {
 	instances int
@@ -91,86 +13,124 @@ type fleet struct {
 	rate float64
 }
 
-// result is what one fault cost. Times are in seconds.
-type result struct {
-	// wasted calls were made during the fault, and failed. Spurned ones were refused, and would have succeeded.
-	wasted, probes, spurned float64
-	// toTrip runs until most instances are not closed, and is NaN if they never were.
-	// toRecover runs from the end of the fault to the last refusal.
-	toTrip, toRecover float64
-	// trips counts the times that a circuit opened, per instance, leaving out the first instance, which may be the sick one.
-	trips float64
+func (f fleet) String() string  { return fmt.Sprintf("%dx%g", f.instances, f.rate) }
+func (f fleet) demand() float64 { return float64(f.instances) * f.rate }
+
+var fleets = []fleet{{10, 0.1}, {10, 1}, {10, 100}, {100, 0.1}, {100, 1}, {100, 100}, {1000, 0.1}, {1000, 1}, {1000, 100}}
+
+// incident is a fault. Outside it, 1% of calls fail.
+type incident struct {
+	name   string
+	length time.Duration
+	// serve returns the dependency as it is during the incident.
+	serve func(fleet) func(simulate.Call) simulate.Fate
+	// sick says which instances the fault is confined to, if it is.
+	sick func(f fleet, instance int) bool
+	// unit says what figure measures.
+	unit   string
+	figure func(*tally) float64
+	// fleets replaces the usual nine.
+	fleets []fleet
 }
 
-// trial is one contender through one fault. The seed fixes every call and its fate.
+func failing(share float64) func(fleet) func(simulate.Call) simulate.Fate {
+	return always(func(call simulate.Call) simulate.Fate { return simulate.Failing(call, share) })
+}
+
+func always(serve func(simulate.Call) simulate.Fate) func(fleet) func(simulate.Call) simulate.Fate {
+	return func(fleet) func(simulate.Call) simulate.Fate { return serve }
+}
+
+// capacity is the share of the demand that an overloaded dependency can serve.
+const capacity = 0.3
+
+func overloaded(model func(float64) func(simulate.Call) simulate.Fate) func(fleet) func(simulate.Call) simulate.Fate {
+	return func(f fleet) func(simulate.Call) simulate.Fate { return model(capacity * f.demand()) }
+}
+
+const (
+	harmUnit    = "harm"
+	refusedUnit = "calls refused"
+	servedUnit  = "% of capacity served"
+)
+
+func harm(t *tally) float64 { return t.failed + t.refusedAfter }
+func served(t *tally) float64 {
+	return 100 * t.succeeded / (capacity * t.demand() * t.length.Seconds())
+}
+
+var incidents = []incident{
+	{name: "total", length: 2 * time.Minute, serve: failing(1), unit: harmUnit, figure: harm},
+	{name: "hang", length: 2 * time.Minute, unit: harmUnit, figure: harm,
+		serve: always(func(simulate.Call) simulate.Fate { return simulate.TimingOut(3 * time.Second) })},
+	{name: "partial", length: 2 * time.Minute, serve: failing(0.7), unit: harmUnit, figure: harm},
+	{name: "blip", length: 3 * time.Second, serve: failing(1), unit: harmUnit, figure: harm},
+	{name: "noise", length: 2 * time.Minute, serve: failing(0.3), unit: refusedUnit,
+		figure: func(t *tally) float64 { return t.refused + t.refusedAfter }},
+	{name: "shedding", length: time.Minute, serve: overloaded(simulate.Shedding), unit: servedUnit, figure: served},
+	{name: "collapse", length: time.Minute, serve: overloaded(simulate.Collapsing), unit: servedUnit, figure: served},
+	{name: "one sick", length: time.Minute, serve: failing(1), unit: harmUnit, figure: harm,
+		sick: func(_ fleet, instance int) bool { return instance == 0 }},
+	{name: "most sick", length: time.Minute, serve: failing(1), unit: "% of healthy instances' calls admitted",
+		sick:   func(f fleet, instance int) bool { return 3*instance < 2*f.instances },
+		figure: func(t *tally) float64 { return 100 * t.sparedAdmitted / max(1, t.sparedAdmitted+t.sparedRefused) }},
+	{name: "endless hang", length: 20 * time.Second, unit: "seconds of traffic piled up", fleets: []fleet{{10, 20}, {200, 1}},
+		serve:  always(func(simulate.Call) simulate.Fate { return simulate.TimingOut(time.Hour) }),
+		figure: func(t *tally) float64 { return t.failed / t.demand() }},
+}
+
+// tally is what one incident cost. failed and succeeded count the calls that met the fault. The spared instances are those that it left alone.
+type tally struct {
+	fleet
+	length                        time.Duration
+	failed, succeeded             float64
+	refused, refusedAfter         float64
+	sparedAdmitted, sparedRefused float64
+}
+
+// trial is one contender through one incident. The seed fixes every call and its luck.
 type trial struct {
 	fleet
-	scenario
-	guards  []guard
-	random  *rand.Rand
-	tripped []bool
-	result
+	incident
+	guards []simulate.Guard
+	seed   uint64
+	// warmUp is the healthy traffic that comes first. The trial ends when nothing has been refused for calm.
+	warmUp, calm time.Duration
 }
 
-func (tr *trial) run() result {
-	tr.toTrip, tr.tripped = math.NaN(), make([]bool, tr.instances)
-	next, tick := -warmUp.Seconds(), time.Tick(step)
-	for now, calm := -warmUp, 0; now < tr.length+afterwards; now += step {
-		<-tick
-		for ; next < now.Seconds(); next += tr.random.ExpFloat64() / (tr.rate * float64(tr.instances)) {
-			tr.call(now)
-		}
-		if now%(2*step) != 0 {
-			continue
-		}
-		if calm++; tr.survey(now) > 0 || now < tr.length {
-			calm = 0
-		}
-		if calm > 300 { // every circuit has been closed for a window, which outlasts any ramp
-			break
-		}
+func (tr *trial) run() tally {
+	t, faulty := tally{fleet: tr.fleet, length: tr.length}, tr.serve(tr.fleet)
+	during := func(call simulate.Call) bool { return call.At >= 0 && call.At < tr.length }
+	spared := func(call simulate.Call) bool { return tr.sick != nil && !tr.sick(tr.fleet, call.Instance) }
+	lastRefusal := tr.length
+	traffic := simulate.Traffic{
+		Guards: tr.guards, Seed: tr.seed, Rate: func(time.Duration) float64 { return tr.rate },
+		Serve: func(call simulate.Call) simulate.Fate {
+			if during(call) && spared(call) {
+				t.sparedAdmitted++
+			}
+			if !during(call) || spared(call) {
+				return simulate.Failing(call, simulate.Background)
+			}
+			fate := faulty(call)
+			if fate.Err != nil {
+				t.failed++
+			} else {
+				t.succeeded++
+			}
+			return fate
+		},
+		Refused: func(call simulate.Call) {
+			switch lastRefusal = max(lastRefusal, call.At); {
+			case call.At >= tr.length:
+				t.refusedAfter++
+			case spared(call):
+				t.sparedRefused++
+			default:
+				t.refused++
+			}
+		},
 	}
-	return tr.result
-}
-
-func (tr *trial) call(now time.Duration) {
-	instance, share, made := tr.random.IntN(tr.instances), 0.01, false
-	during := now >= 0 && now < tr.length
-	if during {
-		share = tr.failing(instance)
-	}
-	doomed := tr.random.Float64() < share
-	tr.guards[instance].call(func() error {
-		if made = true; tr.guards[instance].halfOpen() {
-			tr.probes++
-		}
-		if doomed {
-			return errDown
-		}
-		return nil
-	})
-	switch {
-	case made && doomed && during:
-		tr.wasted++
-	case !made && !doomed:
-		tr.spurned++
-		tr.toRecover = max(0, (now - tr.length).Seconds())
-	}
-}
-
-// survey returns how many instances are not closed.
-func (tr *trial) survey(now time.Duration) (open int) {
-	for i, g := range tr.guards {
-		before := tr.tripped[i]
-		if tr.tripped[i] = !g.closed(); tr.tripped[i] {
-			open++
-		}
-		if tr.tripped[i] && !before && i > 0 {
-			tr.trips += 1 / float64(tr.instances-1)
-		}
-	}
-	if 2*open > tr.instances && math.IsNaN(tr.toTrip) {
-		tr.toTrip = now.Seconds()
-	}
-	return open
+	traffic.Run(-tr.warmUp, func(at time.Duration) bool { return at > lastRefusal+tr.calm || at > tr.length+10*time.Minute })
+	return t
 }

@@ -54,10 +54,12 @@ func (p *Policy) Ignores(f Field) bool {
 	}, f)
 }
 
+const adaptiveVoteLength = 20 * second
+
 // VoteLength is how long an instance's vote stands after it was last heard from.
 func (p *Policy) VoteLength() int64 {
 	if p[Adaptive] != 0 {
-		return specs[WindowLength].byDefault
+		return adaptiveVoteLength
 	}
 	return p[WindowLength]
 }

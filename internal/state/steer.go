@@ -50,8 +50,13 @@ func (c *Circuit) Cut(s *Step, cause Cause, evidence Evidence) {
 	if c.State == Closed {
 		from = FullShare
 	}
-	share := from * t.RecentSuccesses / max(1, t.RecentSuccesses+t.RecentFailures)
-	if t.Run >= runToCut || cause == ByCutOff {
+	successes, failures := t.Successes, t.Failures
+	if c.State == Closed { // its step may be days old
+		successes, failures = t.RecentSuccesses, t.RecentFailures
+	}
+	share := min(from*successes/max(1, successes+failures), from*3/4)
+	dead := t.Run >= runToCut || cause == ByCutOff
+	if dead {
 		share = 0
 	}
 	if t.Served+t.Successes >= servedForCeiling && (c.State != Closed || s.Now < c.HealthyAt) {
@@ -62,9 +67,12 @@ func (c *Circuit) Cut(s *Step, cause Cause, evidence Evidence) {
 		}
 		t.Ceiling, t.CeilingAt = from, s.Now
 	}
-	if t.Worked < from {
-		share = max(share, t.Worked)
-	} else {
+	switch {
+	case t.Worked > 0 && t.Worked < from:
+		share = t.Worked
+	case t.Ceiling > 0 && !dead: // it has been serving, and a few calls' luck must not undo that
+		share, t.Worked = max(share, from/2), 0
+	default:
 		t.Worked = 0
 	}
 	t.Served, t.Gains = 0, 0

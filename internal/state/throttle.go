@@ -95,7 +95,7 @@ const (
 	longestPause  = minute
 
 	// A climb that served this many calls before it failed has found a ceiling, not a lucky streak.
-	servedForCeiling = 20
+	servedForCeiling = 10
 	ceilingMemory    = 15 * second
 	// Near a ceiling each step lasts at least this long, since an overload takes time to show.
 	settleTime     = second

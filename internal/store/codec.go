@@ -100,7 +100,7 @@ func decodeLatency(text string, into state.Latency) {
 	}
 }
 
-// encodeNumbers writes what report.lua calls NUMBERS and TRIAL.
+// encodeNumbers writes what parse in report.lua reads.
 func encodeNumbers(r *state.Report) string {
 	numbers := []int64{
 		r.Successes, r.Failures, r.Slow, r.Started, r.Ignored, r.Refused, r.Stale, r.Run, r.RetryAfter,

@@ -78,7 +78,8 @@ func TestAfterAnIgnoredProbeTheNextCallProbes(t *testing.T) {
 	s.AwaitState("dep", state.Closed)
 }
 
-func TestFiftyClientsOnTwoReplicasSendOneProbeAndRecordEachTransitionOnce(t *testing.T) {
+// That they send exactly one probe is tested in test/virtual, where no slow machine can cut a client off.
+func TestFiftyClientsOnTwoReplicasRecordEachTransitionOnce(t *testing.T) {
 	one, other := twoReplicas(t)
 	fleet := Join(50, client.Policy{Cooldown: 2 * time.Second, Ramp: client.Off, ProbeLease: time.Hour}, one, other)
 	for _, instance := range fleet {
@@ -96,18 +97,6 @@ func TestFiftyClientsOnTwoReplicasSendOneProbeAndRecordEachTransitionOnce(t *tes
 		})
 	}
 	callers.Wait()
-	// On a loaded machine a request can take 250 ms. Its client then says so, and probes alone.
-	Eventually(t, "only one call is in flight on the service's word", func() bool {
-		all, leased := 0, 0
-		for i, permit := range probes {
-			if permit != nil {
-				if all++; !strings.Contains(fleet[i%50].Log.String(), "asking to probe") {
-					leased++
-				}
-			}
-		}
-		return all >= 1 && leased <= 1
-	})
 	for _, permit := range probes {
 		permit.Done(nil)
 	}

@@ -2,7 +2,7 @@
 --
 -- Arguments after the header (lib/step.lua), eight for each report: instance, declared layer or "-",
 -- generation, permit id, client, presence, numbers, latency. Report in internal/state documents them.
--- The numbers are those of NUMBERS, and then, if the caller knows of steps, those of TRIAL.
+-- The numbers are those that parse names, and then a trial's if the caller knows of steps.
 -- Result: the counts taken, "|", and a letter for each report: c counted, r repeated,
 -- or s, f, i for a probe that succeeded, failed or was ignored.
 local step = require('step')
@@ -23,29 +23,26 @@ local seen = require('seen')
 local b = record.breaker
 
 local PER_REPORT = 8
-local NUMBERS = {
-  'successes', 'failures', 'slow', 'started', 'ignored', 'refused', 'stale', 'run', 'retry_after',
-  'took', 'sequence', 'stream', 'serial', 'young', 'cut_off', 'overdue',
-}
-local TRIAL = { 'step', 'started', 'successes', 'failures', 'run' }
+local NUMBERS = '^' .. string.rep('(%d+),?', 16) .. '(.*)'
+local TRIAL = '(%d+),(%d+),(%d+),(%d+),(%d+)'
 
 local sequences = {}
 
 local function parse(first)
+  local n = tonumber
+  local successes, failures, slow, started, ignored, refused, stale, run, retry_after,
+    took, sequence, stream, serial, young, cut_off, overdue, rest = string.match(step.arg(first + 6), NUMBERS)
   local r = {
     instance = step.arg(first), layer = step.arg(first + 1), generation = step.arg(first + 2),
     permit = step.arg(first + 3), client = step.arg(first + 4), presence = step.arg(first + 5),
-    latency = step.arg(first + 7),
+    latency = step.arg(first + 7), successes = n(successes), failures = n(failures), slow = n(slow),
+    started = n(started), ignored = n(ignored), refused = n(refused), stale = n(stale), run = n(run),
+    retry_after = n(retry_after), took = n(took), sequence = n(sequence), stream = n(stream), serial = n(serial),
+    young = n(young), cut_off = n(cut_off), overdue = n(overdue),
   }
-  local i = 0
-  for digits in string.gmatch(step.arg(first + 6), '%d+') do
-    i = i + 1
-    if i <= #NUMBERS then
-      r[NUMBERS[i]] = tonumber(digits)
-    else
-      r.trial = r.trial or {}
-      r.trial[TRIAL[i - #NUMBERS]] = tonumber(digits)
-    end
+  if rest ~= '' then
+    local number, began, good, bad, bad_run = string.match(rest, TRIAL)
+    r.trial = { step = n(number), started = n(began), successes = n(good), failures = n(bad), run = n(bad_run) }
   end
   return r
 end

@@ -3,6 +3,8 @@ local step = require('step')
 local defaults = require('defaults')
 local b = require('record').breaker
 
+local ADAPTIVE_VOTE_LENGTH = 20000
+
 local policy = {}
 
 function policy.merge(values, layer)
@@ -27,10 +29,9 @@ end
 -- Sets step.policy, and step.vote_length, which is how long an instance's vote stands.
 function policy.resolve()
   local p = defaults()
-  local default_window = p.window
   step.policy = policy.merge(policy.merge(policy.merge(p, b.declared), step.file), b.live)
   step.adaptive = p.adaptive == 1
-  step.vote_length = step.adaptive and default_window or p.window
+  step.vote_length = step.adaptive and ADAPTIVE_VOTE_LENGTH or p.window
 end
 
 return policy

@@ -14,7 +14,7 @@ local LOOK_RATE = 8000
 local TRICKLE_SCALE = 700000000
 local LONGEST_OUTAGE = 600000
 local LONGEST_PAUSE = 60000
-local SERVED_FOR_CEILING = 20
+local SERVED_FOR_CEILING = 10
 local CEILING_MEMORY = 15000
 local SETTLE_TIME = 1000
 local LONGEST_SETTLE = 6000
@@ -66,19 +66,20 @@ end
 function steer.cut(cause, evidence)
   local t = throttle.load()
   local from = b.state == 'closed' and FULL_SHARE or t.share
-  local share = floor(from * t.recent_successes / max(1, t.recent_successes + t.recent_failures))
-  if t.run >= throttle.RUN_TO_CUT or cause == 'instances_cut_off' then
-    share = 0
-  end
+  local successes = b.state == 'closed' and t.recent_successes or t.successes
+  local failures = b.state == 'closed' and t.recent_failures or t.failures
+  local dead = t.run >= throttle.RUN_TO_CUT or cause == 'instances_cut_off'
+  local share = dead and 0 or min(floor(from * successes / max(1, successes + failures)), floor(from * 3 / 4))
   if t.served + t.successes >= SERVED_FOR_CEILING and (b.state ~= 'closed' or step.now < b.healthy_at) then
     local again = t.ceiling > 0 and from * 100 <= t.ceiling * (100 + 2 * CAUTIOUS_GROWTH) and from * 2 > t.ceiling
     t.setbacks = again and t.setbacks + 1 or 0
     t.ceiling = from
     t.ceiling_at = step.now
   end
-  if t.worked < from then
-    share = max(share, t.worked)
+  if t.worked > 0 and t.worked < from then
+    share = t.worked
   else
+    share = t.ceiling > 0 and not dead and max(share, floor(from / 2)) or share
     t.worked = 0
   end
   t.served = 0

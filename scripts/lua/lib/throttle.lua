@@ -3,9 +3,12 @@
 local step = require('step')
 local b = require('record').breaker
 
-local NAMES = 'share step step_at looking pause_until ahead behind successes failures run '
-  .. 'ahead_at recent_started recent_successes recent_failures ceiling ceiling_at worked setbacks gains served '
-  .. 'demand offered offered_at hang usual review_at raised_at trouble_at alarm_at steady all_successes success_at'
+local NAMES = {
+  'share', 'step', 'step_at', 'looking', 'pause_until', 'ahead', 'behind', 'successes', 'failures', 'run',
+  'ahead_at', 'recent_started', 'recent_successes', 'recent_failures', 'ceiling', 'ceiling_at', 'worked', 'setbacks',
+  'gains', 'served', 'demand', 'offered', 'offered_at', 'hang', 'usual', 'review_at', 'raised_at',
+  'trouble_at', 'alarm_at', 'steady', 'all_successes', 'success_at',
+}
 
 local FULL_SHARE = 1000000
 local EVEN_CALL = 50
@@ -24,21 +27,20 @@ local told
 
 -- What clients must hear of when it changes.
 local function visible()
-  return string.format('%d,%d,%d,%d,%d', t.share, t.share > 0 and t.step or 0, t.pause_until, t.hang, t.usual)
+  return { t.share, t.share > 0 and t.step or 0, t.pause_until, t.hang, t.usual }
 end
 
 -- Returns the memory. A breaker that is not adaptive seldom needs it, so it is read on first use.
 function throttle.load()
   if not t then
     t = {}
-    local values = {}
-    for digits in string.gmatch(b.throttle, '%d+') do
-      values[#values + 1] = tonumber(digits)
-    end
     local i = 0
-    for name in string.gmatch(NAMES, '%S+') do
+    for digits in string.gmatch(b.throttle, '%d+') do
       i = i + 1
-      t[name] = values[i] or 0
+      t[NAMES[i] or i] = digits == '0' and 0 or tonumber(digits)
+    end
+    for missing = i + 1, #NAMES do
+      t[NAMES[missing]] = 0
     end
     -- A replica of the first release may have closed or forced the circuit.
     if b.state == 'closed' or b.forced == 1 then
@@ -65,11 +67,13 @@ end
 function throttle.save()
   if t then
     local values = {}
-    for name in string.gmatch(NAMES, '%S+') do
-      values[#values + 1] = string.format('%d', t[name])
+    for i = 1, #NAMES do
+      values[i] = t[NAMES[i]]
     end
-    b.throttle = table.concat(values, ',')
-    step.changed = step.changed or visible() ~= told
+    b.throttle = string.format('%d' .. string.rep(',%d', #NAMES - 1), unpack(values))
+    for i, value in ipairs(visible()) do
+      step.changed = step.changed or value ~= told[i]
+    end
   end
 end
 
@@ -86,7 +90,7 @@ function throttle.begin(share)
   t.share = share
   t.step = t.step + 1
   t.step_at = step.now
-  for name in string.gmatch('looking pause_until ahead behind successes failures run', '%S+') do
+  for _, name in ipairs({ 'looking', 'pause_until', 'ahead', 'behind', 'successes', 'failures', 'run' }) do
     t[name] = 0
   end
   forget_recent(0)
@@ -94,7 +98,7 @@ end
 
 function throttle.forget_ceiling()
   throttle.load()
-  for name in string.gmatch('ceiling ceiling_at worked setbacks gains served', '%S+') do
+  for _, name in ipairs({ 'ceiling', 'ceiling_at', 'worked', 'setbacks', 'gains', 'served' }) do
     t[name] = 0
   end
 end

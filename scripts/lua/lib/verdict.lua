@@ -76,7 +76,7 @@ end
 
 local function check_alarm()
   local t = throttle.load()
-  local alarmed = throttle.failing(throttle.noise())
+  local alarmed = t.ahead > 0 and throttle.failing(throttle.noise())
   local count = (alarmed or b.cut_off_at > 0) and roll.count()
   if not count then
     return

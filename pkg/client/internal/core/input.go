@@ -13,7 +13,11 @@ type Tick struct{}
 
 func (Tick) apply(*Breaker, moment) {}
 
-func (link Link) apply(b *Breaker, _ moment) { b.link = link }
+func (link Link) apply(b *Breaker, _ moment) {
+	if b.link = link; link == CutOff {
+		b.withdrawVote()
+	}
+}
 
 // Snapshot is what the stream's snapshot says of this breaker. It always applies.
 type Snapshot struct {
@@ -101,6 +105,7 @@ func (in Delivery) apply(b *Breaker, at moment) {
 	}
 	if in == Lost {
 		b.outbox.retryAt = b.troubleUntil
+		b.withdrawVote()
 	}
 }
 

@@ -34,6 +34,14 @@ func (b *Breaker) noteVote(step *state.Step) {
 	}
 }
 
+// withdrawVote ends the vote, because the local circuit has closed or the service may not
+// have heard the failures after all. The next failed probe votes anew.
+func (b *Breaker) withdrawVote() {
+	if b.role == voting {
+		b.role = standby
+	}
+}
+
 // advance makes the changes that need only time, and hands an outage between the fleet and the local circuit.
 func (b *Breaker) advance(at moment) {
 	step, fleet, shared := b.step(at), b.fleet(at.now), b.shared(at.now)
@@ -52,8 +60,8 @@ func (b *Breaker) advance(at moment) {
 		b.local.Steer(&step)
 	}
 	b.local.Advance(&step)
-	if b.role == voting && b.local.State == state.Closed {
-		b.role = standby
+	if b.local.State == state.Closed {
+		b.withdrawVote()
 	}
 }
 

@@ -1,90 +1,42 @@
-package experiment
+package simulate
 
 import (
 	"bufio"
 	"bytes"
 	"context"
-	"fmt"
 	"io"
-	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"sync"
-	"testing"
 	"time"
-
-	"github.com/breakerd/breakerd/internal/api"
-	"github.com/breakerd/breakerd/internal/config"
-	"github.com/breakerd/breakerd/internal/ingest"
-	"github.com/breakerd/breakerd/internal/store"
-	. "github.com/breakerd/breakerd/internal/testenv"
-	"github.com/breakerd/breakerd/internal/watch"
-	"github.com/breakerd/breakerd/pkg/client"
 )
-
-// The fleet is real clients, a real replica and real Redis, on testing/synctest's
-// clock. That clock moves only when every goroutine waits on a channel or a
-// timer, so nothing here may wait for long on a socket.
 
 // hop is the network's delay each way between a client and the replica.
 const hop = 500 * time.Microsecond
 
-var quiet = slog.New(slog.DiscardHandler)
-
-// startFleet returns each instance's breaker, and a function that stops them all.
-func startFleet(t *testing.T, redisURL string, instances int, policy client.Policy) (breakers []*client.Breaker, stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	st, err := store.Open(store.Address{URL: redisURL}, store.Options{
-		Namespace: store.NewID(), Clock: func() int64 { return time.Now().UnixMilli() }, Dial: dialer(make(chan struct{}, 1)),
-	})
-	Must(t, err)
-	reports := ingest.New(st)
-	replica := &api.API{
-		Store: st, Mirror: watch.New(st, quiet, reports.Depart), Reports: reports, Config: func() *config.Config { return &config.Config{} },
-		MaxBody: api.DefaultMaxBody, MaxStreams: api.DefaultMaxStreams, Closing: ctx,
-	}
-	var running sync.WaitGroup
-	running.Go(func() { replica.Mirror.Run(ctx) })
-	running.Go(func() { replica.Reports.Run(ctx) })
-	replica.Mirror.AwaitFirstAttempt()
-
-	link := &http.Client{Transport: inMemory{replica.Router()}}
-	var clients []*client.Client
-	for i := range instances {
-		c, err := client.New(client.Config{Servers: []string{"localhost"}, Instance: fmt.Sprint("web-", i), Logger: quiet, HTTPClient: link})
-		Must(t, err)
-		b, err := c.Breaker("dep", client.WithPolicy(policy))
-		Must(t, err)
-		clients, breakers = append(clients, c), append(breakers, b)
-	}
-	return breakers, func() {
-		var closing sync.WaitGroup
-		for _, c := range clients {
-			Must(t, c.Status().Err)
-			closing.Go(func() { _ = c.Close() })
-		}
-		closing.Wait()
-		cancel()
-		running.Wait()
-		Must(t, st.Close())
-	}
+// network carries one process's HTTP to a handler, in memory, until the process dies.
+type network struct {
+	handler http.Handler
+	alive   context.Context
 }
 
-// inMemory carries HTTP to a handler.
-type inMemory struct{ handler http.Handler }
-
-func (m inMemory) RoundTrip(request *http.Request) (*http.Response, error) {
-	time.Sleep(hop)
+func (n network) RoundTrip(request *http.Request) (*http.Response, error) {
+	if time.Sleep(hop); n.alive.Err() != nil {
+		return nil, net.ErrClosed
+	}
 	defer time.Sleep(hop)
 	recorder := httptest.NewRecorder()
 	if request.URL.Path != "/v1/watch" {
-		m.handler.ServeHTTP(recorder, request)
+		n.handler.ServeHTTP(recorder, request)
 		return recorder.Result(), nil
 	}
+	ctx, cancel := context.WithCancel(request.Context())
 	events, stream := io.Pipe()
+	stop := context.AfterFunc(n.alive, cancel)
 	go func() {
-		m.handler.ServeHTTP(streamWriter{recorder, stream}, request)
+		defer stop()
+		defer cancel()
+		n.handler.ServeHTTP(streamWriter{recorder, stream}, request.WithContext(ctx))
 		_ = stream.Close()
 	}()
 	return &http.Response{StatusCode: http.StatusOK, Body: events}, nil
