@@ -346,6 +346,20 @@ paths:
                 event: heartbeat
                 data: {"now_ms":1798230001000}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/notify/{receiver}/test:
+    post:
+      operationId: testReceiver
+      summary: Send a sample to one receiver of the notify list; 424 says why it was not taken
+      x-role: operator
+      parameters: [{name: receiver, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200":
+          description: The receiver took it.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Receiver"}
+              example: {name: on-call, format: pagerduty, pending: 0}
+        default: {$ref: "#/components/responses/Problem"}
   /-/reload:
     post:
       operationId: reload

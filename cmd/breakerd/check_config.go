@@ -19,7 +19,11 @@ func checkConfigCommand(s *session) *cobra.Command {
 				return err
 			}
 			if !s.json() {
-				fmt.Fprintf(cmd.OutOrStdout(), "%s is valid. Policies: %d. Tokens: %d.\n", plain(args[0]), len(loaded.Policies), len(loaded.Tokens))
+				counts := fmt.Sprintf("Policies: %d. Tokens: %d.", len(loaded.Policies), len(loaded.Tokens))
+				if len(loaded.Receivers) > 0 {
+					counts += fmt.Sprintf(" Receivers: %d.", len(loaded.Receivers))
+				}
+				fmt.Fprintf(cmd.OutOrStdout(), "%s is valid. %s\n", plain(args[0]), counts)
 				return nil
 			}
 			roles := map[string]config.Role{}
@@ -29,7 +33,23 @@ func checkConfigCommand(s *session) *cobra.Command {
 			return printJSON(cmd.OutOrStdout(), struct {
 				Policies state.FilePolicies     `json:"policies"`
 				Tokens   map[string]config.Role `json:"tokens"`
-			}{loaded.Policies, roles})
+				Notify   []checkedReceiver      `json:"notify,omitempty"`
+			}{loaded.Policies, roles, checkedReceivers(loaded)})
 		},
 	}
+}
+
+type checkedReceiver struct {
+	Name      string         `json:"name"`
+	Format    config.Format  `json:"format"`
+	Match     state.Patterns `json:"match,omitempty"`
+	After     string         `json:"after"`
+	HasSecret bool           `json:"has_secret"`
+}
+
+func checkedReceivers(loaded *config.Config) (checked []checkedReceiver) {
+	for _, r := range loaded.Receivers {
+		checked = append(checked, checkedReceiver{r.Name, r.Format, r.Match, state.FormatDuration(r.After.Milliseconds()), r.Secret != nil})
+	}
+	return checked
 }

@@ -52,7 +52,7 @@ func rootCommand() *cobra.Command {
 	session.addFlags(root)
 	group("Look:", listCommand(session), showCommand(session), eventsCommand(session), incidentsCommand(session), watchCommand(session))
 	group("Act:", forceCommand(session, "open"), forceCommand(session, "closed"), releaseCommand(session), resetCommand(session), policyCommand(session))
-	group("Run:", serveCommand(), checkConfigCommand(session), demoCommand())
+	group("Run:", serveCommand(), checkConfigCommand(session), notifyCommand(session), demoCommand())
 	refuseTypos(root)
 	return root
 }

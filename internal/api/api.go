@@ -14,6 +14,7 @@ import (
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/limit"
+	"github.com/breakerd/breakerd/internal/notify"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/watch"
@@ -30,6 +31,7 @@ type API struct {
 	Store     *store.Store
 	Mirror    *watch.Mirror
 	Reports   *ingest.Queue
+	Notifier  *notify.Notifier
 	Metrics   http.Handler
 	Dashboard http.Handler
 	// Config returns the config in force; Reload reads the file again.
@@ -79,6 +81,7 @@ func (a *API) Router() chi.Router {
 	for _, method := range []string{"PUT", "PATCH", "DELETE"} {
 		route(method, breaker+"/policy", config.Operator, a.edit, "create", "actor", "reason")
 	}
+	route("POST", "/v1/notify/{receiver}/test", config.Operator, a.testReceiver)
 	route("POST", "/-/reload", config.Operator, a.reload)
 	route("GET", "/metrics", config.Viewer, serve(a.Metrics))
 	for _, method := range []string{"GET", "HEAD"} {
@@ -141,6 +144,7 @@ func (a *API) status(w http.ResponseWriter, r *http.Request) error {
 	status := protocol.Status{
 		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(),
 		StoreUp: access != watch.NoAccess, StoreReadOnly: access == watch.ReadOnly, Role: string(token.Role), Token: token.Name,
+		Receivers: a.Notifier.Receivers(),
 	}
 	if at := a.Store.WipedAt(); at > 0 {
 		status.StoreWipedAt = new(time.UnixMilli(at).UTC())

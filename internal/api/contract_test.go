@@ -54,7 +54,8 @@ const tokens = `tokens:
 
 // Each route is sent the contract's own example, so the examples are known to work.
 func TestEveryRouteAgainstEveryRole(t *testing.T) {
-	replica := start(t, server.Options{ConfigFile: writeConfig(t, tokens)})
+	receivers := "notify: [{name: audit, format: webhook, url: '" + NewInbox(t).URL + "/hook-secret'}]"
+	replica := start(t, server.Options{ConfigFile: writeConfig(t, tokens+receivers)})
 	incident := awaitIncident(replica.Service)
 	ranks := []string{"", "wrong", "viewer", "client", "operator"}
 	for path, item := range contract().Paths.Map() {
@@ -74,7 +75,7 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 				if s.Token = role + "-secret"; role == "" {
 					s.Token = ""
 				}
-				target := strings.NewReplacer("{name}", name, "{file}", "uplot.min.js", "{id}", incident.ID).Replace(path)
+				target := strings.NewReplacer("{name}", name, "{file}", "uplot.min.js", "{id}", incident.ID, "{receiver}", "audit").Replace(path)
 				if path == "/v1/watch" && want == http.StatusOK {
 					response, err := s.Send(t.Context(), method, target, nil)
 					Must(t, err)

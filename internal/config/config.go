@@ -1,5 +1,5 @@
-// Package config reads the YAML file of policies and tokens. It is strict, and
-// each error gives the line and the field.
+// Package config reads the YAML file of policies, tokens and receivers.
+// It is strict, and each error gives the line and the field.
 package config
 
 import (
@@ -10,6 +10,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -25,8 +26,9 @@ var anchorName = regexp.MustCompile(`anchor '.*'`)
 
 // Config is the content of a config file.
 type Config struct {
-	Policies state.FilePolicies
-	Tokens   []Token
+	Policies  state.FilePolicies
+	Tokens    []Token
+	Receivers []Receiver
 }
 
 // Load reads and checks a file. Its error lists every fault, one to a line.
@@ -50,7 +52,7 @@ func Load(path string) (*Config, error) {
 		}
 	}
 	if len(document.Content) > 0 && !isNull(document.Content[0]) {
-		p.fields(document.Content[0], "the file", map[string]func(*yaml.Node){"policies": p.policies, "tokens": p.tokens})
+		p.fields(document.Content[0], "the file", map[string]func(*yaml.Node){"policies": p.policies, "tokens": p.tokens, "notify": p.receivers})
 	} else if len(p.faults) == 0 {
 		// As a failed or unfinished write leaves it; taking it would drop every policy.
 		return nil, fmt.Errorf(`%s is empty, or holds only comments; if you mean that, write "policies: {}" in it`, path)
@@ -125,12 +127,36 @@ func (p *parser) fields(node *yaml.Node, what string, readers map[string]func(*y
 	})
 }
 
-// firstWord is as much of a text as is safe to quote: a forgotten comma runs the secret into it.
+// firstWord is as much of a text as is safe to quote: a forgotten comma or space runs the secret into it.
 func firstWord(text string) string {
-	if word, _, cut := strings.Cut(text, " "); cut {
-		return word + " ..."
+	if end := strings.IndexAny(text, " :="); end >= 0 {
+		return text[:end] + " ..."
 	}
 	return text
+}
+
+// scalar returns the reader of a field that takes one value.
+func (p *parser) scalar(into *string, what string) func(*yaml.Node) {
+	return func(value *yaml.Node) {
+		if value.Kind != yaml.ScalarNode {
+			p.fail(value, "this field of "+what+" takes one value; quote one that starts with [ or {")
+		} else if !isNull(value) {
+			*into = strings.TrimSpace(value.Value)
+		}
+	}
+}
+
+// readSecret reads a file that is named relative to the config file.
+func (p *parser) readSecret(file string) (string, error) {
+	if !filepath.IsAbs(file) {
+		file = filepath.Join(filepath.Dir(p.path), file)
+	}
+	data, err := readSmall(file)
+	return strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff")), err
+}
+
+func isOneWord(text string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' })
 }
 
 func (p *parser) policies(node *yaml.Node) {

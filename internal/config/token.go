@@ -5,7 +5,6 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -54,15 +53,7 @@ func (p *parser) tokens(node *yaml.Node) {
 	}
 	for _, item := range node.Content {
 		var name, role, secret, file string
-		into := func(field *string) func(*yaml.Node) {
-			return func(value *yaml.Node) {
-				if value.Kind != yaml.ScalarNode {
-					p.fail(value, "each field of a token takes one value; quote one that starts with [ or {")
-				} else if !isNull(value) {
-					*field = strings.TrimSpace(value.Value)
-				}
-			}
-		}
+		into := func(field *string) func(*yaml.Node) { return p.scalar(field, "a token") }
 		before := len(p.faults)
 		p.fields(resolve(item), "a token", map[string]func(*yaml.Node){
 			"name": into(&name), "role": into(&role), "token": into(&secret), "token_file": into(&file),
@@ -88,16 +79,12 @@ func (p *parser) addToken(name string, role Role, secret, file string) error {
 		// Taken as it stands, the placeholder would be a secret that anyone could guess.
 		return errors.New("token: variables are not expanded; use token_file")
 	case file != "":
-		if !filepath.IsAbs(file) {
-			file = filepath.Join(filepath.Dir(p.path), file)
-		}
-		data, err := readSmall(file)
-		if err != nil {
+		var err error
+		if secret, err = p.readSecret(file); err != nil {
 			return fmt.Errorf("token_file: %w", err)
 		}
-		secret = strings.TrimSpace(strings.TrimPrefix(string(data), "\ufeff"))
 	}
-	if secret == "" || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
+	if secret == "" || !isOneWord(secret) {
 		return errors.New("the secret must be one word of printable ASCII")
 	}
 	if other, taken := p.config.Authenticate(secret); taken {

@@ -72,7 +72,7 @@ func List(ctx context.Context, s *store.Store, q Query) (protocol.Incidents, err
 			from = 1 << 53
 		}
 		enough := len(page.Incidents) + q.Limit + 1
-		err = ended(s).Walk(ctx, from, func(text string) bool {
+		err = ended(s).Walk(ctx, from, 0, func(text string) bool {
 			var incident protocol.Incident
 			if p := strings.SplitN(text, " ", 3); len(p) == 3 && wants(p[1], p[0]) && json.Unmarshal([]byte(p[2]), &incident) == nil {
 				page.Incidents, listed[incident.ID] = append(page.Incidents, incident), true

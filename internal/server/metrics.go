@@ -15,7 +15,7 @@ import (
 // metricsHandler serves the breakers' series, and those about the replica itself.
 func (s *Server) metricsHandler(breakers metrics.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(breakers, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(breakers, s.notifier, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	gauge := func(name, help string, value func() float64) {
 		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "breakerd_" + name, Help: help}, value))
 	}

@@ -41,7 +41,8 @@ func (s *Server) Reload(ctx context.Context) error {
 	}
 	s.config.Store(loaded)
 	s.Store().SetPolicies(loaded.Policies)
-	s.opts.Log.Info("reloaded the config file", "policies", len(loaded.Policies), "tokens", len(loaded.Tokens))
+	s.notifier.SetReceivers(loaded.Receivers)
+	s.opts.Log.Info("reloaded the config file", "policies", len(loaded.Policies), "tokens", len(loaded.Tokens), "receivers", len(loaded.Receivers))
 	if _, err := s.Store().Pulse(ctx); err != nil {
 		return fmt.Errorf("the file is loaded, and its policies will be published when the store answers: %w", err)
 	}

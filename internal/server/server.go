@@ -21,6 +21,7 @@ import (
 	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/metrics"
+	"github.com/breakerd/breakerd/internal/notify"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/watch"
 )
@@ -55,6 +56,7 @@ type Server struct {
 	api       *api.API
 	limits    *limit.Recorder
 	incidents *incident.Recorder
+	notifier  *notify.Notifier
 	stop      context.CancelFunc
 	workers   sync.WaitGroup
 
@@ -114,6 +116,7 @@ func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st 
 		counters.Observe(effect)
 		s.incidents.Observe(effect)
 		logEvents(s.opts.Log, effect)
+		s.notifier.Observe(effect)
 	}
 	switch {
 	case s.opts.Redis.URL != "" && s.opts.Embedded:
@@ -128,6 +131,8 @@ func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st 
 	if err != nil {
 		return nil, err
 	}
+	s.notifier = notify.New(st, s.opts.Log)
+	s.notifier.SetReceivers(s.config.Load().Receivers)
 	if s.opts.ConfigFile != "" {
 		st.SetPolicies(s.config.Load().Policies)
 	}
@@ -146,7 +151,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 	closing, endStreams := context.WithCancel(ctx)
 	reports := ingest.New(st)
 	s.api = &api.API{
-		Store: st, Mirror: watch.New(st, s.opts.Log, reports.Depart), Reports: reports, Dashboard: dashboard.Handler(),
+		Store: st, Mirror: watch.New(st, s.opts.Log, reports.Depart), Reports: reports, Notifier: s.notifier, Dashboard: dashboard.Handler(),
 		Config: s.config.Load, Reload: s.Reload, Version: s.opts.Version, AllowedHosts: s.opts.AllowedHosts, Closing: closing,
 		MaxBody: cmp.Or(s.opts.MaxBody, api.DefaultMaxBody), MaxStreams: cmp.Or(s.opts.MaxStreams, api.DefaultMaxStreams), Limits: s.limits,
 	}
@@ -163,6 +168,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 	s.workers.Go(func() { s.api.Mirror.Run(ctx) })
 	s.workers.Go(func() { s.api.Reports.Run(ctx) })
 	s.workers.Go(func() { s.incidents.Run(ctx, st) })
+	s.workers.Go(func() { s.notifier.Run(ctx) })
 	s.workers.Go(func() { collector.Prune(ctx) })
 	// Requests wait in the listener's queue meanwhile, so the first of them finds the replica ready.
 	s.api.Mirror.AwaitFirstAttempt()

@@ -20,7 +20,7 @@ func (s *Store) Ledger(name string, most int64, lifetime time.Duration) Ledger {
 	return Ledger{s, s.keys.ledger(name), most, lifetime}
 }
 
-func (l Ledger) oldest() string { return itoa(l.store.Now() - l.lifetime.Milliseconds()) }
+func (l Ledger) oldest() int64 { return l.store.Now() - l.lifetime.Milliseconds() }
 
 // Add adds texts, each with its time.
 func (l Ledger) Add(ctx context.Context, times map[string]int64) error {
@@ -34,29 +34,21 @@ func (l Ledger) Add(ctx context.Context, times map[string]int64) error {
 	defer l.store.keyChanged(l.key)
 	return l.store.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
 		pipe.ZAdd(ctx, l.key, entries...)
-		pipe.ZRemRangeByScore(ctx, l.key, "-inf", "("+l.oldest())
+		pipe.ZRemRangeByScore(ctx, l.key, "-inf", "("+itoa(l.oldest()))
 		pipe.ZRemRangeByRank(ctx, l.key, 0, -l.most-1)
 		pipe.PExpire(ctx, l.key, l.lifetime)
 	})
 }
 
-// Remove drops texts.
-func (l Ledger) Remove(ctx context.Context, texts []string) error {
-	if len(texts) == 0 {
-		return nil
-	}
-	defer l.store.keyChanged(l.key)
-	return l.store.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) { pipe.ZRem(ctx, l.key, texts) })
-}
-
-// Walk visits the texts from a time backwards, until visit returns false. One that is added meanwhile may make it repeat another.
-func (l Ledger) Walk(ctx context.Context, from int64, visit func(text string) bool) error {
+// Walk visits the texts from one time back to another, until visit returns false.
+// One that is added meanwhile may make it repeat another.
+func (l Ledger) Walk(ctx context.Context, from, to int64, visit func(text string) bool) error {
 	const page = 250
 	for offset := int64(0); ; offset += page {
 		var texts *redis.StringSliceCmd
 		err := l.store.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
 			//nolint:staticcheck // ZRANGE takes BYSCORE only from Redis 6.2
-			texts = pipe.ZRevRangeByScore(ctx, l.key, &redis.ZRangeBy{Max: itoa(from), Min: l.oldest(), Offset: offset, Count: page})
+			texts = pipe.ZRevRangeByScore(ctx, l.key, &redis.ZRangeBy{Max: itoa(from), Min: itoa(max(to, l.oldest())), Offset: offset, Count: page})
 		})
 		for _, text := range texts.Val() {
 			if !visit(text) {
