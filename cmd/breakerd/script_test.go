@@ -24,8 +24,10 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"breakerd": m
 
 // TestScripts runs testdata/*.txtar against the whole program. Each script has
 // three free addresses, $ADDR, $ADDR2 and $ADDR3, and the CLI points at the first.
+// $INBOX takes notifications.
 func TestScripts(t *testing.T) {
 	cert, key := testenv.Certificate(t)
+	inbox := testenv.NewInbox(t)
 	me, err := user.Current()
 	testenv.Must(t, err)
 	testscript.Run(t, testscript.Params{
@@ -33,7 +35,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			addr := testenv.FreeAddr(t)
 			env.Vars = append(env.Vars, "ADDR="+addr, "ADDR2="+testenv.FreeAddr(t), "ADDR3="+testenv.FreeAddr(t),
-				"BREAKERD_SERVER=http://"+addr, "CERT="+cert, "KEY="+key, "ME="+me.Username, "USER="+me.Username, "TZ=UTC",
+				"BREAKERD_SERVER=http://"+addr, "CERT="+cert, "KEY="+key, "ME="+me.Username, "USER="+me.Username, "TZ=UTC", "INBOX="+inbox.URL,
 				// An 8-bit CSI and a right-to-left override get past filters that know only ESC.
 				"NASTY=a\x1b[2J\nb\u009b\u202e", "GORACE=atexit_sleep_ms=0")
 			env.Values[processesKey{}] = processes{}
@@ -41,7 +43,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"fails": fails, "spawn": spawn, "serve": spawnServer, "await": await, "signal": sendSignal, "ends": ends,
-			"until": until, "http": request, "trip": trip,
+			"until": until, "http": request, "trip": trip, "expand": expand, "capture": capture,
 		},
 	})
 }
@@ -55,6 +57,20 @@ func fails(ts *testscript.TestScript, _ bool, args []string) {
 	if ts.ReadFile("stdout") != "" || !regexp.MustCompile("(?s)^breakerd: .*"+args[0]).MatchString(ts.ReadFile("stderr")) {
 		ts.Fatalf("want nothing but an error that matches %#q", args[0])
 	}
+}
+
+// expand FILE replaces the variables in a file.
+func expand(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(os.Expand(ts.ReadFile(args[0]), ts.Getenv)), 0o600))
+}
+
+// capture VARIABLE PATTERN sets a variable to the pattern's group in the last output.
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	match := regexp.MustCompile(args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if match == nil {
+		ts.Fatalf("no match for %#q", args[1])
+	}
+	ts.Setenv(args[0], match[1])
 }
 
 // inherited names the variables that spawn passes on, since testscript cannot list them.
