@@ -87,8 +87,9 @@ func begin(b *store.Breaker, c protocol.Condition, namespace string) *Record {
 		start = b.Now
 	}
 	r := &Record{Quiet: quiet, EventsFrom: start, Counted: store.Period{Start: b.Now + 1}}
-	for _, period := range timeline {
-		if period.End > start {
+	for i, period := range timeline {
+		// The newest ends now, which may be the very time of the start.
+		if period.End > start || i == 0 {
 			r.Counted.Start = period.Start
 		}
 	}

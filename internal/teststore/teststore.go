@@ -1,0 +1,118 @@
+// Package teststore gives tests a real store on a clock that they move.
+package teststore
+
+import (
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/testenv"
+)
+
+// World is a store, with helpers for the breaker that Name gives.
+type World struct {
+	*store.Store
+	T    *testing.T
+	Name string
+
+	now      atomic.Int64
+	sequence int64
+	url, dir string
+	observe  func(store.Effect)
+}
+
+// New opens a store on a Redis, or an embedded one if url is empty. observe may be nil.
+func New(t *testing.T, url string, observe func(store.Effect)) *World {
+	w := &World{T: t, Name: "dep", url: url, dir: t.TempDir(), observe: observe}
+	w.now.Store(1_800_000_000_000)
+	w.open()
+	t.Cleanup(func() { testenv.Must(t, w.Close()) })
+	return w
+}
+
+func (w *World) open() {
+	opts := store.Options{Clock: w.now.Load, Observe: w.observe}
+	var err error
+	if w.url == "" {
+		w.Store, err = store.OpenEmbedded(w.T.Context(), w.dir, opts)
+	} else {
+		w.Store, err = store.Open(store.Address{URL: w.url}, opts)
+	}
+	testenv.Must(w.T, err)
+}
+
+// Restart closes the store, and opens it again some time later.
+func (w *World) Restart(after time.Duration) {
+	testenv.Must(w.T, w.Close())
+	w.Pass(after)
+	w.open()
+}
+
+// Pass moves the clock.
+func (w *World) Pass(d time.Duration) { w.now.Add(d.Milliseconds()) }
+
+// By returns the breaker as the target of an operator's action.
+func (w *World) By(actor, reason string) store.Target {
+	return store.Target{Name: w.Name, Create: true, Note: state.Note{Actor: actor, Reason: reason}}
+}
+
+// Done checks the result of an action on the breaker.
+func (w *World) Done(b *store.Breaker, err error) *store.Breaker {
+	w.T.Helper()
+	testenv.Must(w.T, err)
+	return b
+}
+
+// Read returns the whole breaker.
+func (w *World) Read() *store.Breaker { return w.Done(w.Get(w.T.Context(), w.Name)) }
+
+// SetPolicy makes live edits, written as "window=10s ramp=0".
+func (w *World) SetPolicy(text string) {
+	var patch state.Patch
+	for pair := range strings.FieldsSeq(text) {
+		field, value, _ := strings.Cut(pair, "=")
+		testenv.Must(w.T, patch.Add(field, value))
+	}
+	w.Done(w.Edit(w.T.Context(), w.By("setup", ""), patch, false))
+}
+
+// Calls makes a report of successes followed by timeouts.
+func Calls(instance string, successes, failures int64) state.Report {
+	r := Counted(instance, state.Counts{Started: successes + failures, Successes: successes, Failures: failures})
+	r.Kinds.Add("timeout", failures)
+	return r
+}
+
+// Counted makes a report of any counts.
+func Counted(instance string, c state.Counts) state.Report {
+	return state.Report{Caller: state.Caller{Instance: instance}, Outcomes: state.Outcomes{Counts: c, Run: c.Failures}}
+}
+
+// Send counts reports for the breaker.
+func (w *World) Send(reports ...state.Report) {
+	w.T.Helper()
+	for i := range reports {
+		w.sequence++
+		reports[i].Breaker, reports[i].Client, reports[i].Sequence = w.Name, "client", w.sequence
+	}
+	testenv.Must(w.T, w.Report(w.T.Context(), reports)[w.Name].Err)
+}
+
+// Probe waits out any cooldown, and makes a probe that succeeds or fails.
+func (w *World) Probe(instance string, succeeds bool) {
+	w.T.Helper()
+	w.now.Store(max(w.Now(), w.Read().EndsAt))
+	request := state.PermitRequest{Breaker: w.Name, Caller: state.Caller{Instance: instance}, ID: store.NewID()}
+	decision, _, err := w.Permit(w.T.Context(), request)
+	testenv.Must(w.T, err)
+	testenv.Equal(w.T, "the call is a probe", decision.Probe, true)
+	outcome := Calls(instance, 0, 1)
+	if succeeds {
+		outcome = Calls(instance, 1, 0)
+	}
+	outcome.Permit, outcome.Generation = request.ID, "unknown"
+	w.Send(outcome)
+}
