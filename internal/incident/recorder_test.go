@@ -200,7 +200,7 @@ func TestPagesHoldEachIncidentOnceNewestFirst(t *testing.T) {
 	w := newWorld(t, StartRedis(t).URL())
 	for round, passes := range []time.Duration{time.Hour, time.Hour, 0} {
 		for i := range 7 {
-			w.Name = fmt.Sprint("b", round, i)
+			w.Name = fmt.Sprint("b", round, "-", i)
 			w.Send(calls("a", 0, 20))
 		}
 		w.look()
