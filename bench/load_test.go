@@ -58,9 +58,6 @@ func load(b *testing.B, n, rate int) {
 		made -= r.Metric(fmt.Sprintf(`circuit_breaker_calls_total{name="dep-%d",outcome="success"}`, i))
 	}
 	metrics["lost-outcomes"] = made
-	// A trip reads every member's window, and these are nearly full.
-	r.Change("PATCH", "dep-0/policy", `{"failure_count":1,"quorum_percent":0}`)
-	metrics["trip-sec"] = timed(func() { r.Change("POST", "dep-0/outcomes", `{"outcome":"failure"}`) }).Seconds()
 	report(b, metrics)
 }
 

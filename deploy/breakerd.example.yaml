@@ -3,28 +3,28 @@
 
 # A pattern's * stands for any text. Where several match, the most specific wins each field.
 policies:
-  # Payments: a failed charge is costly, so stop early, and return with care.
+  # Start here. The fleet finds the share of calls that the dependency can take, at any traffic.
+  # Price: a trickle of real calls keeps failing through an outage, and every replica must know this mode.
+  "*":
+    adaptive: true
+
+  # Payments: a failed charge is costly, so stop at fewer failures.
   # Have the client's classifier call a declined card a success.
+  # Price: when a third of the charges fail, the two thirds that would have worked are refused too.
   "stripe:*":
     failure_percent: 30
     call_timeout: 10s
-    probe_lease: 15s      # longer than a call can take
-    probe_successes: 3
-    ramp: 1m
 
-  # A database: failovers are short, so probe soon, and keep a slow one from tying up every worker.
+  # A database: keep a slow one from tying up every worker.
+  # Price: a query that needs over 5 s is cut, and the 51st call at once is refused even when all is well.
   "postgres*":
-    window: 10s
-    slow_call: 1s
     call_timeout: 5s
     max_concurrent: 50
-    cooldown: 2s
-    max_cooldown: 10s
-    ramp: 10s
 
-  # Quiet webhook hosts, as client.HostTransport names them: too few calls for a percentage.
-  # No quorum, since most instances will not have called a given host lately.
+  # Quiet webhook hosts, as client.HostTransport names them. A host that is down gets one call an hour, in the end.
+  # Price: it may wait that long after it has healed, and with no quorum one sick instance can stop a host for all.
   "http:*":
+    adaptive: false
     failure_percent: off
     consecutive_failures: 5
     quorum_percent: off
@@ -33,13 +33,10 @@ policies:
     cooldown: 1m
     max_cooldown: 1h
 
-  # Slow streaming calls: give the verdict at the first byte (Permit.Verdict), and limit calls in flight.
-  # There is no call_timeout, which would cut the stream.
+  # Slow streaming calls: give the verdict at the first byte (Permit.Verdict). A call_timeout would cut the stream.
+  # Price: a hang goes unseen for 30 s, and only max_concurrent bounds the calls that pile up meanwhile.
   "llm:*":
-    window: 2m
-    min_calls: 10
-    slow_call: 30s
-    probe_lease: 1m
+    hang_after: 30s
     max_concurrent: 200
 
 # Listening off loopback needs tokens. Make each file with: openssl rand -hex 32 > NAME.token

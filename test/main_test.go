@@ -19,21 +19,17 @@ var (
 	long = flag.Bool("long", false, "run everything, at full size, one test at a time, and hold it to the design's time limits")
 	seed = flag.Uint64("seed", 1, "the seed of random histories and of the moments at which faults strike")
 
-	binary string
+	binary, worker string
 )
 
 func TestMain(m *testing.M) {
-	if instance := os.Getenv(workerVariable); instance != "" {
-		work(instance, os.Args[1], os.Args[2:])
-		return
-	}
 	dir, err := os.MkdirTemp("", "breakerd-test-")
 	if err != nil {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "breakerd")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, "../cmd/breakerd").CombinedOutput(); err != nil {
+	binary, worker = filepath.Join(dir, "breakerd"), filepath.Join(dir, "worker")
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", dir, "../cmd/breakerd", "./testdata/worker").CombinedOutput(); err != nil {
 		panic(fmt.Sprintf("building breakerd: %v\n%s", err, out))
 	}
 	// These tests mostly wait, so many more can share a core than the default allows.
@@ -71,9 +67,11 @@ type replica struct {
 }
 
 // newReplica prepares a replica without starting it.
-func newReplica(t *testing.T, flags ...string) *replica {
+func newReplica(t *testing.T, flags ...string) *replica { return replicaOf(t, binary, flags...) }
+
+func replicaOf(t *testing.T, program string, flags ...string) *replica {
 	addr := FreeAddr(t)
-	argv := append([]string{binary, "serve", "--listen", addr, "--data-dir", t.TempDir()}, flags...)
+	argv := append([]string{program, "serve", "--listen", addr, "--data-dir", t.TempDir()}, flags...)
 	return &replica{Process: Command(t, argv...), Service: At(t, "http://"+addr), addr: addr}
 }
 

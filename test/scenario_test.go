@@ -1,52 +1,19 @@
 package test
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	. "github.com/breakerd/breakerd/internal/testfleet"
-	"github.com/breakerd/breakerd/pkg/client"
 )
-
-const workerVariable = "TEST_WORKER"
-
-// work is a process that calls a dependency for two minutes at most. It prints
-// each result that differs from the one before.
-func work(instance, dependency string, servers []string) {
-	c, err := client.New(client.Config{Servers: servers, Instance: instance})
-	if err != nil {
-		panic(err)
-	}
-	defer c.Close()
-	b, _ := c.Breaker("dep", client.WithPolicy(client.Policy{
-		Window: 2 * time.Second, Cooldown: 3 * time.Second, JitterPercent: client.Off, Ramp: 3 * time.Second, ProbeLease: time.Hour,
-	}))
-	guarded := protocol.Endpoint{URL: dependency, HTTP: &http.Client{Transport: client.Transport(b, nil)}}
-	var last string
-	for began := time.Now(); time.Since(began) < 2*time.Minute; time.Sleep(5 * time.Millisecond) {
-		result := "ok"
-		if response, err := guarded.Send(context.Background(), "GET", "/"+instance, nil); err == nil {
-			response.Body.Close()
-		} else if result = string(Reason(err)); result == "" {
-			result = "failed"
-		}
-		if result != last {
-			fmt.Println("result:", result)
-		}
-		last = result
-	}
-}
 
 // stage is worker processes on two replicas, calling a dependency that the test controls.
 type stage struct {
@@ -60,10 +27,21 @@ type stage struct {
 	release chan struct{}
 }
 
+// cast is the programs on a stage. The workers take the replicas in turn.
+type cast struct {
+	one, other string
+	workers    []string
+	workerEnv  []string
+}
+
 func newStage(t *testing.T, workers int) *stage {
+	return cast{one: binary, other: binary, workers: slices.Repeat([]string{worker}, workers)}.start(t)
+}
+
+func (c cast) start(t *testing.T) *stage {
 	url := StartRedis(t).URL()
 	s := &stage{
-		T: t, one: newReplica(t, "--redis", url).start(), other: newReplica(t, "--redis", url).start(),
+		T: t, one: replicaOf(t, c.one, "--redis", url).start(), other: replicaOf(t, c.other, "--redis", url).start(),
 		workers: map[string]*Process{}, held: make(chan string, 1000), release: make(chan struct{}),
 	}
 	dependency := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -81,13 +59,13 @@ func newStage(t *testing.T, workers int) *stage {
 	// Or the caller's transport would repeat a request whose idle connection died.
 	dependency.Config.SetKeepAlivesEnabled(false)
 	t.Cleanup(dependency.Close)
-	for i := range workers {
+	for i, program := range c.workers {
 		name := fmt.Sprint("worker-", i)
-		s.workers[name] = Command(t, os.Args[0], dependency.URL, []*replica{s.one, s.other}[i%2].URL)
-		s.workers[name].Env = []string{workerVariable + "=" + name}
+		s.workers[name] = Command(t, program, name, dependency.URL, []*replica{s.one, s.other}[i%2].URL)
+		s.workers[name].Env = c.workerEnv
 		s.workers[name].Start()
 	}
-	s.one.AwaitMembers("dep", workers)
+	s.one.AwaitMembers("dep", len(c.workers))
 	s.awaitAll("ok", "")
 	return s
 }

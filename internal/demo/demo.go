@@ -1,46 +1,45 @@
-// Package demo runs a fleet of real clients against dependencies that fail on a
-// schedule, and narrates what the fleet does.
+// Package demo puts two fleets through the same incidents, and narrates what each loses.
+// One shares an adaptive breaker. The other has a breaker in each instance.
 package demo
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
-	"github.com/breakerd/breakerd/pkg/client"
 )
 
 const (
-	instances = 8
-	callEvery = 50 * time.Millisecond
-	// In each cycle, payments is down from diesAt to healsAt.
-	cycle   = 30 * time.Second
-	diesAt  = 3 * time.Second
-	healsAt = 9 * time.Second
-	star    = "payments"
+	instances = 20
+	callEvery = 125 * time.Millisecond
+	demand    = instances * int(time.Second/callEvery)
+	star      = "payments"
 	// sick is the one instance that cannot reach search.
 	sick = "web-3"
 )
 
-var policy = client.Policy{Window: 4 * time.Second, Cooldown: 2 * time.Second, MaxCooldown: 4 * time.Second, Ramp: 5 * time.Second}
+// act is an incident, with the calm before it and the time that its losses are counted for afterwards.
+type act struct {
+	name, story         string
+	calm, length, after time.Duration
+	// capacity is the calls a second that payments can serve meanwhile.
+	capacity int
+}
 
-var usualLatency = map[string]time.Duration{star: 30 * time.Millisecond, "postgres": 3 * time.Millisecond, "search": 12 * time.Millisecond}
+var acts = []act{
+	{name: "outage", story: "payments is down", calm: 3 * time.Second, length: 6 * time.Second, after: 6 * time.Second},
+	{name: "overload", story: "payments can serve only 30% of the calls", length: 15 * time.Second, after: 9 * time.Second, capacity: demand * 3 / 10},
+}
 
 type demo struct {
-	began time.Time
-	down  atomic.Bool
-	// These count the calls to payments since the last line of narration.
-	succeeded, failed, refused atomic.Int64
+	began         time.Time
+	service       protocol.Endpoint
+	shared, apart *fleet
 
 	mu  sync.Mutex
 	out io.Writer
@@ -48,54 +47,55 @@ type demo struct {
 
 // Run drives the service at serverURL until the context ends.
 func Run(ctx context.Context, serverURL string, out io.Writer) error {
-	d := &demo{began: time.Now(), out: out}
-	dependencies := httptest.NewServer(http.HandlerFunc(d.serve))
-	defer dependencies.Close()
-	ctx, stop := context.WithCancel(ctx)
-	var callers sync.WaitGroup
-	defer callers.Wait()
-	defer stop()
-
-	fmt.Fprintf(out, "%d instances call %s, which is down from %s to %s of every %s.\n", instances, star, diesAt, healsAt, cycle)
-	fmt.Fprintf(out, "They also call postgres, which is healthy, and search, which fails for %s alone.\n\n", sick)
+	d := &demo{began: time.Now(), service: protocol.Endpoint{URL: serverURL, HTTP: http.DefaultClient}, shared: newFleet(), apart: newFleet(), out: out}
+	defer d.shared.close()
+	defer d.apart.close()
+	fmt.Fprintf(out, "Two fleets of %d instances each make %d calls a second to payments.\n", instances, demand)
+	fmt.Fprintf(out, "One shares a breaker with adaptive: true. The other has a gobreaker in each instance (6 failures in a row, %s open).\n", peerCooldown)
+	fmt.Fprintf(out, "The first also calls postgres, which is healthy, and search, which fails for %s alone.\n\n", sick)
+	fmt.Fprintf(out, "%9s%-*s%s\n", "", columnWidth, "breakerd  (# served, x failed, . refused)", "a breaker in each instance")
 	for i := range instances {
-		instance := fmt.Sprint("web-", i+1)
-		c, err := client.New(client.Config{Servers: []string{serverURL}, Instance: instance, Logger: slog.New(slog.DiscardHandler)})
-		if err != nil {
+		if err := d.shared.addClient(serverURL, fmt.Sprint("web-", i+1)); err != nil {
 			return err
 		}
-		defer c.Close()
-		for name := range usualLatency {
-			b, err := c.Breaker(name, client.WithPolicy(policy))
-			if err != nil {
-				return err
-			}
-			guarded := &http.Client{Transport: client.Transport(b, d.spotProbes(b, instance, dependencies.Client().Transport))}
-			callers.Go(func() { d.keepCalling(ctx, guarded, name, dependencies.URL+"/"+name+"?from="+instance) })
-		}
+		d.apart.addPeer()
 	}
-	callers.Go(func() { d.schedule(ctx) })
-	d.narrate(ctx, protocol.Endpoint{URL: serverURL, HTTP: http.DefaultClient})
+	var narrator sync.WaitGroup
+	defer narrator.Wait()
+	narrator.Go(func() { d.narrate(ctx) })
+	for i := 0; ctx.Err() == nil; i++ {
+		d.play(ctx, acts[i%len(acts)])
+	}
 	return nil
 }
 
-func (d *demo) serve(w http.ResponseWriter, r *http.Request) {
-	name := strings.TrimPrefix(r.URL.Path, "/")
-	time.Sleep(time.Duration(float64(usualLatency[name]) * (0.6 + 0.4*rand.ExpFloat64())))
-	if name == star && d.down.Load() || name == "search" && r.URL.Query().Get("from") == sick {
-		w.WriteHeader(http.StatusServiceUnavailable)
+func (d *demo) play(ctx context.Context, a act) {
+	if !pause(ctx, a.calm) {
+		return
+	}
+	d.say("-- %s: %s", a.name, a.story)
+	before := d.setCapacity(a.capacity)
+	if !pause(ctx, a.length) {
+		return
+	}
+	d.say("-- payments has healed")
+	healed := d.setCapacity(unlimited)
+	if !pause(ctx, a.after) {
+		return
+	}
+	for i, end := range d.totals() {
+		during, after := healed[i].minus(before[i]), end.minus(healed[i])
+		d.say("-- the %s with %-15s %4d served, %4d failed, %4d refused after it was over",
+			a.name, [...]string{"breakerd:", "a breaker each:"}[i], during.served, during.failed, after.refused)
 	}
 }
 
-func (d *demo) schedule(ctx context.Context) {
-	for start := d.began; pause(ctx, time.Until(start.Add(diesAt))); start = start.Add(cycle) {
-		d.down.Store(true)
-		d.say("-- outage: %s is down", star)
-		if pause(ctx, time.Until(start.Add(healsAt))) {
-			d.down.Store(false)
-			d.say("-- %s has healed", star)
-		}
-	}
+func (d *demo) totals() [2]counts { return [2]counts{d.shared.totals(), d.apart.totals()} }
+
+func (d *demo) setCapacity(perSecond int) [2]counts {
+	d.shared.payments.setCapacity(perSecond)
+	d.apart.payments.setCapacity(perSecond)
+	return d.totals()
 }
 
 func pause(ctx context.Context, length time.Duration) bool {
@@ -107,44 +107,14 @@ func pause(ctx context.Context, length time.Duration) bool {
 	}
 }
 
-func (d *demo) keepCalling(ctx context.Context, guarded *http.Client, name, url string) {
-	for next := time.Now(); pause(ctx, time.Until(next)); next = next.Add(callEvery/2 + rand.N(callEvery)) {
-		response, err := protocol.Endpoint{URL: url, HTTP: guarded}.Send(ctx, http.MethodGet, "", nil)
-		if err == nil {
-			err = response.Body.Close()
-		}
-		switch {
-		case name != star:
-		case err == nil:
-			d.succeeded.Add(1)
-		case errors.Is(err, client.ErrRefused):
-			d.refused.Add(1)
-		default:
-			d.failed.Add(1)
-		}
-	}
-}
+const columnWidth = 46
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
-// spotProbes sits behind the breaker, where any call made while half-open is a probe.
-func (d *demo) spotProbes(b *client.Breaker, instance string, next http.RoundTripper) http.RoundTripper {
-	return roundTripper(func(r *http.Request) (*http.Response, error) {
-		probing := b.Name() == star && b.State() == client.HalfOpen
-		response, err := next.RoundTrip(r)
-		if probing && err == nil {
-			d.say("-- one probe for all %d instances, by %s: %s", instances, instance, response.Status)
-		}
-		return response, err
-	})
-}
-
-func (d *demo) narrate(ctx context.Context, service protocol.Endpoint) {
+// narrate prints a line for each second's calls.
+func (d *demo) narrate(ctx context.Context) {
+	var last [2]counts
 	tripped := false
 	for second := d.began.Add(time.Second); pause(ctx, time.Until(second)); second = second.Add(time.Second) {
-		b, err := protocol.Call[protocol.Breaker](ctx, service, http.MethodGet, "/v1/breakers/"+star, nil)
+		b, err := protocol.Call[protocol.Breaker](ctx, d.service, http.MethodGet, "/v1/breakers/"+star, nil)
 		if err != nil {
 			continue // an operator may have just deleted it
 		}
@@ -155,13 +125,22 @@ func (d *demo) narrate(ctx context.Context, service protocol.Endpoint) {
 		shown := string(b.State)
 		if b.Override != nil {
 			shown = "forced " + shown
-		} else if b.AdmitPercent > 0 && b.AdmitPercent < 100 {
-			shown = fmt.Sprintf("ramp %d%%", b.AdmitPercent)
+		} else if b.Adaptive != nil && b.AdmitPercent < 100 {
+			shown += " " + protocol.FormatPercent(b.Adaptive.SharePercent)
 		}
-		ok, failed, refused := d.succeeded.Swap(0), d.failed.Swap(0), d.refused.Swap(0)
-		bar := func(mark string, n int64) string { return strings.Repeat(mark, int(min(n+4, 250)/5)) }
-		d.say("%-13s ok %3d  failed %3d  refused %3d  %s", shown, ok, failed, refused, bar("#", ok)+bar("x", failed)+bar(".", refused))
+		now := d.totals()
+		d.say("%-*s%s", columnWidth, now[0].minus(last[0]).bar()+" "+shown, now[1].minus(last[1]).bar())
+		last = now
 	}
+}
+
+// bar draws the calls as shares of a fixed width. Any failure shows, however few.
+func (c counts) bar() string {
+	const width = 28
+	all := max(1, c.served+c.failed+c.refused)
+	failed := (c.failed*width + all - 1) / all
+	served := min((c.served*width+all/2)/all, width-failed)
+	return strings.Repeat("#", served) + strings.Repeat("x", failed) + strings.Repeat(".", width-served-failed)
 }
 
 func (d *demo) say(format string, args ...any) {

@@ -27,11 +27,17 @@ func Program(t testing.TB, names ...string) string {
 			return path
 		}
 	}
-	if os.Getenv("CI") == "true" {
-		t.Fatalf("%s is not installed", names[0])
-	}
-	t.Skipf("skipped: %s is not installed", names[0])
+	Missing(t, names[0])
 	return ""
+}
+
+// Missing skips a test for want of something, or fails it when CI=true.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("%s is not installed", what)
+	}
+	t.Skipf("skipped: %s is not installed", what)
 }
 
 // Eventually waits until condition holds.

@@ -9,7 +9,7 @@ import (
 
 // These are explained in scripts/lua/lib/adaptive.lua and latency.lua.
 const (
-	steadyEnough  = 8
+	steadyEnough  = 5
 	steadyCap     = 40
 	steadyStride  = 4
 	troubleMemory = 10 * second

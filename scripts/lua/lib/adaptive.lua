@@ -6,7 +6,7 @@ local roll = require('roll')
 local b = require('record').breaker
 
 -- "steady" rises while members that have succeeded since the trouble began go on succeeding, and falls when they fail.
-local STEADY_ENOUGH = 8
+local STEADY_ENOUGH = 5
 local STEADY_CAP = 40
 local STEADY_STRIDE = 4
 -- The trouble outlasts an alarm by this long.

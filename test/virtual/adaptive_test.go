@@ -1,0 +1,187 @@
+package virtual
+
+import (
+	"bytes"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/simulate"
+	"github.com/breakerd/breakerd/internal/state"
+	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/pkg/client"
+)
+
+type dependency = func(simulate.Call) simulate.Fate
+
+func healthy(call simulate.Call) simulate.Fate { return simulate.Failing(call, simulate.Background) }
+
+// trouble is one messy incident, for a fleet that usually makes so many calls a second.
+type trouble struct {
+	serve func(demand float64) dependency
+	// retries triples the demand. steady says that the fault never lets up, so the circuit should not keep closing.
+	retries, steady bool
+}
+
+func whatever(serve dependency) func(float64) dependency {
+	return func(float64) dependency { return serve }
+}
+
+const troubleLength = 30 * time.Second
+
+var troubles = map[string]trouble{
+	"comes and goes": {serve: whatever(func(call simulate.Call) simulate.Fate {
+		return simulate.Failing(call, float64(call.At/(4*time.Second)%2))
+	})},
+	"outage with retries":   {retries: true, steady: true, serve: whatever(func(call simulate.Call) simulate.Fate { return simulate.Failing(call, 1) })},
+	"overload with retries": {retries: true, steady: true, serve: func(demand float64) dependency { return simulate.Shedding(demand / 2) }},
+	"collapse":              {steady: true, serve: func(demand float64) dependency { return simulate.Collapsing(max(5, demand*0.3)) }},
+	"slow timeouts":         {steady: true, serve: whatever(func(simulate.Call) simulate.Fate { return simulate.TimingOut(8 * time.Second) })},
+	"slow successes": {serve: whatever(func(call simulate.Call) simulate.Fate {
+		return simulate.Fate{Takes: time.Duration(call.Luck * float64(5*time.Second))}
+	})},
+	"returns slowly": {serve: whatever(func(call simulate.Call) simulate.Fate {
+		return simulate.Failing(call, 1-float64(call.At)/float64(troubleLength))
+	})},
+}
+
+// slowReports makes every receipt ask for the slowest pace.
+func (f fleet) slowReports() {
+	pace := regexp.MustCompile(`"pace_ms":\d+`)
+	f.Intercept(func(replica http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/v1/reports" {
+				replica.ServeHTTP(w, r)
+				return
+			}
+			receipt := httptest.NewRecorder()
+			replica.ServeHTTP(receipt, r)
+			w.WriteHeader(receipt.Code)
+			_, _ = bytes.NewReader(pace.ReplaceAll(receipt.Body.Bytes(), []byte(`"pace_ms":2000`))).WriteTo(w)
+		})
+	})
+}
+
+// course is what a fleet did during some traffic.
+type course struct {
+	closings, failed, refused int
+	lastRefusal               time.Duration
+}
+
+func (f fleet) run(instances []*simulate.Instance, seed uint64, demand float64, length time.Duration, serve dependency) (c course) {
+	traffic := simulate.Traffic{
+		Guards: guards(instances), Seed: seed, Rate: func(time.Duration) float64 { return demand / float64(len(instances)) },
+		Refused: func(call simulate.Call) { c.refused, c.lastRefusal = c.refused+1, call.At },
+		Serve: func(call simulate.Call) simulate.Fate {
+			fate := serve(call)
+			if fate.Err != nil {
+				c.failed++
+			}
+			return fate
+		},
+	}
+	was := instances[0].State()
+	traffic.Run(0, func(at time.Duration) bool {
+		is := instances[0].State()
+		if is == client.Closed && was != client.Closed {
+			c.closings++
+		}
+		was = is
+		return at > length
+	})
+	return c
+}
+
+func TestAdaptiveModeNeverSticksOrFlapsThroughMessyIncidents(t *testing.T) {
+	forEachSeed(t, func(f fleet, seed uint64) {
+		random := rand.New(rand.NewPCG(10, seed))
+		instances, demand := f.join("web", 2+random.IntN(4), adaptive), float64(int(10)<<random.IntN(4))
+		if seed%2 == 1 {
+			f.slowReports()
+		}
+		f.run(instances, seed, demand, 5*time.Second, healthy)
+		names := slices.Sorted(maps.Keys(troubles))
+		for range 3 {
+			name := names[random.IntN(len(names))]
+			in, offered := troubles[name], demand
+			if in.retries {
+				offered *= 3
+			}
+			c := f.run(instances, random.Uint64(), offered, troubleLength, in.serve(demand))
+			f.Logf("%d instances, %g calls a second, %s: %+v", len(instances), demand, name, c)
+			if in.steady {
+				atMost(f, name+": closings", c.closings, 2)
+				atMost(f, name+": share of the calls that failed", float64(c.failed)/(offered*troubleLength.Seconds()), 0.5)
+			}
+			atMost(f, name+": closings", c.closings, 6)
+		}
+		atMost(f, "time to the last refusal", f.run(instances, seed, demand, 45*time.Second, healthy).lastRefusal, 35*time.Second)
+		Equal(f, "state", f.Peek("dep").State, state.Closed)
+	})
+}
+
+func TestAnOverloadedDependencyIsGivenWhatItCanServe(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		instances, served, shedding := f.join("web", 3, adaptive), 0.0, simulate.Shedding(30)
+		f.run(instances, 1, 100, 3*time.Second, healthy)
+		c := f.run(instances, 2, 100, 30*time.Second, func(call simulate.Call) simulate.Fate {
+			fate := shedding(call)
+			if fate.Err == nil {
+				served++
+			}
+			return fate
+		})
+		atMost(f, "share of the capacity that went unused", 1-served/(30*30), 0.15)
+		atMost(f, "failures, of the 2,100 that no breaker would have", c.failed, 1000)
+	})
+}
+
+func TestAdaptiveModeRefusesNothingWhileAThirdOfTheCallsFail(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		c := f.run(f.join("web", 3, adaptive), 1, 30, time.Minute, func(call simulate.Call) simulate.Fate { return simulate.Failing(call, 0.3) })
+		Equal(f, "calls refused", c.refused, 0)
+	})
+}
+
+func TestHealthyInstancesKeepCallingBesideASickMajority(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		sick, well, refused := f.join("sick", 4, adaptive), f.join("well", 2, adaptive), 0
+		every(100*time.Millisecond, 2*time.Second, func() { each(slices.Concat(sick, well), nil) })
+		every(100*time.Millisecond, 20*time.Second, func() {
+			each(sick, errDown)
+			refused += each(well, nil)
+		})
+		atMost(f, "healthy calls refused, of 400", refused, 40)
+		for _, instance := range sick {
+			Equal(f, "a sick instance", instance.State(), client.Open)
+		}
+	})
+}
+
+func TestRESTCallersAloneTripAndRecoverAnAdaptiveBreaker(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		admitted := 0
+		call := func(outcome string) func() {
+			return func() {
+				if p := testfleet.Do[protocol.Permit](f.Service, "POST", "/v1/breakers/dep/permits", `{"policy":{"adaptive":true}}`); p.Allowed {
+					admitted++
+					f.Change("POST", "dep/outcomes", `{"outcome":"`+outcome+`","permit":"`+p.Permit+`"}`)
+				}
+			}
+		}
+		every(100*time.Millisecond, 30*time.Second, call("failure"))
+		atMost(f, "calls admitted, of 300", admitted, 45)
+		Equal(f, "state", f.Peek("dep").State, state.Open)
+		every(100*time.Millisecond, 15*time.Second, call("success"))
+		Equal(f, "history", strings.Fields(f.Causes("dep"))[0], "failure_percent")
+		Equal(f, "state", f.Peek("dep").State, state.Closed)
+	})
+}
