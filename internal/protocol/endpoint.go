@@ -52,17 +52,39 @@ func (e Endpoint) Send(ctx context.Context, method, path string, body []byte) (*
 	if e.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+e.Token)
 	}
-	response, err := e.HTTP.Do(request)
+	response, err := keepingMethod(*e.HTTP).Do(request)
 	if err != nil || response.StatusCode/100 == 2 {
 		return response, err
 	}
 	defer response.Body.Close()
 	problem := &Problem{}
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(problem) != nil || problem.Detail == "" {
+	if to, err := response.Location(); err == nil && response.StatusCode/100 == 3 {
+		// The user and the query are left out, in case they hold a secret.
+		problem.Detail = fmt.Sprintf("%s answered %d, a redirect to %s://%s%s; give the service's final address",
+			e.URL, response.StatusCode, to.Scheme, to.Host, to.EscapedPath())
+	} else if json.NewDecoder(io.LimitReader(response.Body, 1<<16)).Decode(problem) != nil || problem.Detail == "" {
 		problem.Detail = fmt.Sprintf("%s answered %d %s", e.URL, response.StatusCode, http.StatusText(response.StatusCode))
 	}
 	problem.Status = response.StatusCode
 	return nil, problem
+}
+
+// keepingMethod returns a client that follows only 307 and 308. Other redirects
+// turn a write into a GET, so reads would seem to work while every write is lost.
+func keepingMethod(client http.Client) *http.Client {
+	const maxRedirects = 10
+	own := client.CheckRedirect
+	client.CheckRedirect = func(next *http.Request, via []*http.Request) error {
+		status := next.Response.StatusCode
+		if status != http.StatusTemporaryRedirect && status != http.StatusPermanentRedirect || len(via) >= maxRedirects {
+			return http.ErrUseLastResponse
+		}
+		if own != nil {
+			return own(next, via)
+		}
+		return nil
+	}
+	return &client
 }
 
 // Call makes a request and decodes the reply.

@@ -62,6 +62,13 @@ func (b *Breaker) admit(ctx context.Context, c *call) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	// Only the first call after a pause looks at the clock, so a busy breaker pays nothing for this.
+	if !b.touched.Load() {
+		if err := b.client.awaitFreshView(ctx); err != nil {
+			return err
+		}
+		c.gate = b.gate.Load()
+	}
 	if !c.gate.plain {
 		return c.negotiate()
 	}
@@ -153,7 +160,7 @@ func (c *call) seekEntry() (refusal *RefusedError, reason int, err error) {
 		case g.refuses, g.Action == core.Ask && asked, g.Action == core.Draw && !adapter.IsLaterStep(c.ctx) && !g.draw(b.client):
 			return g.refusal, g.reason, nil
 		case g.Action == core.Wait && !waited:
-			if waited, err = g.awaitStart(c.ctx); err != nil {
+			if waited, err = awaitBriefly(c.ctx, g.replaced); err != nil {
 				return nil, 0, err
 			}
 			continue
@@ -172,14 +179,14 @@ func (c *call) seekEntry() (refusal *RefusedError, reason int, err error) {
 	}
 }
 
-// awaitStart waits for the next gate. It gives up in time to leave a call most of its deadline.
-func (g *gate) awaitStart(ctx context.Context) (gaveUp bool, err error) {
+// awaitBriefly waits for ready, but gives up in time to leave a call most of its deadline.
+func awaitBriefly(ctx context.Context, ready <-chan struct{}) (gaveUp bool, err error) {
 	var tooLong <-chan time.Time
 	if deadline, ok := ctx.Deadline(); ok {
 		tooLong = time.After(time.Until(deadline) / 4)
 	}
 	select {
-	case <-g.replaced:
+	case <-ready:
 		return false, nil
 	case <-tooLong:
 		return true, nil

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 	"github.com/breakerd/breakerd/pkg/client/internal/events"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
@@ -29,6 +30,7 @@ type Client struct {
 	instance string
 	born     time.Time
 	disabled bool
+	match    state.Patterns
 	// ownsTransport says that the client made its HTTP transport, and so closes it.
 	ownsTransport bool
 
@@ -36,6 +38,7 @@ type Client struct {
 	link     *link.Link
 	registry registry
 	reporter reporter
+	thaw     thaw
 
 	// starting ends when calls no longer wait for the first snapshot, running when
 	// Close begins, and sending when Close stops waiting for the last report.
@@ -60,7 +63,8 @@ func New(config Config) (*Client, error) {
 	c.registry.init()
 	c.reporter.init()
 	c.link = link.New(link.Config{
-		Servers: servers, Client: newID(), Now: c.now, OnView: c.receiveView, OnSnapshot: c.receiveSnapshot, OnStatus: c.linkChanged,
+		Servers: servers, Client: newID(), Match: config.Match, Now: c.now,
+		OnView: c.receiveView, OnSnapshot: c.receiveSnapshot, OnStatus: c.linkChanged,
 	})
 	c.spawn(c.collect)
 	if len(servers) == 0 {
@@ -70,6 +74,7 @@ func New(config Config) (*Client, error) {
 	// The stream stays open until the last report is in, or the service would take this process to have left before it.
 	streaming, endStream := context.WithCancel(c.sending)
 	c.spawn(func() { c.link.Follow(streaming) })
+	c.spawn(c.watchForThaw)
 	c.spawn(func() {
 		defer endStream()
 		link.Sleep(c.starting, longestWait)
@@ -95,6 +100,9 @@ func (c *Client) configure(config Config) (servers []protocol.Endpoint, err erro
 		return nil, nil
 	}
 	if c.instance, err = config.instance(); err != nil {
+		return nil, err
+	}
+	if c.match, err = config.patterns(); err != nil {
 		return nil, err
 	}
 	c.ownsTransport = config.HTTPClient == nil

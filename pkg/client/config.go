@@ -30,6 +30,9 @@ type Config struct {
 	// Instance names this process as a member of the fleet. It should be the
 	// same after a restart. BREAKERD_INSTANCE, or else the host name.
 	Instance string
+	// Match lists the names that this client uses, as patterns such as "stripe:*". The
+	// service then sends it no others, and asking for another is an error. Empty means all.
+	Match []string
 	// Logger defaults to slog.Default(). It is never called on a caller's goroutine.
 	Logger *slog.Logger
 	// HTTPClient carries all traffic to the service; set it for TLS or a proxy.
@@ -49,6 +52,22 @@ func (c Config) instance() (string, error) {
 	host, _ := os.Hostname()
 	name := cmp.Or(c.Instance, os.Getenv("BREAKERD_INSTANCE"), host)
 	return name, state.CheckInstance(name)
+}
+
+func (c Config) patterns() (state.Patterns, error) {
+	const maxPatterns = 100 // the service's limit
+	if len(c.Match) > maxPatterns {
+		return nil, fmt.Errorf("Config.Match has %d patterns; the limit is %d", len(c.Match), maxPatterns)
+	}
+	var patterns state.Patterns
+	for _, text := range c.Match {
+		pattern, err := state.ParsePattern(text)
+		if err != nil {
+			return nil, fmt.Errorf("Config.Match: %w", err)
+		}
+		patterns = append(patterns, pattern)
+	}
+	return patterns, nil
 }
 
 func (c Config) endpoints() ([]protocol.Endpoint, error) {

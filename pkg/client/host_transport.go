@@ -48,6 +48,9 @@ func HostTransport(c *Client, next http.RoundTripper, opts ...TransportOption) h
 		if b := c.registry.find(name); b != nil {
 			return b, nil
 		}
+		if err := c.checkMatch(name); err != nil {
+			return nil, fmt.Errorf("breakerd: HostTransport: %w", err)
+		}
 		return c.create(name, breakerOptions, false), nil
 	}
 	return t

@@ -140,6 +140,10 @@ func WithPolicy(policy Policy) Option {
 // WithClassifier decides what a call's error means; without it every error is
 // a failure. It is not asked about nil, a missed deadline (a failure), or the
 // caller's cancellation and another breaker's refusal (both ignored).
+//
+// A breaker keeps its first classifier. Go cannot compare functions, so a later one
+// is an error only if it is written elsewhere: two closures made by the same code
+// count as the same, whatever they captured.
 func WithClassifier(classify func(err error) Outcome) Option {
 	return func(o *options) error {
 		if o.classify = classify; classify == nil {

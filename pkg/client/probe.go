@@ -143,7 +143,7 @@ func (b *Breaker) reportProbe(p *probe, o state.Outcomes) {
 	delivered := make(chan struct{})
 	if c.spawn(func() {
 		defer close(delivered)
-		c.deliver(report, []*Breaker{b})
+		_ = c.deliver(report, []*Breaker{b}) // the lease runs out if the result is lost
 	}) {
 		select {
 		case <-delivered:

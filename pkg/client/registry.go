@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"sync"
@@ -86,9 +87,9 @@ func (r *registry) all() iter.Seq[*Breaker] {
 }
 
 // Breaker returns the breaker with this name, creating it on first use. It does
-// no I/O. Later calls may omit the options or repeat them; different ones are an error.
-// Past the first 1,000 names with options, repeat them or keep the handle, since
-// an idle breaker is let go.
+// no I/O. Later calls may omit the options or repeat them; different ones are an error
+// (but see [WithClassifier]). Past the first 1,000 names with options, repeat them or keep
+// the handle, since an idle breaker is let go.
 //
 // A name is 1 to 200 letters, digits and . _ : - and starts with a letter or a digit.
 func (c *Client) Breaker(name string, opts ...Option) (*Breaker, error) {
@@ -96,7 +97,7 @@ func (c *Client) Breaker(name string, opts ...Option) (*Breaker, error) {
 	if b != nil && len(opts) == 0 {
 		return b, nil
 	}
-	if err := state.CheckName(name); err != nil {
+	if err := cmp.Or(state.CheckName(name), c.checkMatch(name)); err != nil {
 		return nil, fmt.Errorf("breakerd: %w", err)
 	}
 	wanted, err := applyOptions(opts)
@@ -110,6 +111,14 @@ func (c *Client) Breaker(name string, opts ...Option) (*Breaker, error) {
 		return nil, fmt.Errorf("breakerd: breaker %s: %w", name, err)
 	}
 	return b, nil
+}
+
+// checkMatch refuses a name that the stream leaves out, since no trip or override of it would ever arrive.
+func (c *Client) checkMatch(name string) error {
+	if !c.match.Match(name) {
+		return fmt.Errorf("breaker %s fits no pattern of Config.Match", name)
+	}
+	return nil
 }
 
 func (c *Client) create(name string, opts options, keepOptions bool) *Breaker {

@@ -1,10 +1,12 @@
 package client
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -31,17 +33,18 @@ type reporter struct {
 	// trouble is why the latest report was not counted, or nil.
 	trouble    atomic.Pointer[error]
 	troubleLog events.OnceAMinute
-	// sequence belongs to the sender's goroutine.
+	// flushing is full during a flush, and guards sequence. Waiting on a mutex would stop a test's fake clock.
+	flushing chan struct{}
 	sequence int64
 
 	mu sync.Mutex
-	// touched have new counts, and due have something to report.
+	// touched have new counts, and due have something to report. With each of those is how often it has ever failed.
 	touched []*Breaker
-	due     map[*Breaker]struct{}
+	due     map[*Breaker]int64
 }
 
 func (r *reporter) init() {
-	r.due = map[*Breaker]struct{}{}
+	r.due, r.flushing = map[*Breaker]int64{}, make(chan struct{}, 1)
 	r.wakeCollector, r.wakeSender, r.hurry = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 }
 
@@ -108,14 +111,14 @@ func (c *Client) collectTouched() {
 	}
 }
 
-// wantReport puts a breaker in the next report. Its lock may be held.
+// wantReport puts a breaker in the next report. Its lock is held.
 func (c *Client) wantReport(b *Breaker) {
 	if len(c.link.Servers) == 0 || c.sending.Err() != nil {
 		return
 	}
 	r := &c.reporter
 	r.mu.Lock()
-	r.due[b] = struct{}{}
+	r.due[b] = b.totals.Failures
 	r.mu.Unlock()
 	signal(r.wakeSender)
 }
@@ -130,7 +133,7 @@ func (c *Client) send() {
 		case <-r.wakeSender:
 		}
 		began := time.Now()
-		if !c.flush(false) {
+		if sent, _ := c.flush(false); !sent {
 			continue
 		}
 		link.Sleep(c.running, promptPace-time.Since(began))
@@ -141,19 +144,58 @@ func (c *Client) send() {
 		}
 	}
 	c.collectTouched()
-	c.flush(true)
+	_, _ = c.flush(true) // Status and the log tell of a loss
+}
+
+// Flush sends the outcomes of the calls that have ended, and waits until the service
+// has them or ctx ends. Call it before the process may be frozen, as at the end of a
+// serverless function's handler. It fails if the latest report was not counted.
+func (c *Client) Flush(ctx context.Context) error {
+	if ctx == nil {
+		return errNilContext
+	}
+	if len(c.link.Servers) == 0 {
+		return nil
+	}
+	result := make(chan error, 1)
+	started := c.spawn(func() {
+		c.collectTouched()
+		c.refreshAll() // for those that the collector has taken, and not yet reached
+		_, err := c.flush(false)
+		// The sender may have taken the outcomes first.
+		if trouble := c.reporter.trouble.Load(); trouble != nil {
+			err = *trouble
+		}
+		result <- err
+	})
+	if !started {
+		return errClosed
+	}
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // flush sends what is due, and reports whether there was any. The last flush also says that the client is leaving.
-func (c *Client) flush(last bool) (sent bool) {
+func (c *Client) flush(last bool) (sent bool, err error) {
 	r := &c.reporter
-	r.mu.Lock()
-	due := slices.Collect(maps.Keys(r.due))
-	r.due = map[*Breaker]struct{}{}
-	r.mu.Unlock()
-	for len(due) > 0 || last {
-		chunk := due[:min(len(due), entriesPerReport)]
-		due = due[len(chunk):]
+	r.flushing <- struct{}{}
+	defer func() { <-r.flushing }()
+	due := r.takeDue(0, math.MaxInt)
+	for looked := time.Now(); len(due) > 0 || last; {
+		// A burst of new names takes many reports. Breakers that fail meanwhile do not wait behind it.
+		var chunk []*Breaker
+		if time.Since(looked) >= protocol.MinPace {
+			chunk, looked = r.takeDue(1, entriesPerReport/2), time.Now()
+		}
+		for ; len(due) > 0 && len(chunk) < entriesPerReport; due = due[1:] {
+			if !slices.Contains(chunk, due[0]) {
+				chunk = append(chunk, due[0])
+			}
+		}
 		report, breakers := c.takeReport(chunk)
 		if last && len(due) == 0 {
 			report.Leaving, last = r.sequence > 0 || len(breakers) > 0, false
@@ -161,10 +203,30 @@ func (c *Client) flush(last bool) (sent bool) {
 		if len(breakers) > 0 || report.Leaving {
 			r.sequence++
 			report.Sequence, sent = r.sequence, true
-			c.deliver(report, breakers)
+			err = cmp.Or(err, c.deliver(report, breakers))
 		}
 	}
-	return sent
+	return sent, err
+}
+
+// takeDue takes up to limit of the due breakers that have failed at least so often, those with the most failures first.
+func (r *reporter) takeDue(failures int64, limit int) (taken []*Breaker) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for b, n := range r.due {
+		if n >= failures {
+			taken = append(taken, b)
+		}
+	}
+	slices.SortFunc(taken, func(a, b *Breaker) int { return cmp.Compare(r.due[b], r.due[a]) })
+	taken = taken[:min(len(taken), limit)]
+	for _, b := range taken {
+		delete(r.due, b)
+	}
+	if len(r.due) == 0 {
+		r.due = map[*Breaker]int64{} // a map keeps the room of its largest burst
+	}
+	return taken
 }
 
 // takeReport empties the outboxes of some breakers, and returns those that had something to say.
@@ -183,7 +245,7 @@ func (c *Client) takeReport(candidates []*Breaker) (report protocol.Report, brea
 }
 
 // deliver sends a report, and tells its breakers what came of it.
-func (c *Client) deliver(report protocol.Report, breakers []*Breaker) {
+func (c *Client) deliver(report protocol.Report, breakers []*Breaker) error {
 	report.Instance, report.Client = c.instance, c.link.Client
 	receipt, sent, err := c.link.Report(c.sending, c.running, report)
 	deliveries, views := map[string]core.Delivery{}, map[string]state.View{}
@@ -211,6 +273,7 @@ func (c *Client) deliver(report protocol.Report, breakers []*Breaker) {
 			}
 		})
 	}
+	return err
 }
 
 func (c *Client) noteTrouble(cause error) {

@@ -70,9 +70,11 @@ func (c *Client) endStartup() {
 
 // linkChanged logs a change of the link, and has every breaker take it into account.
 func (c *Client) linkChanged(before, after link.Status) {
-	if after.Err != nil && before.Err == nil {
+	// A thaw is routine for a serverless function. It is logged only if the service then cannot be reached.
+	lost := func(s link.Status) bool { return s.Err != nil && !errors.Is(s.Err, link.ErrThawed) }
+	if lost(after) && !lost(before) {
 		c.events.Log(slog.LevelWarn, "cut off from breakerd; local circuits take over", slog.String("error", after.Err.Error()))
-	} else if after.Connected && before.Err != nil {
+	} else if after.Connected && lost(before) {
 		c.events.Log(slog.LevelInfo, "rejoined breakerd", slog.String("server", after.Server))
 	}
 	if after.Connected != before.Connected {

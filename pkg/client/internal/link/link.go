@@ -24,6 +24,8 @@ const (
 var (
 	errSilent   = errors.New("the service has sent no heartbeat")
 	errReadOnly = errors.New("the service's store takes no writes")
+	// ErrThawed is the link's error from [Link.Restart] until the next stream delivers or fails.
+	ErrThawed = errors.New("the process was frozen, and is reconnecting")
 )
 
 // Status is the state of the link.
@@ -40,6 +42,8 @@ type Config struct {
 	Servers []protocol.Endpoint
 	// Client is the id of this process.
 	Client string
+	// Match narrows the stream to these patterns, if there are any.
+	Match []string
 	// Now is the client's clock, in milliseconds.
 	Now func() int64
 
@@ -67,11 +71,14 @@ type Link struct {
 	status Status
 	// streamErr is why the last stream ended, until a new one delivers.
 	streamErr error
+	// interrupt ends the present attempt at a stream, and restarted is to be called when the next has an answer.
+	interrupt context.CancelCauseFunc
+	restarted context.CancelFunc
 }
 
 // New returns a link, which needs [Link.Follow].
 func New(config Config) *Link {
-	return &Link{Config: config, levels: make([]atomic.Int64, len(config.Servers))}
+	return &Link{Config: config, levels: make([]atomic.Int64, len(config.Servers)), interrupt: func(error) {}, restarted: func() {}}
 }
 
 // server is one replica, as it was picked.

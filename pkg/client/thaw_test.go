@@ -1,0 +1,149 @@
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
+	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/pkg/client/internal/link"
+)
+
+// slowService takes a while over each request. It gives a new stream its views, and pushes no changes.
+type slowService struct {
+	delay time.Duration
+
+	mu       sync.Mutex
+	views    []state.View
+	failures map[string]int64
+}
+
+func (s *slowService) roundTrip(r *http.Request) (*http.Response, error) {
+	if !link.Sleep(r.Context(), s.delay) {
+		return nil, r.Context().Err()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r.URL.Path == "/v1/reports" {
+		var report protocol.Report
+		err := json.NewDecoder(r.Body).Decode(&report)
+		for _, entry := range report.Entries {
+			s.failures[entry.Name] += entry.Failures
+			err = errors.Join(err, entry.Fault)
+		}
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"protocol":2}`))}, err
+	}
+	body, stream := io.Pipe()
+	frame := protocol.Frame{Snapshot: &protocol.Snapshot{Level: protocol.Level, Views: s.views}}
+	go func() {
+		defer stream.Close()
+		for open := true; open; open = link.Sleep(r.Context(), time.Second) {
+			_, _ = stream.Write(frame.Encode())
+			frame = protocol.Frame{Heartbeat: &protocol.Heartbeat{}}
+		}
+	}()
+	return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
+}
+
+func (s *slowService) failuresOf(name string) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failures[name]
+}
+
+func failOnce(b *Breaker) error {
+	return b.Do(context.Background(), func(context.Context) error { return io.EOF })
+}
+
+// freeze leaves the client as it finds itself after a minute in which nothing ran, before any timer has fired.
+func freeze(c *Client) {
+	synctest.Wait()
+	c.thaw.mu.Lock()
+	defer c.thaw.mu.Unlock()
+	c.thaw.awakeAt = c.thaw.awakeAt.Add(-time.Minute)
+}
+
+func TestFlushReturnsOnceTheServiceHasEveryFailure(t *testing.T) {
+	s := &slowService{delay: 20 * time.Millisecond, failures: map[string]int64{}}
+	onService(t, s.roundTrip, func(t *testing.T, c *Client, b *Breaker) {
+		for i := range int64(9) {
+			_ = failOnce(b)
+			Must(t, c.Flush(t.Context()))
+			Equal(t, "failures at the service", s.failuresOf("dep"), i+1)
+		}
+		Must(t, c.Close())
+		Equal(t, "after Close", c.Flush(t.Context()), errClosed)
+	})
+}
+
+func TestFlushSaysWhenItCouldNotSend(t *testing.T) {
+	onService(t, onlyStreams, func(t *testing.T, c *Client, b *Breaker) {
+		_ = failOnce(b)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		Equal(t, "with a deadline", c.Flush(ctx), context.DeadlineExceeded)
+		ErrorContains(t, c.Flush(t.Context()), "a report was not counted")
+	})
+}
+
+func TestTheFirstCallAfterAThawMeetsAFreshView(t *testing.T) {
+	s := &slowService{delay: 20 * time.Millisecond, failures: map[string]int64{}}
+	synctest.Test(t, func(t *testing.T) {
+		var log Output
+		c, err := New(Config{Servers: []string{"a"}, HTTPClient: &http.Client{Transport: roundTripper(s.roundTrip)}, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+		Must(t, err)
+		defer c.Close()
+		b, _ := c.Breaker("dep")
+		Must(t, callWithin(b, time.Hour))
+		Must(t, c.Flush(t.Context()))
+		freeze(c)
+		s.mu.Lock()
+		s.views = []state.View{{Name: "dep", Version: 1, State: state.Open, Left: 60_000}}
+		s.mu.Unlock()
+		began := time.Now()
+		ErrorContains(t, failOnce(b), "refused the call: open")
+		Equal(t, "the wait", time.Since(began), s.delay)
+		synctest.Wait()
+		Equal(t, "logged as an outage", strings.Contains(log.String(), "breakerd"), false)
+	})
+}
+
+func TestAfterAThawWithoutTheServiceTheClientIsCutOffAndAnOverrideHolds(t *testing.T) {
+	s := &slowService{failures: map[string]int64{}, views: []state.View{{Name: "dep", Version: 1, State: state.Open, Forced: true, Forever: true}}}
+	onService(t, s.roundTrip, func(t *testing.T, c *Client, b *Breaker) {
+		time.Sleep(500 * time.Millisecond)
+		freeze(c)
+		s.delay = time.Hour
+		began := time.Now()
+		ErrorContains(t, failOnce(b), "forced_open")
+		Equal(t, "the wait", time.Since(began), longestWait)
+		Equal(t, "connected", c.Status().Connected, false)
+	})
+}
+
+func TestFailuresDoNotWaitBehindABurstOfNewNames(t *testing.T) {
+	s := &slowService{delay: 200 * time.Millisecond, failures: map[string]int64{}}
+	onService(t, s.roundTrip, func(t *testing.T, c *Client, stripe *Breaker) {
+		for i := range 20_000 {
+			_, err := c.Breaker(fmt.Sprint("name", i))
+			Must(t, err)
+		}
+		time.Sleep(time.Second)
+		for i := range int64(5) {
+			_ = failOnce(stripe)
+			time.Sleep(2*s.delay + time.Millisecond)
+			Equal(t, "failures at the service", s.failuresOf("dep"), i+1)
+		}
+	})
+}
