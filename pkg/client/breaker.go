@@ -16,7 +16,8 @@ import (
 //
 // It refuses a call when the fleet's circuit is open, or its local circuit is,
 // unless an operator's override says otherwise. An error that has a method
-// RetryAfter() time.Duration sets a floor on the next cooldown.
+// RetryAfter() time.Duration sets a floor on the next cooldown. One that has a
+// method FailureKind() string names its own kind of failure, such as "quota".
 type Breaker struct {
 	// gate is all that a call reads. Everything under mu exists to compute it.
 	gate   atomic.Pointer[gate]
@@ -42,6 +43,7 @@ type Breaker struct {
 	wakeAt int64
 	// totals is all that the core has been told; started is the part since the last collection.
 	totals  state.Counts
+	kinds   state.Kinds
 	started int64
 }
 
@@ -87,14 +89,16 @@ func (b *Breaker) feed(input core.Input, now int64) {
 	b.decision = b.core.Apply(input, now, rand.Int64N(state.RandomRange))
 }
 
+// feedBatches gives the core what the counter has collected. Its only failures are calls that ran past their limit.
 func (b *Breaker) feedBatches(batches []counter.Batch, now int64) {
 	for _, batch := range batches {
-		b.feedOutcomes(core.Outcomes{Outcomes: batch.Outcomes, Ticket: batch.Ticket}, now)
+		b.feedOutcomes(core.Outcomes{Outcomes: batch.Outcomes, Kind: overrunKind(&b.decision.Limits), Ticket: batch.Ticket}, now)
 	}
 }
 
 func (b *Breaker) feedOutcomes(o core.Outcomes, now int64) {
 	b.totals.Add(o.Counts)
+	b.kinds.Add(o.Kind, o.Failures)
 	b.started += o.Started
 	o.Young = b.counter.Young()
 	b.feed(o, now)
@@ -109,7 +113,7 @@ func (b *Breaker) seal(now int64) {
 // publish replaces the gate if the decision has changed.
 func (b *Breaker) publish() {
 	old, d := b.gate.Load(), b.decision
-	if d == old.Decision && b.faults == old.faults {
+	if d == old.Decision && b.faults == old.faults && b.client.observer.Load() == old.observer {
 		return
 	}
 	b.gate.Store(b.newGate(d))

@@ -24,10 +24,12 @@ type call struct {
 	gate    *gate
 	ctx     context.Context
 	cancel  context.CancelFunc
-	// group and number place the call among those that are running. A probe has neither, nor has a shadowed call.
+	// group and number place the call among those that are running. A probe has neither, nor has a call that was not admitted.
 	group  *counter.Group
 	number int64
 	probe  *probe
+	// refusedFor is set if the call was refused or, in shadow mode, would have been.
+	refusedFor *RefusedError
 	// over is set when a call that lets inner calls through has ended; see nestedKey.
 	over *atomic.Bool
 	// began is set if the call is timed. weight is how many calls its latency stands for.
@@ -37,6 +39,8 @@ type call struct {
 	holdsSlot bool
 	// shadowed marks a call that would have been refused, and unguarded one that is neither decided nor counted.
 	shadowed, unguarded bool
+	// excused marks a call that would have been refused, but must run; see [adapter.MustRun]. It is evidence for no circuit.
+	excused bool
 	// open is set from admission until the verdict.
 	open    bool
 	outcome Outcome
@@ -102,15 +106,17 @@ func (c *call) negotiate() error {
 		return nil
 	}
 	refusal, reason, err := c.seekEntry()
-	if refusal != nil {
+	if c.excused = refusal != nil && adapter.IsMustRun(c.ctx); refusal != nil && !c.excused {
 		b.counter.Refuse(reason)
 		b.touch()
+		c.refusedFor = refusal
 		if c.shadowed = c.gate.Shadow; !c.shadowed {
 			err = refusal
+			c.observe("refused", "")
 		}
 	}
 	if refusal != nil && c.probe != nil {
-		b.reportProbe(c.probe, state.Outcomes{Counts: state.Counts{Ignored: 1}})
+		b.reportProbe(c.probe, state.Outcomes{Counts: state.Counts{Ignored: 1}}, "")
 		c.probe = nil
 	}
 	if err != nil {
@@ -133,7 +139,7 @@ func (c *call) enter() error {
 	b, g := c.breaker, c.gate
 	if c.open = true; c.probe != nil {
 		b.watchProbe(c.probe, g)
-	} else if !c.shadowed {
+	} else if !c.shadowed && !c.excused {
 		c.begin()
 	}
 	if c.began == 0 && (g.Timeout > 0 || g.Slow > 0 || c.mayBeHurried()) {
@@ -198,7 +204,7 @@ func awaitBriefly(ctx context.Context, ready <-chan struct{}) (gaveUp bool, err 
 // end releases the call. One that has no verdict by now has panicked.
 func (c *call) end() {
 	if c.open {
-		c.conclude(Failure, 0)
+		c.conclude(verdict{outcome: Failure, kind: kindPanic})
 	}
 	c.release()
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
@@ -39,6 +40,7 @@ type Client struct {
 	registry registry
 	reporter reporter
 	thaw     thaw
+	observer atomic.Pointer[adapter.Observer]
 
 	// starting ends when calls no longer wait for the first snapshot, running when
 	// Close begins, and sending when Close stops waiting for the last report.

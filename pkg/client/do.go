@@ -99,10 +99,14 @@ func (p *Permit) Done(err error) {
 // had. The classifier is not asked. Running past CallTimeout is still a failure.
 func (p *Permit) Finish(outcome Outcome) {
 	defer p.reach(done)
+	p.conclude(verdict{outcome: outcome})
+}
+
+func (p *Permit) conclude(v verdict) {
 	if p.beginVerdict() {
 		defer p.reach(judged)
 		if p.call.open {
-			p.call.conclude(outcome, 0)
+			p.call.conclude(v)
 		}
 	}
 }

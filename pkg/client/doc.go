@@ -14,5 +14,5 @@
 //	if errors.Is(err, client.ErrRefused) { … }
 //
 // [Transport] guards HTTP. The subpackages guard gRPC and database/sql, export
-// metrics, and help with tests.
+// to Prometheus and OpenTelemetry, and help with tests.
 package client

@@ -154,6 +154,37 @@ func ExamplePermit_Verdict() {
 	// Output: breakerd: model refused the call: bulkhead
 }
 
+func ExamplePermit_Finish() {
+	c := clienttest.NewClient(nil)
+	defer c.Close()
+	search, _ := c.Breaker("search")
+
+	permit, err := search.Allow(context.Background())
+	if err != nil {
+		return
+	}
+	permit.Finish(client.Ignored) // the answer came from a cache, and says nothing about the dependency
+
+	fmt.Println(c.Stats()[0].Ignored)
+	// Output: 1
+}
+
+type quotaError struct{}
+
+func (quotaError) Error() string       { return "account 4711 is over its quota" }
+func (quotaError) FailureKind() string { return "quota" }
+
+// An error can name its own kind of failure. Its text never leaves the process.
+func Example_failureKind() {
+	c := clienttest.NewClient(nil)
+	defer c.Close()
+	mail, _ := c.Breaker("mail")
+	_ = mail.Do(context.Background(), func(context.Context) error { return fmt.Errorf("sending: %w", quotaError{}) })
+	_ = mail.Do(context.Background(), func(context.Context) error { return context.DeadlineExceeded })
+	fmt.Println(c.Stats()[0].FailureKinds)
+	// Output: map[quota:1 timeout:1]
+}
+
 func ExampleBreaker_InjectFaults() {
 	c := clienttest.NewClient(nil)
 	defer c.Close()

@@ -47,7 +47,7 @@ func (c *call) injectFaults() (err error) {
 		err = ErrInjected
 	}
 	if err != nil {
-		c.conclude(c.classify(err, nil), 0)
+		c.conclude(verdict{outcome: c.classify(err, nil), kind: c.kindOf(err, "")})
 		c.release()
 	}
 	return err

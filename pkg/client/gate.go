@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
@@ -13,7 +14,8 @@ import (
 // A timer replaces it when it runs out, so a call never reads the clock to pass it.
 type gate struct {
 	core.Decision
-	faults Faults
+	faults   Faults
+	observer *adapter.Observer
 	// plain is set when a call needs nothing but counting, and refuses when it needs nothing but a refusal.
 	plain, refuses bool
 	// refusal is the decision's, which has this place in reasons, and full is the bulkhead's.
@@ -26,8 +28,8 @@ type gate struct {
 }
 
 func (b *Breaker) newGate(d core.Decision) *gate {
-	g := &gate{Decision: d, faults: b.faults, refuses: d.Action == core.Refuse, replaced: make(chan struct{})}
-	g.plain = d.Action == core.Admit && d.Timeout+d.Slow+d.Bulkhead == 0 && g.faults == Faults{}
+	g := &gate{Decision: d, faults: b.faults, observer: b.client.observer.Load(), refuses: d.Action == core.Refuse, replaced: make(chan struct{})}
+	g.plain = d.Action == core.Admit && d.Timeout+d.Slow+d.Bulkhead == 0 && g.faults == Faults{} && g.observer == nil
 	g.untilNext.Store(1 + rand.Int64N(state.FullShare))
 	if d.Bulkhead > 0 {
 		g.full = &RefusedError{Name: b.name, Reason: ReasonBulkhead, hint: bulkheadHint}

@@ -68,7 +68,7 @@ func (c *call) askFleet(lease string) (granted bool, err error) {
 		case <-ctx.Done():
 			if p != nil {
 				p.waitLeft = 0
-				b.reportProbe(p, state.Outcomes{Counts: state.Counts{Ignored: 1}})
+				b.reportProbe(p, state.Outcomes{Counts: state.Counts{Ignored: 1}}, "")
 			}
 		}
 	})
@@ -114,30 +114,31 @@ func (b *Breaker) ask(lease string) (p *probe, granted bool) {
 func (b *Breaker) watchProbe(p *probe, g *gate) {
 	if limit := g.Limit(); limit > 0 {
 		p.hang = time.AfterFunc(state.Duration(limit), func() {
-			b.settleProbe(p, g, state.Outcomes{Counts: state.Counts{Failures: 1}, Run: 1})
+			b.settleProbe(p, g, state.Outcomes{Counts: state.Counts{Failures: 1}, Run: 1}, overrunKind(&g.Limits))
 		})
 	}
 }
 
-func (b *Breaker) settleProbe(p *probe, admitted *gate, o state.Outcomes) {
+func (b *Breaker) settleProbe(p *probe, admitted *gate, o state.Outcomes, kind string) {
 	if !p.settled.CompareAndSwap(false, true) {
 		return
 	}
 	b.update(func(now int64) {
-		b.feedOutcomes(core.Outcomes{Outcomes: o, Ticket: admitted.Ticket, Lease: p.localLease, Leased: p.fleetLease != ""}, now)
+		b.feedOutcomes(core.Outcomes{Outcomes: o, Kind: kind, Ticket: admitted.Ticket, Lease: p.localLease, Leased: p.fleetLease != ""}, now)
 	})
 	b.touch()
-	b.reportProbe(p, o)
+	b.reportProbe(p, o, kind)
 }
 
 // reportProbe sends a probe's result at once. It waits briefly for the reply,
 // so that the caller's next call meets the state that the result led to.
-func (b *Breaker) reportProbe(p *probe, o state.Outcomes) {
+func (b *Breaker) reportProbe(p *probe, o state.Outcomes, kind string) {
 	if p.fleetLease == "" {
 		return
 	}
 	c, entry := b.client, protocol.Entry{Name: b.name, Lease: p.fleetLease, Generation: p.generation}
 	entry.SetOutcomes(o)
+	entry.Kinds.Add(kind, o.Failures)
 	// The lease makes a resend count once, so the sequence number is not used.
 	report := protocol.Report{Sequence: 1, At: c.link.StoreTime(c.now()), Entries: []protocol.Entry{entry}}
 	delivered := make(chan struct{})

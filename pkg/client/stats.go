@@ -2,6 +2,7 @@ package client
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -13,6 +14,8 @@ type Stats struct {
 	Name                         string
 	State                        State
 	Successes, Failures, Ignored int64
+	// FailureKinds splits Failures by kind, such as "timeout". Past 16 kinds the rest count as "other".
+	FailureKinds map[string]int64
 	// Refusals includes, in shadow mode, the calls that would have been refused.
 	Refusals  map[Reason]int64
 	Fallbacks int64
@@ -23,10 +26,11 @@ func (c *Client) Stats() []Stats {
 	var all []Stats
 	for b := range c.registry.all() {
 		var totals state.Counts
-		b.update(func(int64) { totals = b.totals })
+		var kinds state.Kinds
+		b.update(func(int64) { totals, kinds = b.totals, maps.Clone(b.kinds) })
 		stats := Stats{
 			Name: b.name, State: b.State(), Successes: totals.Successes, Failures: totals.Failures,
-			Ignored: totals.Ignored, Refusals: map[Reason]int64{}, Fallbacks: b.fallbacks.Load(),
+			Ignored: totals.Ignored, FailureKinds: kinds, Refusals: map[Reason]int64{}, Fallbacks: b.fallbacks.Load(),
 		}
 		for i, refusals := range b.counter.Refusals() {
 			stats.Refusals[reasons[i]] = refusals

@@ -2,11 +2,9 @@ package client
 
 import (
 	"errors"
-	"io"
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -33,9 +31,9 @@ type transport struct {
 // Transport guards every request with one breaker. A nil next means
 // [http.DefaultTransport].
 //
-// Network errors, timeouts, 429 and 5xx are failures, and a failure's
-// Retry-After is a floor on the next cooldown. The verdict is given at the
-// headers and the response is returned as it is, whatever its status. The
+// Network errors, timeouts, 429, 5xx and a body that breaks off are failures, and
+// a failure's Retry-After is a floor on the next cooldown. A request that cannot be
+// sent as it is written is ignored. The response is returned whatever its status. The
 // bulkhead slot and the deadline last until the body is closed or read to its end.
 func Transport(b *Breaker, next http.RoundTripper, opts ...TransportOption) http.RoundTripper {
 	t := newTransport(next, opts)
@@ -76,9 +74,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if b == nil && err == nil {
 		return t.next.RoundTrip(request)
 	}
-	var c call
+	var permit *Permit
 	if err == nil {
-		err = b.admit(request.Context(), &c)
+		permit, err = b.Allow(request.Context())
 	}
 	if err != nil {
 		if request.Body != nil {
@@ -86,20 +84,31 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		}
 		return nil, err
 	}
-	defer c.end()
-	if c.cancel != nil || c.over != nil {
-		request = request.WithContext(c.ctx)
+	call, bodyPending := adapt(permit), false
+	defer func() {
+		if !bodyPending {
+			call.Release()
+		}
+	}()
+	if permit.call.cancel != nil || permit.call.over != nil {
+		request = request.WithContext(permit.Context())
 	}
+	request, upload := watchUpload(request)
 	response, err := t.next.RoundTrip(request)
+	if err != nil && (upload.failed() || isMalformed(err)) {
+		permit.Finish(Ignored)
+	}
 	if err != nil || response == nil {
-		c.judge(err)
+		permit.Verdict(err)
 		return response, err
 	}
-	if c.open {
-		c.conclude(t.classify(response), retryAfterHeader(response.Header))
+	if outcome := t.classify(response); outcome != Success {
+		permit.conclude(verdict{outcome, "http_" + strconv.Itoa(response.StatusCode), retryAfterHeader(response.Header)})
 	}
-	if (c.cancel != nil || c.holdsSlot) && response.Body != nil && response.Body != http.NoBody {
-		response.Body = holdUntilClosed(response.Body, &c)
+	if bodyPending = response.Body != nil && response.Body != http.NoBody; bodyPending {
+		response.Body = watchBody(response, call)
+	} else {
+		permit.Verdict(nil)
 	}
 	return response, nil
 }
@@ -129,47 +138,4 @@ func retryAfterHeader(header http.Header) time.Duration {
 		return until.Sub(now)
 	}
 	return time.Until(until)
-}
-
-// heldBody keeps a call's slot and deadline until the body is done with.
-type heldBody struct {
-	io.ReadCloser
-	once sync.Once
-	held call
-}
-
-func holdUntilClosed(body io.ReadCloser, c *call) io.ReadCloser {
-	held := &heldBody{ReadCloser: body, held: call{breaker: c.breaker, cancel: c.cancel, holdsSlot: c.holdsSlot}}
-	c.cancel, c.holdsSlot = nil, false
-	// The body of a 101 response is the connection, and must stay writable.
-	if writer, ok := body.(io.Writer); ok {
-		return upgradedBody{held, writer}
-	}
-	return held
-}
-
-func (b *heldBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if err != nil {
-		b.once.Do(b.held.release)
-	}
-	return n, err
-}
-
-func (b *heldBody) Close() error {
-	defer b.once.Do(b.held.release)
-	return b.ReadCloser.Close()
-}
-
-type upgradedBody struct {
-	*heldBody
-	io.Writer
-}
-
-// CloseWrite passes a half-close on, as a reverse proxy expects to.
-func (b upgradedBody) CloseWrite() error {
-	if conn, ok := b.Writer.(interface{ CloseWrite() error }); ok {
-		return conn.CloseWrite()
-	}
-	return http.ErrNotSupported
 }

@@ -95,11 +95,12 @@ func TestTransportHoldsSlotAndDeadlineUntilTheBodyCloses(t *testing.T) {
 		}
 		line, _ := bufio.NewReader(response.Body).ReadString('\n')
 		Equal(t, "line", line, "first\n")
-		Equal(t, "counts at the headers", tally(b), "1 ok, 0 failed, 0 ignored")
+		Equal(t, "failures so far", b.Stats().Failures, 0)
 		Equal(t, "reason", Reason(b.Do(t.Context(), succeed)), client.ReasonBulkhead)
 		Must(t, response.Request.Context().Err())
 		Must(t, response.Body.Close())
 		Equal(t, "deadline released", response.Request.Context().Err(), context.Canceled)
+		Equal(t, "counts", tally(b), "1 ok, 0 failed, 0 ignored")
 		Must(t, b.Do(t.Context(), succeed))
 	}
 }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -23,16 +24,23 @@ const (
 	Ignored
 )
 
+// verdict is an outcome, with what a failure may add to it.
+type verdict struct {
+	outcome    Outcome
+	kind       string
+	retryAfter time.Duration
+}
+
 // judge gives the verdict on a call that returned err.
 func (c *call) judge(err error) {
 	switch {
 	case !c.open:
 	case err != nil:
-		c.conclude(c.classify(err, c.breaker.options.classify), retryAfterOf(err))
+		c.conclude(c.verdictOn(err, ""))
 	case c.began == 0 && c.group != nil && c.gate.plain:
 		c.succeed()
 	default:
-		c.conclude(Success, 0)
+		c.conclude(verdict{outcome: Success})
 	}
 }
 
@@ -40,9 +48,18 @@ func (c *call) judge(err error) {
 func (c *call) succeed() {
 	c.open, c.outcome = false, Success
 	if !c.group.Succeed() {
-		c.record(state.Outcomes{Counts: state.Counts{Successes: 1}})
+		c.record(state.Outcomes{Counts: state.Counts{Successes: 1}}, "")
 	}
 	c.breaker.touch()
+}
+
+// verdictOn reads an error. kind is what an adapter would call it, if one knows.
+func (c *call) verdictOn(err error, kind string) verdict {
+	v := verdict{outcome: c.classify(err, c.breaker.options.classify)}
+	if v.outcome != Success && v.outcome != Ignored {
+		v.kind, v.retryAfter = c.kindOf(err, kind), retryAfterOf(err)
+	}
+	return v
 }
 
 func (c *call) classify(err error, classifier func(error) Outcome) Outcome {
@@ -73,13 +90,19 @@ func retryAfterOf(err error) time.Duration {
 }
 
 // conclude records a verdict.
-func (c *call) conclude(outcome Outcome, retryAfter time.Duration) {
+func (c *call) conclude(v verdict) {
 	g := c.gate
 	var took time.Duration
 	if c.began > 0 {
 		took = c.breaker.client.elapsed() - c.began
 	}
-	outcome = c.judgeTime(outcome, took)
+	outcome, kind := c.judgeTime(v.outcome, took), cmp.Or(v.kind, state.OtherKind)
+	if outcome != v.outcome {
+		kind = kindTimeout
+	}
+	if g.observer != nil {
+		defer c.observeOutcome(outcome, kind)
+	}
 	slow := g.Slow > 0 && took >= state.Duration(g.Slow) && outcome != Ignored
 	hung := g.Hang > 0 && took >= state.Duration(g.Hang)
 	if outcome == Success && c.weight > 0 && !hung {
@@ -100,12 +123,12 @@ func (c *call) conclude(outcome Outcome, retryAfter time.Duration) {
 		o.Ignored = 1
 	default:
 		o.Failures, o.Run = 1, 1
-		o.RetryAfter = min(max(0, retryAfter.Milliseconds()), protocol.MaxMillis)
+		o.RetryAfter = min(max(0, v.retryAfter.Milliseconds()), protocol.MaxMillis)
 	}
 	if slow {
 		o.Slow = 1
 	}
-	c.record(o)
+	c.record(o, kind)
 }
 
 // judgeTime corrects a verdict for how long the call was given, and how long it took.
@@ -121,17 +144,20 @@ func (c *call) judgeTime(outcome Outcome, took time.Duration) Outcome {
 }
 
 // record gives the core a call's outcome, under the breaker's lock.
-func (c *call) record(o state.Outcomes) {
+func (c *call) record(o state.Outcomes, kind string) {
 	b := c.breaker
 	if p := c.probe; p != nil {
 		if p.hang != nil {
 			p.hang.Stop()
 		}
-		b.settleProbe(p, c.gate, o)
+		b.settleProbe(p, c.gate, o, kind)
 		return
 	}
 	b.update(func(now int64) {
-		in := core.Outcomes{Outcomes: o, Shadowed: c.shadowed}
+		in := core.Outcomes{Outcomes: o, Kind: kind, Shadowed: c.shadowed}
+		if c.excused {
+			in.Ticket = core.NoTicket
+		}
 		if c.group != nil {
 			if in.Ticket = c.group.Ticket; c.group.End(c.number) {
 				// It was counted when it hung. All that is new is whether it succeeded after all.

@@ -2,21 +2,28 @@
 //
 // Unavailable, DeadlineExceeded, ResourceExhausted, Internal, Unknown and
 // DataLoss are failures, Canceled is ignored, and every other code is a success:
-// the server answered. A refusal has the code Unavailable and matches
-// [client.ErrRefused].
+// the server answered. A request that cannot be sent as it is written is ignored.
+// A refusal has the code Unavailable and matches [client.ErrRefused].
 package grpcbreaker
 
 import (
 	"context"
-	"errors"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 )
+
+// reconnectWait is how long a probe waits for a connection. A failed attempt does not change the
+// channel's state, so the wait is spent in full while the server is down.
+const reconnectWait = 750 * time.Millisecond
 
 // Option configures an interceptor.
 type Option func(*guard)
@@ -40,17 +47,6 @@ func newGuard(opts []Option) *guard {
 	return g
 }
 
-// verdict turns a call's error into one that the breaker will read the same way.
-func (g *guard) verdict(err error) error {
-	switch code := status.Code(err); {
-	case errors.Is(err, client.ErrRefused), slices.Contains(g.failures, code):
-		return err
-	case code == codes.Canceled:
-		return context.Canceled
-	}
-	return nil
-}
-
 // notSent is the error of a call that the breaker did not let out.
 type notSent struct{ error }
 
@@ -63,8 +59,6 @@ func (e notSent) GRPCStatus() *status.Status {
 	return status.New(codes.Unavailable, e.Error())
 }
 
-var errPanicked = errors.New("the call panicked")
-
 // Unary returns an interceptor for [grpc.WithChainUnaryInterceptor].
 func Unary(b *client.Breaker, opts ...Option) grpc.UnaryClientInterceptor {
 	g := newGuard(opts)
@@ -73,50 +67,28 @@ func Unary(b *client.Breaker, opts ...Option) grpc.UnaryClientInterceptor {
 		if err != nil {
 			return notSent{err}
 		}
-		defer permit.Done(errPanicked)
-		err = invoke(permit.Context(), method, request, reply, cc, callOpts...)
-		permit.Verdict(g.verdict(err))
+		call := adapter.Adapt(permit)
+		defer call.Release()
+		reconnectForTrial(permit.Context(), call, cc)
+		var trailer metadata.MD
+		err = invoke(permit.Context(), method, request, reply, cc, append(slices.Clip(callOpts), grpc.Trailer(&trailer))...)
+		g.finish(permit, call, err, len(trailer) > 0)
 		return err
 	}
 }
 
-// Stream returns an interceptor for [grpc.WithChainStreamInterceptor]. A stream
-// is one call. Its verdict is its first message or, failing that, its status.
-// It keeps its bulkhead slot until it ends, and CallTimeout limits its whole life.
-func Stream(b *client.Breaker, opts ...Option) grpc.StreamClientInterceptor {
-	g := newGuard(opts)
-	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, callOpts ...grpc.CallOption) (grpc.ClientStream, error) {
-		permit, err := b.Allow(ctx)
-		if err != nil {
-			return nil, notSent{err}
-		}
-		var stream grpc.ClientStream
-		defer func() {
-			if stream == nil {
-				permit.Done(errPanicked)
-			}
-		}()
-		// OnFinish also covers a stream that is cancelled, or whose connection closes, and is never read again.
-		finish := grpc.OnFinish(func(err error) { permit.Done(g.verdict(err)) })
-		opened, err := open(permit.Context(), desc, cc, method, append(slices.Clip(callOpts), finish)...)
-		if err != nil {
-			permit.Verdict(g.verdict(err))
-			return nil, err
-		}
-		stream = guardedStream{opened, permit}
-		return stream, nil
+// reconnectForTrial lets a probe reach the server. After a long outage grpc-go waits up to
+// two minutes between attempts to connect, and meanwhile fails each call without trying.
+func reconnectForTrial(ctx context.Context, call adapter.Call, cc *grpc.ClientConn) {
+	if !call.IsTrial() || cc == nil || cc.GetState() != connectivity.TransientFailure {
+		return
 	}
-}
-
-type guardedStream struct {
-	grpc.ClientStream
-	permit *client.Permit
-}
-
-func (s guardedStream) RecvMsg(message any) error {
-	err := s.ClientStream.RecvMsg(message)
-	if err == nil {
-		s.permit.Verdict(nil)
+	wait := reconnectWait
+	if deadline, ok := ctx.Deadline(); ok {
+		wait = min(wait, time.Until(deadline)/2)
 	}
-	return err
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	cc.ResetConnectBackoff()
+	cc.WaitForStateChange(ctx, connectivity.TransientFailure)
 }

@@ -117,18 +117,18 @@ func TestATimeoutAndADeadServerOpenTheCircuit(t *testing.T) {
 	Equal(t, "refused and Unavailable", errors.Is(err, client.ErrRefused) && status.Code(err) == codes.Unavailable, true)
 }
 
-func TestAStreamGivesItsVerdictEarlyAndKeepsItsSlot(t *testing.T) {
+func TestAStreamKeepsItsSlotAndItsCallerMayEndIt(t *testing.T) {
 	b, service, _ := connect(t, client.Policy{MaxConcurrent: 1})
 	ctx, cancel := context.WithCancel(t.Context())
 	stream, err := service.Watch(ctx, &health.HealthCheckRequest{Service: "greet"})
 	Must(t, err)
 	_, err = stream.Recv()
 	Must(t, err)
-	Equal(t, "counts", tally(b), "1 ok, 0 failed, 0 ignored")
 	_, err = service.Check(t.Context(), asking(codes.OK))
 	ErrorContains(t, err, "bulkhead")
 	cancel()
 	Must(t, b.Wait(t.Context()))
+	Equal(t, "counts", tally(b), "1 ok, 0 failed, 0 ignored")
 	_, err = service.Check(t.Context(), asking(codes.OK))
 	Must(t, err)
 }

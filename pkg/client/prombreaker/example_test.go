@@ -2,7 +2,6 @@ package prombreaker_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http/httptest"
 	"strings"
@@ -23,7 +22,7 @@ func ExampleNewCollector() {
 	stripe, _ := c.Breaker("stripe")
 	ctx, charge := context.Background(), func(context.Context) error { return nil }
 	_ = stripe.Do(ctx, charge)
-	_ = stripe.Do(ctx, func(context.Context) error { return errors.New("timeout") })
+	_ = stripe.Do(ctx, func(context.Context) error { return context.DeadlineExceeded })
 	c.ForceOpen("stripe")
 	_ = stripe.DoWithFallback(ctx, charge, func(context.Context, error) error { return nil })
 
@@ -38,6 +37,7 @@ func ExampleNewCollector() {
 	// circuit_breaker_client_calls_total{name="stripe",outcome="failure"} 1
 	// circuit_breaker_client_calls_total{name="stripe",outcome="success"} 1
 	// circuit_breaker_client_cut_off 1
+	// circuit_breaker_client_failures_total{kind="timeout",name="stripe"} 1
 	// circuit_breaker_client_fallbacks_total{name="stripe"} 1
 	// circuit_breaker_client_refusals_total{name="stripe",reason="forced_open"} 1
 	// circuit_breaker_client_state{name="stripe"} 2

@@ -16,6 +16,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	callsDesc     = describe("calls_total", "Calls made by this process, by outcome.", "name", "outcome")
+	failuresDesc  = describe("failures_total", "Failed calls, by kind. A breaker has at most 16 kinds, and other.", "name", "kind")
 	refusalsDesc  = describe("refusals_total", "Calls refused, or in shadow mode calls that would have been.", "name", "reason")
 	fallbacksDesc = describe("fallbacks_total", "Uses of a fallback.", "name")
 	stateDesc     = describe("state", "The state that this process acts on: 0 closed, 1 half-open, 2 open.", "name")
@@ -29,7 +30,7 @@ type collector struct{ client *client.Client }
 func NewCollector(c *client.Client) prometheus.Collector { return collector{c} }
 
 func (collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{callsDesc, refusalsDesc, fallbacksDesc, stateDesc, cutOffDesc} {
+	for _, desc := range []*prometheus.Desc{callsDesc, failuresDesc, refusalsDesc, fallbacksDesc, stateDesc, cutOffDesc} {
 		out <- desc
 	}
 }
@@ -53,6 +54,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 		count(callsDesc, s.Failures, s.Name, "failure")
 		count(callsDesc, s.Ignored, s.Name, "ignored")
 		count(fallbacksDesc, s.Fallbacks, s.Name)
+		for kind, failures := range s.FailureKinds {
+			count(failuresDesc, failures, s.Name, kind)
+		}
 		for reason, refusals := range s.Refusals {
 			count(refusalsDesc, refusals, s.Name, string(reason))
 		}

@@ -3,55 +3,64 @@ package sqlbreaker
 import (
 	"context"
 	"database/sql/driver"
-	"errors"
 	"io"
 	"reflect"
 
 	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 )
 
-// rows holds a query's permit, since a connection can be lost after the first row.
+// rows holds a query's step, since a connection can be lost after the first row.
 // Where the driver lacks an optional method, it answers as database/sql would.
 type rows struct {
 	driver.Rows
-	conn   *conn
-	permit *client.Permit
+	conn  *conn
+	step  *step
+	reply adapter.Reply
 }
 
-func (c *conn) guardRows(ctx context.Context, query func(context.Context) (driver.Rows, error)) (result driver.Rows, err error) {
-	permit, ctx, err := c.admit(ctx)
+func (c *conn) guardRows(ctx context.Context, query string, run func(context.Context) (driver.Rows, error)) (result driver.Rows, err error) {
+	s, err := c.admit(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer func() {
 		if result == nil {
-			permit.Done(errPanicked)
+			s.release()
 		}
 	}()
-	raw, err := query(ctx)
+	raw, err := afterReset(s.ctx, c, run)
 	if err != nil {
-		permit.Verdict(c.verdict(ctx, err))
+		c.finish(s, c.outcome(s.ctx, query, err), err)
 		return nil, err
 	}
-	c.answered = true
-	return &rows{Rows: raw, conn: c, permit: permit}, nil
+	s.stopExpiry()
+	s.handedOn = true
+	c.note(client.Success)
+	return withColumnScanner(&rows{Rows: raw, conn: c, step: s, reply: s.call.Replying(true)}), nil
 }
 
-func (r *rows) note(err error) error {
+// received ends a wait for the driver, and returns its error.
+func (r *rows) received(err error) error {
 	// A bare io.EOF is the end of the rows; a wrapped one is a lost connection.
-	if errors.Is(err, driver.ErrBadConn) { // too late for database/sql to try another
-		r.permit.Verdict(err)
-	} else if err != nil && err != io.EOF { //nolint:errorlint
-		r.permit.Verdict(r.conn.verdict(r.permit.Context(), err))
+	if err != nil && err != io.EOF && r.conn.hasFailed(r.step.ctx, err) { //nolint:errorlint
+		r.conn.note(client.Failure)
+		r.reply.Broke(err, kindOf(err))
 	}
+	r.reply.Received()
 	return err
 }
 
-func (r *rows) Next(dest []driver.Value) error { return r.note(r.Rows.Next(dest)) }
+func (r *rows) Next(dest []driver.Value) error {
+	r.reply.Waiting()
+	return r.received(r.Rows.Next(dest))
+}
 
 func (r *rows) Close() error {
-	defer r.permit.Done(nil)
-	return r.note(r.Rows.Close())
+	defer r.step.release()
+	defer r.reply.End()
+	r.reply.Waiting() // drivers read the rows that are left
+	return r.received(r.Rows.Close())
 }
 
 func (r *rows) HasNextResultSet() bool {
@@ -61,7 +70,8 @@ func (r *rows) HasNextResultSet() bool {
 
 func (r *rows) NextResultSet() error {
 	if sets, ok := r.Rows.(driver.RowsNextResultSet); ok {
-		return r.note(sets.NextResultSet())
+		r.reply.Waiting()
+		return r.received(sets.NextResultSet())
 	}
 	return io.EOF
 }

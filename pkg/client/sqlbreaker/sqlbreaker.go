@@ -6,11 +6,12 @@
 // refused. A transaction that has begun never is: its statements, commit and
 // rollback always run, and are counted when the breaker admits them.
 //
-// Lost connections, timeouts and a server that is shutting down or out of
-// resources are failures. Whatever else the database says, such as no rows, a
-// constraint violation or a syntax error, is a success. A connect or a prepare
-// that succeeds is ignored, so that it cannot hide queries that time out. A
-// query lasts, and holds its slot and deadline, until its rows are closed.
+// Lost connections, timeouts, lock timeouts and a server that is read-only,
+// shutting down or out of resources are failures. Whatever else the database says
+// to a statement, such as no rows, a constraint violation or a syntax error, is a success.
+// A connect, ping, prepare, begin or rollback that works proves nothing about
+// statements, and is ignored. So is an error that the driver finds in the caller's
+// arguments. A query holds its slot and deadline until its rows are closed.
 //
 // [sql.Conn.Raw] gives a wrapper, whose method Unwrap() driver.Conn returns the
 // driver's own connection.
@@ -21,9 +22,9 @@ import (
 	"database/sql/driver"
 	"errors"
 	"io"
-	"net"
 
 	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 )
 
 // Option configures [Wrap].
@@ -52,12 +53,6 @@ func Wrap(b *client.Breaker, next driver.Connector, opts ...Option) driver.Conne
 	return c
 }
 
-var (
-	errPanicked = errors.New("the driver panicked")
-	// errNoVerdict is an error that every breaker ignores.
-	errNoVerdict = context.Canceled
-)
-
 func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if c.next == nil {
 		return nil, errors.New("sqlbreaker: the connector is nil")
@@ -66,18 +61,18 @@ func (c *connector) Connect(ctx context.Context) (driver.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer permit.Done(errPanicked)
-	raw, err := c.next.Connect(permit.Context())
-	switch {
-	case err == nil:
-		permit.Verdict(errNoVerdict)
-		return wrapConn(c, raw), nil
-	case sqlState(err) == "" || c.isFailure(err):
-		permit.Verdict(err)
-	default:
-		permit.Verdict(nil)
+	s := startStep(permit.Context(), permit, adapter.Adapt(permit))
+	defer s.release()
+	raw, err := c.next.Connect(s.ctx)
+	// A server that turns down a login has answered, but has done no work.
+	if code := codeOf(err); err != nil && (code == errorCode{} || c.isFailure(err, code)) {
+		s.call.Fail(err, kindOf(err))
 	}
-	return nil, err
+	permit.Finish(client.Ignored)
+	if err != nil {
+		return nil, err
+	}
+	return wrapConn(c, raw), nil
 }
 
 func (c *connector) Driver() driver.Driver { return c.next.Driver() }
@@ -87,33 +82,4 @@ func (c *connector) Close() error {
 		return closer.Close()
 	}
 	return nil
-}
-
-func (c *connector) isFailure(err error) bool {
-	for _, lost := range []error{driver.ErrBadConn, io.EOF, io.ErrUnexpectedEOF, net.ErrClosed} {
-		if errors.Is(err, lost) {
-			return true
-		}
-	}
-	if _, ok := errors.AsType[net.Error](err); ok {
-		return true
-	}
-	// Connection exception, insufficient resources, operator intervention
-	// (which includes a statement timeout), and system error.
-	switch state := sqlState(err); state[:min(2, len(state))] {
-	case "08", "53", "57", "58":
-		return true
-	}
-	return c.alsoFails != nil && c.alsoFails(err)
-}
-
-func sqlState(err error) string {
-	type coded interface {
-		error
-		SQLState() string
-	}
-	if e, ok := errors.AsType[coded](err); ok {
-		return e.SQLState()
-	}
-	return ""
 }

@@ -6,10 +6,6 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"os"
-	"os/user"
-	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -42,40 +38,12 @@ func ExampleWrap() {
 	// Output: true
 }
 
-func startPostgres(t *testing.T) (*Process, driver.Connector) {
-	debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
-	initdb := Program(t, append([]string{"initdb"}, debian...)...)
-	// Not t.TempDir, whose parent another user could not enter.
-	dir, err := os.MkdirTemp("", "postgres-")
+func pgxConnector(t *testing.T, user, addr string) driver.Connector {
+	// Stock pgx pings a connection that has been idle for a second.
+	always := stdlib.OptionShouldPing(func(context.Context, stdlib.ShouldPingParams) bool { return true })
+	config, err := pgx.ParseConfig("postgres://" + user + "@" + addr + "/postgres?sslmode=disable")
 	Must(t, err)
-	t.Cleanup(func() { Must(t, os.RemoveAll(dir)) })
-	var owner *syscall.Credential
-	if os.Geteuid() == 0 { // PostgreSQL refuses to run as root
-		nobody, err := user.Lookup("nobody")
-		Must(t, err)
-		uid, _ := strconv.Atoi(nobody.Uid)
-		owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}
-		Must(t, os.Chown(dir, uid, uid))
-	}
-	setUp := Command(t, initdb, "-D", dir, "-U", "test", "-A", "trust", "--no-sync", "--no-locale")
-	setUp.User = owner
-	Equal(t, "initdb's exit code", setUp.Start().Wait(), 0)
-	addr := FreeAddr(t)
-	server := Command(t, filepath.Join(filepath.Dir(initdb), "postgres"), "-D", dir, "-h", "127.0.0.1", "-p", Port(addr), "-k", "", "-F")
-	server.User = owner
-	server.Start()
-	t.Cleanup(func() {
-		server.Signal(syscall.SIGINT)
-		server.Wait()
-	})
-	config, err := pgx.ParseConfig("postgres://test@" + addr + "/postgres?sslmode=disable")
-	Must(t, err)
-	connector := stdlib.GetConnector(*config)
-	Eventually(t, "PostgreSQL is up", func() bool {
-		conn, err := connector.Connect(t.Context())
-		return err == nil && conn.Close() == nil
-	})
-	return server, connector
+	return stdlib.GetConnector(*config, always)
 }
 
 // antique hides every optional interface of a driver's connections.
@@ -87,7 +55,9 @@ func (a antique) Connect(ctx context.Context) (driver.Conn, error) {
 }
 
 func TestWithPostgres(t *testing.T) {
-	server, connector := startPostgres(t)
+	t.Parallel()
+	server := StartPostgres(t)
+	connector := pgxConnector(t, "test", server.Addr)
 	open := func(t *testing.T, next driver.Connector, policy client.Policy) (*clienttest.Breaker, *sql.DB) {
 		b := clienttest.NewBreaker(t, "db", client.WithPolicy(policy))
 		db := sql.OpenDB(sqlbreaker.Wrap(b.Breaker, next))

@@ -4,11 +4,14 @@ import (
 	"context"
 	"database/sql/driver"
 	"errors"
+
+	"github.com/breakerd/breakerd/pkg/client"
 )
 
 type stmt struct {
 	driver.Stmt
-	conn *conn
+	conn  *conn
+	query string
 }
 
 // columnConverter is driver.ColumnConverter, under a name that differs from its method's.
@@ -16,8 +19,8 @@ type columnConverter interface {
 	ColumnConverter(index int) driver.ValueConverter
 }
 
-func wrapStmt(c *conn, raw driver.Stmt) driver.Stmt {
-	s := &stmt{Stmt: raw, conn: c}
+func wrapStmt(c *conn, raw driver.Stmt, query string) driver.Stmt {
+	s := &stmt{Stmt: raw, conn: c, query: query}
 	if converter, ok := raw.(columnConverter); ok {
 		return struct {
 			*stmt
@@ -25,6 +28,10 @@ func wrapStmt(c *conn, raw driver.Stmt) driver.Stmt {
 		}{s, converter}
 	}
 	return s
+}
+
+func (s *stmt) Close() error {
+	return s.conn.upkeep(context.Background(), func(context.Context) error { return s.Stmt.Close() })
 }
 
 func (s *stmt) CheckNamedValue(value *driver.NamedValue) error {
@@ -35,7 +42,7 @@ func (s *stmt) CheckNamedValue(value *driver.NamedValue) error {
 }
 
 func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (driver.Result, error) {
-	return guard(ctx, s.conn, nil, func(ctx context.Context) (driver.Result, error) {
+	return guard(ctx, s.conn, s.query, client.Success, func(ctx context.Context) (driver.Result, error) {
 		if execer, ok := s.Stmt.(driver.StmtExecContext); ok {
 			return execer.ExecContext(ctx, args)
 		}
@@ -44,7 +51,7 @@ func (s *stmt) ExecContext(ctx context.Context, args []driver.NamedValue) (drive
 }
 
 func (s *stmt) QueryContext(ctx context.Context, args []driver.NamedValue) (driver.Rows, error) {
-	return s.conn.guardRows(ctx, func(ctx context.Context) (driver.Rows, error) {
+	return s.conn.guardRows(ctx, s.query, func(ctx context.Context) (driver.Rows, error) {
 		if queryer, ok := s.Stmt.(driver.StmtQueryContext); ok {
 			return queryer.QueryContext(ctx, args)
 		}

@@ -28,3 +28,14 @@ func LaterStep(ctx context.Context) context.Context {
 
 // IsLaterStep reports whether ctx came from LaterStep.
 func IsLaterStep(ctx context.Context) bool { return ctx.Value(laterStepKey{}) != nil }
+
+type mustRunKey struct{}
+
+// MustRun marks a later step that is never refused, such as a statement in a transaction.
+// One that would have been refused runs under CallTimeout, and is evidence for no circuit.
+func MustRun(ctx context.Context) context.Context {
+	return context.WithValue(LaterStep(ctx), mustRunKey{}, true)
+}
+
+// IsMustRun reports whether ctx came from MustRun.
+func IsMustRun(ctx context.Context) bool { return ctx.Value(mustRunKey{}) != nil }

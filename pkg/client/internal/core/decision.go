@@ -28,6 +28,9 @@ type Ticket struct {
 	Epoch, Step, Local int64
 }
 
+// NoTicket is for a call that was made without being admitted. It is never current.
+var NoTicket = Ticket{Epoch: -1, Step: -1, Local: -1}
+
 // Decision says how calls are decided until the next input, or until Until if that is not 0.
 type Decision struct {
 	Action Action       `json:"action"`

@@ -112,6 +112,8 @@ func (Renew) apply(b *Breaker, _ moment) { b.outbox.announce = true }
 // Outcomes is what some calls did, and how many were refused.
 type Outcomes struct {
 	state.Outcomes
+	// Kind is that of all the failures.
+	Kind string `json:"kind"`
 	// Ticket is that of the decision that admitted the calls.
 	Ticket Ticket `json:"-"`
 	// Young is how many calls are young now; see [state.Counts.WithoutYoung].
@@ -130,13 +132,21 @@ func (in Outcomes) apply(b *Breaker, at moment) {
 	current := b.ticket()
 	switch {
 	case in.Leased:
-	case in.Shadowed || in.Ticket.Epoch != current.Epoch:
+	case in.Shadowed:
+		b.outbox.add(at.now, state.Outcomes{Counts: in.AsStale()})
+		b.outbox.kinds.Add(in.Kind, in.Failures)
+		b.outbox.shadowed.Add(state.Shadowed{Successes: in.Successes, Failures: in.Failures})
+	case in.Ticket.Epoch != current.Epoch:
 		b.outbox.add(at.now, state.Outcomes{Counts: in.AsStale()})
 	default:
 		b.outbox.add(at.now, in.Outcomes)
+		b.outbox.kinds.Add(in.Kind, in.Failures)
 		if b.view.Share > 0 && in.Ticket.Step == current.Step {
 			b.outbox.addTrial(in.Trial(current.Step))
 		}
+	}
+	if in.Refused > 0 && b.decide(at.now).Shadow {
+		b.outbox.shadowed.Refused += in.Refused
 	}
 	if in.Overdue > 0 && b.adaptive() && b.policy[state.HangAfter] == 0 {
 		b.outbox.overdue += in.Overdue

@@ -14,9 +14,11 @@ const (
 
 // outbox is what the next report will say.
 type outbox struct {
-	counts  state.Outcomes
-	trial   state.Trial
-	overdue int64
+	counts   state.Outcomes
+	trial    state.Trial
+	overdue  int64
+	kinds    state.Kinds
+	shadowed state.Shadowed
 	// since is when the oldest of the counts was added.
 	since int64
 	// announce asks for a report even with nothing to count. So does retryAt, once it has come.
@@ -44,13 +46,13 @@ func (o *outbox) addTrial(trial state.Trial) {
 
 func (o *outbox) dropLate(now int64) {
 	if now-o.since > outboxLimit {
-		o.counts, o.trial = state.Outcomes{}, state.Trial{}
+		o.counts, o.trial, o.kinds, o.shadowed = state.Outcomes{}, state.Trial{}, nil, state.Shadowed{}
 	}
 }
 
 // expire makes the counts stale, because their generation has ended.
 func (o *outbox) expire() {
-	o.counts, o.trial = state.Outcomes{Counts: o.counts.AsStale()}, state.Trial{}
+	o.counts, o.trial, o.kinds = state.Outcomes{Counts: o.counts.AsStale()}, state.Trial{}, nil
 }
 
 // ReportDue returns when the breaker next has something to report, or 0 if it has nothing.
@@ -86,10 +88,11 @@ func (b *Breaker) TakeReport(now int64) (entry protocol.Entry, since int64, ok b
 		since = o.since
 	}
 	entry.Idle = !entry.CutOff && !o.sentVote && now-o.usedAt >= b.policy.VoteLength() && o.counts == state.Outcomes{} && o.overdue == 0
-	for _, count := range []*int64{&o.counts.Started, &o.counts.Successes, &o.counts.Refused} {
+	for _, count := range []*int64{&o.counts.Started, &o.counts.Successes, &o.counts.Refused, &o.shadowed.Refused} {
 		*count = min(*count, protocol.MaxCount)
 	}
 	entry.SetOutcomes(o.counts)
+	entry.Kinds, entry.Shadowed = o.kinds, o.shadowed
 	if b.view.Share > 0 {
 		o.addTrial(state.Trial{Step: b.view.Step})
 		entry.Trial = new(o.trial)

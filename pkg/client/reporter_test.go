@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,10 +24,14 @@ import (
 // slowService takes a while over each request. It gives a new stream its views, and pushes no changes.
 type slowService struct {
 	delay time.Duration
+	// old makes it the first release, which does not state its level.
+	old bool
 
 	mu       sync.Mutex
 	views    []state.View
 	failures map[string]int64
+	kinds    state.Kinds
+	shadowed state.Shadowed
 }
 
 func (s *slowService) roundTrip(r *http.Request) (*http.Response, error) {
@@ -35,17 +40,23 @@ func (s *slowService) roundTrip(r *http.Request) (*http.Response, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	level := protocol.Level
+	if s.old {
+		level = 0
+	}
 	if r.URL.Path == "/v1/reports" {
 		var report protocol.Report
 		err := json.NewDecoder(r.Body).Decode(&report)
 		for _, entry := range report.Entries {
 			s.failures[entry.Name] += entry.Failures
+			s.kinds.Merge(entry.Kinds)
+			s.shadowed.Add(entry.Shadowed)
 			err = errors.Join(err, entry.Fault)
 		}
-		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(`{"protocol":2}`))}, err
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(protocol.JSON(protocol.Receipt{Level: level})))}, err
 	}
 	body, stream := io.Pipe()
-	frame := protocol.Frame{Snapshot: &protocol.Snapshot{Level: protocol.Level, Views: s.views}}
+	frame := protocol.Frame{Snapshot: &protocol.Snapshot{Level: level, Views: s.views}}
 	go func() {
 		defer stream.Close()
 		for open := true; open; open = link.Sleep(r.Context(), time.Second) {
@@ -84,6 +95,30 @@ func TestFlushReturnsOnceTheServiceHasEveryFailure(t *testing.T) {
 		}
 		Must(t, c.Close())
 		Equal(t, "after Close", c.Flush(t.Context()), errClosed)
+	})
+}
+
+func TestReportsCarryKindsAndWhatShadowLetThrough(t *testing.T) {
+	s := &slowService{failures: map[string]int64{}, views: []state.View{{Name: "canary", Version: 1, State: state.Open, Left: 60_000}}}
+	onService(t, s.roundTrip, func(t *testing.T, c *Client, b *Breaker) {
+		canary, _ := c.Breaker("canary", WithPolicy(Policy{Shadow: true}))
+		_ = failOnce(b)
+		_ = callWithin(canary, time.Millisecond)
+		Must(t, callWithin(canary, time.Hour))
+		Must(t, c.Flush(t.Context()))
+		Equal(t, "kinds", s.kinds.String(), "connection_lost 1, timeout 1")
+		Equal(t, "shadowed", s.shadowed, state.Shadowed{Refused: 2, Successes: 1, Failures: 1})
+	})
+}
+
+func TestAnOldReplicaIsSentFailuresWithoutTheirKinds(t *testing.T) {
+	s := &slowService{old: true, failures: map[string]int64{}}
+	onService(t, s.roundTrip, func(t *testing.T, c *Client, b *Breaker) {
+		_ = failOnce(b)
+		Must(t, c.Flush(t.Context()))
+		Equal(t, "failures at the service", s.failuresOf("dep"), 1)
+		Equal(t, "kinds at the service", s.kinds.String(), "")
+		Equal(t, "kinds in the process", c.Stats()[0].FailureKinds["connection_lost"], 1)
 	})
 }
 

@@ -1,0 +1,138 @@
+package sqlbreaker_test
+
+import (
+	"context"
+	"database/sql/driver"
+	"errors"
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/breakerd/breakerd/internal/state"
+	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/pkg/client/clienttest"
+	"github.com/breakerd/breakerd/pkg/client/sqlbreaker"
+)
+
+// pgxpool does not go through database/sql, so each piece of work is one call.
+func Example_pgxpool() {
+	c := clienttest.NewClient(nil)
+	defer c.Close()
+	b, _ := c.Breaker("postgres:orders", client.WithClassifier(func(err error) client.Outcome {
+		answer, ok := errors.AsType[*pgconn.PgError](err)
+		if errors.Is(err, pgx.ErrNoRows) || ok && (answer.Code[:2] == "22" || answer.Code[:2] == "23") {
+			return client.Success // bad data, or a constraint
+		}
+		return client.Failure
+	}))
+	pool, _ := pgxpool.New(context.Background(), "postgres://127.0.0.1/orders")
+	defer pool.Close()
+
+	c.ForceOpen("postgres:orders")
+	err := b.Do(context.Background(), func(ctx context.Context) error {
+		return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+			_, err := tx.Exec(ctx, "DELETE FROM carts")
+			return err
+		})
+	})
+	fmt.Println(errors.Is(err, client.ErrRefused))
+	// Output: true
+}
+
+type transaction struct{}
+
+func (transaction) Commit() error   { return nil }
+func (transaction) Rollback() error { return nil }
+
+func (*session) Begin() (driver.Tx, error) { return transaction{}, nil }
+
+// endlessRows has a row whenever it is asked, or blocks while stalled is open.
+type endlessRows struct{ stalled <-chan struct{} }
+
+func (endlessRows) Columns() []string { return nil }
+func (endlessRows) Close() error      { return nil }
+
+func (r endlessRows) Next([]driver.Value) error {
+	if r.stalled != nil {
+		<-r.stalled
+	}
+	return nil
+}
+
+func (*session) QueryContext(_ context.Context, query string, _ []driver.NamedValue) (driver.Rows, error) {
+	var rows endlessRows
+	if query == "stall" {
+		stalled := make(chan struct{})
+		time.AfterFunc(time.Hour, func() { close(stalled) })
+		rows.stalled = stalled
+	}
+	return rows, nil
+}
+
+func TestATransactionKeepsItsProbeForItsFirstStatementButNotWhileItIdles(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, b, push := openOffline(t, &database{})
+		push(state.View{Name: "db", Version: 1, State: state.HalfOpen})
+		idle, err := db.Begin()
+		Must(t, err)
+		_, err = db.Begin()
+		ErrorContains(t, err, "half_open")
+		time.Sleep(time.Second)
+		empty, err := db.Begin()
+		Must(t, err)
+		Must(t, errors.Join(empty.Commit(), idle.Rollback()))
+		Equal(t, "state after transactions that did nothing", b.State(), client.HalfOpen)
+
+		tx, err := db.Begin()
+		Must(t, err)
+		_, err = tx.Exec("x", 1)
+		Must(t, errors.Join(err, tx.Commit()))
+		Equal(t, "state", b.State(), client.Closed)
+	})
+}
+
+func onFakeDatabase(t *testing.T, policy client.Policy, test func(*testing.T, *guarded)) {
+	synctest.Test(t, func(t *testing.T) {
+		test(t, target{connect: func(*testing.T, string) driver.Connector { return &database{} }}.open(t, "", policy))
+	})
+}
+
+func TestAStatementThatMustRunIsNotCountedAsRefused(t *testing.T) {
+	onFakeDatabase(t, client.Policy{}, func(t *testing.T, g *guarded) {
+		tx, err := g.Begin()
+		Must(t, err)
+		g.push(state.View{State: state.Open, Forced: true, Forever: true})
+		_, err = tx.Exec("x")
+		Must(t, errors.Join(err, tx.Commit()))
+		Equal(t, "refusals", g.stats().Refusals[client.ReasonForcedOpen], 0)
+	})
+}
+
+func TestRowsFailAtTheDeadlineOnlyIfTheDatabaseIsTheSlowOne(t *testing.T) {
+	onFakeDatabase(t, client.Policy{HangAfter: 10 * time.Second}, func(t *testing.T, g *guarded) {
+		rows, err := g.Query("x")
+		Must(t, err)
+		rows.Next()
+		time.Sleep(time.Minute)
+		Must(t, rows.Close())
+		Equal(t, "successes of a slow reader", g.stats().Successes, 1)
+	})
+	onFakeDatabase(t, client.Policy{}, func(t *testing.T, g *guarded) {
+		ctx, cancel := context.WithTimeout(t.Context(), 9*time.Second)
+		defer cancel()
+		// Past database/sql, which would wait on a mutex at the deadline, and so stop the fake clock.
+		conn, err := sqlbreaker.Wrap(g.breaker, &database{}).Connect(ctx)
+		Must(t, err)
+		stalled, err := conn.(driver.QueryerContext).QueryContext(ctx, "stall", nil)
+		Must(t, err)
+		time.AfterFunc(9*time.Second+time.Millisecond, func() { Equal(t, "failures at the deadline", g.kinds(), "map[timeout:1]") })
+		Must(t, errors.Join(stalled.Next(nil), stalled.Close()))
+		Equal(t, "successes", g.stats().Successes, 0)
+	})
+}
