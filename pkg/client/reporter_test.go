@@ -32,6 +32,7 @@ type slowService struct {
 	failures map[string]int64
 	kinds    state.Kinds
 	shadowed state.Shadowed
+	trial    state.Trial
 }
 
 func (s *slowService) roundTrip(r *http.Request) (*http.Response, error) {
@@ -51,6 +52,9 @@ func (s *slowService) roundTrip(r *http.Request) (*http.Response, error) {
 			s.failures[entry.Name] += entry.Failures
 			s.kinds.Merge(entry.Kinds)
 			s.shadowed.Add(entry.Shadowed)
+			if entry.Trial != nil {
+				s.trial.Append(*entry.Trial)
+			}
 			err = errors.Join(err, entry.Fault)
 		}
 		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(protocol.JSON(protocol.Receipt{Level: level})))}, err
@@ -108,6 +112,25 @@ func TestReportsCarryKindsAndWhatShadowLetThrough(t *testing.T) {
 		Must(t, c.Flush(t.Context()))
 		Equal(t, "kinds", s.kinds.String(), "connection_lost 1, timeout 1")
 		Equal(t, "shadowed", s.shadowed, state.Shadowed{Refused: 2, Successes: 1, Failures: 1})
+	})
+}
+
+func TestIgnoredCallsAreNotReportedAsRunningInAnAdaptiveStep(t *testing.T) {
+	s := &slowService{failures: map[string]int64{}, views: []state.View{{Name: "db", Version: 1, State: state.HalfOpen, Share: state.FullShare, Step: 1}}}
+	onService(t, s.roundTrip, func(t *testing.T, c *Client, _ *Breaker) {
+		b, _ := c.Breaker("db", WithPolicy(Policy{Adaptive: true}))
+		ignored, err := b.Allow(t.Context())
+		Must(t, err)
+		ignored.Finish(Ignored)
+		_ = failOnce(b)
+		Must(t, c.Flush(t.Context()))
+		Equal(t, "started", s.trial.Started, 1)
+
+		late, err := b.Allow(t.Context())
+		Must(t, err)
+		Must(t, c.Flush(t.Context()))
+		late.Finish(Ignored)
+		Must(t, c.Flush(t.Context())) // a count below zero would be refused
 	})
 }
 

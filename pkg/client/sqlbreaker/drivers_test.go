@@ -227,6 +227,9 @@ func (d target) lockedTableAdaptive(t *testing.T) {
 	unlock := d.lockTable(t)
 	g := d.open(t, "test", client.Policy{Adaptive: true})
 	Eventually(t, "transactions are refused", func() bool { return errors.Is(g.transact(d.blocked), client.ErrRefused) })
+	if failures := g.stats().Failures; failures > 20 {
+		t.Fatalf("the share was cut only after %d failures", failures)
+	}
 	Equal(t, "successes", g.stats().Successes, 0)
 	unlock()
 	Eventually(t, "the share climbs", func() bool { return g.transact("UPDATE stock SET n = 2") == nil && g.breaker.State() != client.Open })

@@ -142,7 +142,7 @@ func (in Outcomes) apply(b *Breaker, at moment) {
 		b.outbox.add(at.now, in.Outcomes)
 		b.outbox.kinds.Add(in.Kind, in.Failures)
 		if b.view.Share > 0 && in.Ticket.Step == current.Step {
-			b.outbox.addTrial(in.Trial(current.Step))
+			b.outbox.addTrial(trialOf(in.Outcomes, current.Step))
 		}
 	}
 	if in.Refused > 0 && b.decide(at.now).Shadow {

@@ -16,7 +16,7 @@ func (b *Breaker) feedLocal(step *state.Step, o state.Outcomes) {
 	local := &b.local
 	local.Record(step, o)
 	if b.adaptive() {
-		local.Throttle.Observe(step, o.Trial(0))
+		local.Throttle.Observe(step, trialOf(o, 0))
 		if local.State == state.Closed && local.Throttle.Alarmed(step) {
 			local.Cut(step, state.ByFailurePercent, state.Evidence{})
 		}

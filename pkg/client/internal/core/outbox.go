@@ -37,6 +37,13 @@ func (o *outbox) add(now int64, outcomes state.Outcomes) {
 	o.usedAt = now
 }
 
+// trialOf takes back the starts of the calls that were ignored, or they would seem to be still running and hold back a cut.
+// Started is negative when those starts were counted earlier.
+func trialOf(o state.Outcomes, step int64) state.Trial {
+	o.Started -= o.Ignored
+	return o.Trial(step)
+}
+
 func (o *outbox) addTrial(trial state.Trial) {
 	if trial.Step != o.trial.Step {
 		o.trial = state.Trial{Step: trial.Step}
@@ -95,6 +102,7 @@ func (b *Breaker) TakeReport(now int64) (entry protocol.Entry, since int64, ok b
 	entry.Kinds, entry.Shadowed = o.kinds, o.shadowed
 	if b.view.Share > 0 {
 		o.addTrial(state.Trial{Step: b.view.Step})
+		o.trial.Started = max(0, o.trial.Started)
 		entry.Trial = new(o.trial)
 	}
 	*o = outbox{usedAt: o.usedAt, sentAt: now, sentVote: entry.CutOff}
