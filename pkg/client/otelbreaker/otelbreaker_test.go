@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/sdk/metric"
@@ -83,6 +85,25 @@ func TestAnAdapterAndAShadowedCallAnnotateTheCallersSpan(t *testing.T) {
 		plain, _ := c.Breaker("plain")
 		_ = plain.Do(t.Context(), succeed)
 	}), 0)
+}
+
+// A busy breaker has a short cut for most of its successes.
+func TestEverySuccessOfABusyBreakerIsOnItsSpan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, recorder := clienttest.NewClient(t), tracetest.NewSpanRecorder()
+		otelbreaker.AnnotateSpans(c.Client)
+		b, _ := c.Breaker("api")
+		tracer := trace.NewTracerProvider(trace.WithSpanProcessor(recorder)).Tracer("shop")
+		for range 5000 {
+			ctx, span := tracer.Start(t.Context(), "request")
+			Must(t, b.Do(ctx, succeed))
+			span.End()
+			time.Sleep(100 * time.Microsecond)
+		}
+		for _, span := range recorder.Ended() {
+			Equal(t, "attributes", words(span.Attributes()), "name=api state=closed verdict=success")
+		}
+	})
 }
 
 func ExampleRegisterMetrics() {
