@@ -64,7 +64,7 @@ func TestTheWorstBodiesAtOnceStayUnderTheMemoryCap(t *testing.T) {
 	longPolicy := largest(`{"cooldown":"`, "\\u0041", `"}`)
 	for name, bodies := range map[string]map[string]string{
 		"a report of empty entries": {"POST /v1/reports": largest(report, "{},", "{}]}")},
-		"a report of many buckets":  {"POST /v1/reports": largest(report+`{"name":"dep","latency":{`, `"#":1,`, `"0":1}}]}`)},
+		"a report of many buckets":  {"POST /v1/reports": largest(`{"breakers":[{"name":"dep","latency":{`, `"#":1,`, `"0":1}}],"client":"","sequence":1}`)},
 		"every other route": {
 			"POST /v1/breakers/dep/permits":    largest(`{"policy":{"cooldown":[`, "[],", "[]]}}"),
 			"POST /v1/breakers/dep/outcomes":   largest(`{"outcome":"`, "A-", `"}`),
@@ -98,7 +98,7 @@ func TestTheWorstBodiesAtOnceStayUnderTheMemoryCap(t *testing.T) {
 	}
 }
 
-func TestManyListsAtOnceStayUnderTheMemoryCap(t *testing.T) {
+func TestManyListsAndScrapesAtOnceStayUnderTheMemoryCap(t *testing.T) {
 	quick(t)
 	store := StartRedis(t)
 	s := newReplica(t, "--redis", store.URL()).start()
@@ -109,9 +109,10 @@ func TestManyListsAtOnceStayUnderTheMemoryCap(t *testing.T) {
 			redis.call('ZADD', 'breakerd:default:index', 0, ARGV[2] .. i)
 		end return 1`, nil, first, strings.Repeat("x", 190)).Err())
 	}
-	atOnce(s, size(24, 200), "GET /v1/breakers?order=worst&limit=5000", "", 200, 503)
+	atOnce(s, size(24, 200), "GET /v1/breakers?order=worst&limit=5000", "", 200, 429)
 	atOnce(s, size(24, 200), "GET /v1/breakers/missing", "", 404)
-	expectPeakUnderCap(t, s, size(150, 250))
+	atOnce(s, size(24, 200), "GET /metrics", "", 200, 503)
+	expectPeakUnderCap(t, s, size(150, 400))
 }
 
 func TestSlowLargeBodiesHoldUpNoSmallRequest(t *testing.T) {

@@ -47,10 +47,10 @@ func asProblem(err error) *protocol.Problem {
 		return problem(http.StatusConflict, err.Error()+"; release it first")
 	case errors.Is(err, store.ErrNotSaved):
 		return problem(http.StatusInsufficientStorage, err.Error())
-	case errors.Is(err, store.ErrFull):
+	case errors.Is(err, store.ErrFull), errors.Is(err, errTooManyLists):
 		return problem(http.StatusTooManyRequests, err.Error())
 	case errors.Is(err, watch.ErrUnhealthy), blamesStore(err),
-		errors.Is(err, ingest.ErrBusy), errors.Is(err, errTooManyBodies), errors.Is(err, errTooManyLists):
+		errors.Is(err, ingest.ErrBusy), errors.Is(err, errTooManyBodies):
 		return problem(http.StatusServiceUnavailable, err.Error())
 	}
 	return problem(http.StatusInternalServerError, err.Error())

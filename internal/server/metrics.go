@@ -49,5 +49,6 @@ func (s *Server) metricsHandler(breakers metrics.Collector) http.Handler {
 		}
 		return s.opts.DroppedLogLines()
 	})
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+	// A scrape holds every series in memory, so scrapes that overlap share one collection.
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4, CoalesceGather: true})
 }

@@ -66,7 +66,7 @@ func (s *Store) reindex(ctx context.Context, calls []*call) {
 func (s *Store) Names(ctx context.Context, after string, count int) ([]string, error) {
 	var names *redis.StringSliceCmd
 	err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
-		//nolint:staticcheck // ZRANGE takes BYLEX only from Redis 6.2
+		// ZRANGE takes BYLEX only from Redis 6.2.
 		names = pipe.ZRangeByLex(ctx, s.keys.index(), &redis.ZRangeBy{Min: "(" + after, Max: "+", Count: int64(count)})
 	})
 	return names.Val(), err
