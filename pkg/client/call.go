@@ -24,10 +24,12 @@ type call struct {
 	gate    *gate
 	ctx     context.Context
 	cancel  context.CancelFunc
-	// group and number place the call among those that are running. A probe has neither, nor has a shadowed call.
+	// group and number place the call among those that are running. A probe has neither, nor has a call that was not admitted.
 	group  *counter.Group
 	number int64
 	probe  *probe
+	// refusedFor is set if the call was refused or, in shadow mode, would have been.
+	refusedFor *RefusedError
 	// over is set when a call that lets inner calls through has ended; see nestedKey.
 	over *atomic.Bool
 	// began is set if the call is timed. weight is how many calls its latency stands for.
@@ -37,6 +39,8 @@ type call struct {
 	holdsSlot bool
 	// shadowed marks a call that would have been refused, and unguarded one that is neither decided nor counted.
 	shadowed, unguarded bool
+	// excused marks a call that would have been refused, but must run; see [adapter.MustRun]. It is evidence for no circuit.
+	excused bool
 	// open is set from admission until the verdict.
 	open    bool
 	outcome Outcome
@@ -61,6 +65,13 @@ func (b *Breaker) admit(ctx context.Context, c *call) error {
 	// A call that is over before it starts says nothing about the dependency.
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	// Only the first call after a pause looks at the clock, so a busy breaker pays nothing for this.
+	if !b.touched.Load() {
+		if err := b.client.awaitFreshView(ctx); err != nil {
+			return err
+		}
+		c.gate = b.gate.Load()
 	}
 	if !c.gate.plain {
 		return c.negotiate()
@@ -95,15 +106,17 @@ func (c *call) negotiate() error {
 		return nil
 	}
 	refusal, reason, err := c.seekEntry()
-	if refusal != nil {
+	if c.excused = refusal != nil && adapter.IsMustRun(c.ctx); refusal != nil && !c.excused {
 		b.counter.Refuse(reason)
 		b.touch()
+		c.refusedFor = refusal
 		if c.shadowed = c.gate.Shadow; !c.shadowed {
 			err = refusal
+			c.observe("refused", "")
 		}
 	}
 	if refusal != nil && c.probe != nil {
-		b.reportProbe(c.probe, state.Outcomes{Counts: state.Counts{Ignored: 1}})
+		b.reportProbe(c.probe, state.Outcomes{Counts: state.Counts{Ignored: 1}}, "")
 		c.probe = nil
 	}
 	if err != nil {
@@ -126,7 +139,7 @@ func (c *call) enter() error {
 	b, g := c.breaker, c.gate
 	if c.open = true; c.probe != nil {
 		b.watchProbe(c.probe, g)
-	} else if !c.shadowed {
+	} else if !c.shadowed && !c.excused {
 		c.begin()
 	}
 	if c.began == 0 && (g.Timeout > 0 || g.Slow > 0 || c.mayBeHurried()) {
@@ -153,7 +166,7 @@ func (c *call) seekEntry() (refusal *RefusedError, reason int, err error) {
 		case g.refuses, g.Action == core.Ask && asked, g.Action == core.Draw && !adapter.IsLaterStep(c.ctx) && !g.draw(b.client):
 			return g.refusal, g.reason, nil
 		case g.Action == core.Wait && !waited:
-			if waited, err = g.awaitStart(c.ctx); err != nil {
+			if waited, err = awaitBriefly(c.ctx, g.replaced); err != nil {
 				return nil, 0, err
 			}
 			continue
@@ -172,14 +185,14 @@ func (c *call) seekEntry() (refusal *RefusedError, reason int, err error) {
 	}
 }
 
-// awaitStart waits for the next gate. It gives up in time to leave a call most of its deadline.
-func (g *gate) awaitStart(ctx context.Context) (gaveUp bool, err error) {
+// awaitBriefly waits for ready, but gives up in time to leave a call most of its deadline.
+func awaitBriefly(ctx context.Context, ready <-chan struct{}) (gaveUp bool, err error) {
 	var tooLong <-chan time.Time
 	if deadline, ok := ctx.Deadline(); ok {
 		tooLong = time.After(time.Until(deadline) / 4)
 	}
 	select {
-	case <-g.replaced:
+	case <-ready:
 		return false, nil
 	case <-tooLong:
 		return true, nil
@@ -191,7 +204,7 @@ func (g *gate) awaitStart(ctx context.Context) (gaveUp bool, err error) {
 // end releases the call. One that has no verdict by now has panicked.
 func (c *call) end() {
 	if c.open {
-		c.conclude(Failure, 0)
+		c.conclude(verdict{outcome: Failure, kind: kindPanic})
 	}
 	c.release()
 }
