@@ -226,13 +226,10 @@ func TestPagesHoldEachIncidentOnceNewestFirst(t *testing.T) {
 func TestIncidentsAreBounded(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, StartRedis(t).URL())
-	var reports []state.Report
 	for i := range MaxOngoing + 1 {
-		r := calls("a", 0, 20)
-		r.Breaker, r.Client, r.Sequence = fmt.Sprint("b", i), "client", 1
-		reports = append(reports, r)
+		w.Name = fmt.Sprint("b", i)
+		w.Send(calls("a", 0, 20))
 	}
-	w.Report(t.Context(), reports)
 	w.look()
 	Equal(t, "in progress", len(w.duty.State), MaxOngoing)
 	Equal(t, "times that the limit was counted", w.recorder.limits.Count(limit.Incidents), 1)

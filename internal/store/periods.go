@@ -42,10 +42,10 @@ func (b *Breaker) periods(buckets state.Window, labels map[int64]Labels, windows
 		// A bucket took counts for as long as the window of its own time allowed.
 		end := bucket.Start + window*windows/count
 		for _, edit := range b.windowEdits {
-			if former := bucket.Start + edit.length*windows/count; former <= edit.until {
+			if former := bucket.Start + edit.length*windows/count; next < edit.until {
 				end = former
-			} else if bucket.Start < edit.until {
-				end = max(end, edit.until)
+			} else if bucket.Start < edit.until { // it was the newest at the edit, and so had both lengths
+				end = max(end, min(former, edit.until))
 			}
 		}
 		periods = append(periods, Period{Start: bucket.Start, End: max(bucket.Start+1, min(end, next)), Counts: bucket.Counts, Labels: labels[bucket.Start]})
