@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,7 +33,10 @@ func TestEveryBreakerCanBeListedWorstFirstAndSearched(t *testing.T) {
 	for i := range 510 {
 		entries = append(entries, fmt.Sprintf(`{"name":"webhook:cust-%d","successes":20}`, i))
 	}
-	report(s, "a", append(entries, `{"name":"y-failing","failures":14}`, `{"name":"z-down","failures":20}`)...)
+	// In small reports, so that a busy machine does not run one past the store's timeout.
+	for some := range slices.Chunk(append(entries, `{"name":"y-failing","failures":14}`, `{"name":"z-down","failures":20}`), 16) {
+		report(s, "a", some...)
+	}
 	first := list(s, "limit=2")
 	Equal(t, "the worst", first.Breakers[0].Name+" "+first.Breakers[1].Name, "z-down y-failing")
 	Equal(t, "headline", first.Headline.Text, "z-down is down. y-failing is degraded.")
