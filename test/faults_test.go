@@ -194,7 +194,7 @@ func TestAClusterIsResharded(t *testing.T) {
 	}
 	r.finish()
 	Equal(t, "stored states", r.stored(), asStarted)
-	Equal(t, "the list", fmt.Sprint(names(Do[protocol.List](r.replicas[1].Service, "GET", "/v1/breakers", ""))), "[canary dead dep forced half late open]")
+	Equal(t, "the list", fmt.Sprint(names(Do[protocol.List](r.replicas[1].Service, "GET", "/v1/breakers", ""))), "[adaptive adaptive-dead canary dead dep forced half late open]")
 }
 
 // moveSlot migrates a key's slot, with calls going on at each stage.

@@ -26,8 +26,10 @@ const (
 // bystanders are breakers that a fault finds in each state.
 var bystanders = []string{"open", "half", "forced", "late"}
 
-// rig is two replicas and a fleet under load. Each client calls "dep", which is
-// healthy, and "dead", which fails and is probed often, so calls do go remote.
+var adaptive = client.Policy{Adaptive: true}
+
+// rig is two replicas and a fleet under load. Each client calls "dep", which is healthy, and "dead",
+// which fails and is probed often, so calls do go remote. It calls an adaptive twin of each, too.
 type rig struct {
 	*testing.T
 	replicas []*replica
@@ -35,6 +37,8 @@ type rig struct {
 
 	stopLoad           func()
 	healthy, disturbed atomic.Int64
+	// revived makes "adaptive-dead" work again.
+	revived atomic.Bool
 	mu                 sync.Mutex
 	slowest            time.Duration
 }
@@ -62,31 +66,46 @@ func newRig(t *testing.T, storeURL string, via func(addr string) string) *rig {
 	ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 	var callers sync.WaitGroup
 	for _, instance := range r.fleet {
-		dead, err := instance.Client.Breaker("dead", client.WithPolicy(client.Policy{MinCalls: 4, Cooldown: 100 * time.Millisecond, MaxCooldown: 100 * time.Millisecond}))
-		Must(t, err)
-		callers.Go(func() { r.call(ctx, instance.Breaker, nil) })
-		callers.Go(func() { r.call(ctx, dead, ErrDown) })
+		dead := r.breaker(instance, "dead", client.Policy{MinCalls: 4, Cooldown: 100 * time.Millisecond, MaxCooldown: 100 * time.Millisecond})
+		twin, deadTwin := r.breaker(instance, "adaptive", adaptive), r.breaker(instance, "adaptive-dead", adaptive)
+		callers.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+				if r.call(instance.Breaker, nil) == nil && r.call(twin, nil) == nil {
+					r.healthy.Add(1)
+				} else {
+					r.disturbed.Add(1)
+				}
+			}
+		})
+		callers.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+				_ = r.call(dead, ErrDown)
+				_ = r.call(deadTwin, map[bool]error{false: ErrDown}[r.revived.Load()])
+			}
+		})
 	}
 	r.stopLoad = func() { cancel(); callers.Wait() }
 	t.Cleanup(r.stopLoad)
+	s.AwaitState("adaptive-dead", state.Open)
 	r.load(100 + random(0).Int64N(200))
 	return r
 }
 
-func (r *rig) call(ctx context.Context, b *client.Breaker, result error) {
-	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-		began := time.Now()
-		err := b.Do(context.Background(), func(context.Context) error { return result })
-		took := time.Since(began)
-		r.mu.Lock()
-		r.slowest = max(r.slowest, took)
-		r.mu.Unlock()
-		if result == nil && err == nil {
-			r.healthy.Add(1)
-		} else if result == nil {
-			r.disturbed.Add(1)
-		}
-	}
+func (r *rig) breaker(instance *Instance, name string, policy client.Policy) *client.Breaker {
+	b, err := instance.Client.Breaker(name, client.WithPolicy(policy))
+	Must(r, err)
+	return b
+}
+
+// call makes a call that returns result, and notes how long the breaker held it up.
+func (r *rig) call(b *client.Breaker, result error) error {
+	began := time.Now()
+	err := b.Do(context.Background(), func(context.Context) error { return result })
+	took := time.Since(began)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.slowest = max(r.slowest, took)
+	return err
 }
 
 // load waits until so many more healthy calls have gone through. The fleet makes about 400 a second.
@@ -101,11 +120,11 @@ func (r *rig) rideOut() {
 	r.Helper()
 	for _, instance := range r.fleet {
 		instance.AwaitConnected(false)
-		b, err := instance.Client.Breaker("during")
-		Must(r, err)
-		Eventually(r, "a local circuit opens", func() bool {
-			return Reason(b.Do(r.Context(), func(context.Context) error { return ErrDown })) != ""
-		})
+		for name, policy := range map[string]client.Policy{"during": {}, "adaptive-during": adaptive} {
+			b := r.breaker(instance, name, policy)
+			Eventually(r, "a local circuit opens", func() bool { return Reason(r.call(b, ErrDown)) != "" })
+		}
+		Equal(r, "an adaptive breaker whose dependency is dead", stateOf(instance, "adaptive-dead"), state.Open)
 		Equal(r, "a forced breaker", stateOf(instance, "forced"), state.Open)
 		Eventually(r, "the client says why", func() bool { return strings.Contains(instance.Log.String(), "cut off from breakerd") })
 	}
@@ -168,6 +187,10 @@ func (r *rig) converge() {
 	}
 	r.awaitAgreement()
 	recovery := time.Since(healed)
+	r.revived.Store(true)
+	for _, instance := range r.fleet {
+		Eventually(r, "an adaptive breaker closes", func() bool { return stateOf(instance, "adaptive-dead") == state.Closed })
+	}
 	r.load(100)
 	r.stopLoad()
 	r.Logf("%d healthy calls; slowest call %s; converged in %s", r.healthy.Load(), r.slowest.Round(time.Millisecond), recovery.Round(time.Millisecond))
@@ -189,6 +212,12 @@ func (r *rig) tripAgain() {
 			_ = instance.Return(ErrDown)
 		}
 		return r.replicas[1].Peek("dep").State == state.Open
+	})
+	Eventually(r, "the fleet's adaptive circuit opens", func() bool {
+		for _, instance := range r.fleet {
+			_ = r.call(r.breaker(instance, "adaptive", adaptive), ErrDown)
+		}
+		return r.replicas[1].Peek("adaptive").State == state.Open
 	})
 }
 
