@@ -45,13 +45,15 @@ func listCommand(s *session) *cobra.Command {
 		if s.json() {
 			return printJSON(out, protocol.List{Breakers: breakers})
 		}
-		if len(breakers) == 0 && (inState != "" || forced) {
+		switch {
+		case len(breakers) > 0:
+		case inState != "" || forced:
 			fmt.Fprintf(out, "No breaker on %s is in that state.\n", service)
 			return nil
-		} else if len(breakers) == 0 && service.Status.StoreWipedAt != nil {
+		case service.Status.StoreWipedAt != nil:
 			fmt.Fprintf(out, "No breakers on %s since its store lost its data. Each returns when a client next uses it.\n", service)
 			return nil
-		} else if len(breakers) == 0 {
+		default:
 			fmt.Fprintf(out, "No breakers on %s yet. One appears when a client first uses it.\n", service)
 			return nil
 		}
@@ -113,11 +115,12 @@ func next(b *protocol.Breaker) string {
 }
 
 func why(b *protocol.Breaker) string {
-	if b.Override != nil {
+	switch {
+	case b.Override != nil:
 		return fmt.Sprintf("%.30s: %.60s", b.Override.Actor, b.Override.Reason)
-	} else if b.Trip != nil {
+	case b.Trip != nil:
 		return fmt.Sprintf("%.90s", b.Trip.Summary)
-	} else if b.Trouble != "" {
+	case b.Trouble != "":
 		first, _, _ := strings.Cut(b.Explanation, ". ")
 		return fmt.Sprintf("%.90s", first)
 	}

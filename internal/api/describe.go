@@ -33,14 +33,15 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 	if b.State != state.Closed {
 		out.DownSince = new(b.Time(b.DownSince))
 	}
-	if b.Forced {
+	switch {
+	case b.Forced:
 		out.Override = &protocol.Override{State: b.State, Reason: b.Note.Reason, Actor: b.Note.Actor, Token: b.Note.Token}
 		if b.EndsAt > 0 {
 			out.Override.ExpiresAt = new(b.Time(b.EndsAt))
 		}
-	} else if b.Throttle.Share > 0 {
+	case b.Throttle.Share > 0:
 		out.NextProbe = max(0, b.Throttle.PauseUntil-b.Now)
-	} else if b.State == state.Open {
+	case b.State == state.Open:
 		out.NextProbe = b.EndsAt - b.Now
 	}
 	if b.Trip != nil {

@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	// MaxOngoing bounds the incidents in progress, and MaxEnded those that are kept for Lifetime.
-	MaxOngoing = 1000
-	MaxEnded   = 5000
-	Lifetime   = 30 * 24 * time.Hour
+	// maxOngoing bounds the incidents in progress, and maxEnded those that are kept for lifetime.
+	maxOngoing = 1000
+	maxEnded   = 5000
+	lifetime   = 30 * 24 * time.Hour
 
 	dutyName  = "incidents"
 	lookEvery = time.Second
@@ -127,8 +127,8 @@ func (r *Recorder) look(ctx context.Context, s *store.Store, d *duty) error {
 			watched = append(watched, b.Name)
 		}
 		if record == nil && c.Health != protocol.OK {
-			if record = begin(b, c, s.Namespace()); record != nil && len(ongoing) == MaxOngoing {
-				r.limits.Reached(limit.Incidents, fmt.Sprintf("%s is losing calls and has no incident: %d are in progress", b.Name, MaxOngoing))
+			if record = begin(b, c, s.Namespace()); record != nil && len(ongoing) == maxOngoing {
+				r.limits.Reached(limit.Incidents, fmt.Sprintf("%s is losing calls and has no incident: %d are in progress", b.Name, maxOngoing))
 				return
 			} else if record != nil {
 				ongoing[b.Name], d.State = record, append(d.State, record)
@@ -170,7 +170,7 @@ func followMissing(ctx context.Context, s *store.Store, record *Record) error {
 	return nil
 }
 
-func ended(s *store.Store) store.Ledger { return s.Ledger(dutyName, MaxEnded, Lifetime) }
+func ended(s *store.Store) store.Ledger { return s.Ledger(dutyName, maxEnded, lifetime) }
 
 func archive(ctx context.Context, s *store.Store, d *duty) error {
 	now, texts := s.Now(), map[string]int64{}

@@ -226,22 +226,22 @@ func TestPagesHoldEachIncidentOnceNewestFirst(t *testing.T) {
 func TestIncidentsAreBounded(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, StartRedis(t).URL())
-	for i := range MaxOngoing + 1 {
+	for i := range maxOngoing + 1 {
 		w.Name = fmt.Sprint("b", i)
 		w.Send(calls("a", 0, 20))
 	}
 	w.look()
-	Equal(t, "in progress", len(w.duty.State), MaxOngoing)
+	Equal(t, "in progress", len(w.duty.State), maxOngoing)
 	Equal(t, "times that the limit was counted", w.recorder.limits.Count(limit.Incidents), 1)
 
 	older := map[string]int64{}
-	for i := range int64(MaxEnded) {
+	for i := range int64(maxEnded) {
 		older[encodeEnded(protocol.Incident{ID: newID(w.Now() - 1 - i), Breaker: "older"})] = w.Now() - 1 - i
 	}
 	Must(t, ended(w.Store).Add(t.Context(), older))
 	w.Pass(time.Hour)
 	w.look()
-	kept := w.list(Query{Limit: 2 * MaxEnded}).Incidents
-	Equal(t, "kept", len(kept), MaxEnded)
+	kept := w.list(Query{Limit: 2 * maxEnded}).Incidents
+	Equal(t, "kept", len(kept), maxEnded)
 	Equal(t, "the newest is kept", kept[0].Failed, 20)
 }

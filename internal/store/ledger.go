@@ -47,7 +47,6 @@ func (l Ledger) Walk(ctx context.Context, from, to int64, visit func(text string
 	for offset := int64(0); ; offset += page {
 		var texts *redis.StringSliceCmd
 		err := l.store.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
-			//nolint:staticcheck // ZRANGE takes BYSCORE only from Redis 6.2
 			texts = pipe.ZRevRangeByScore(ctx, l.key, &redis.ZRangeBy{Max: itoa(from), Min: itoa(max(to, l.oldest())), Offset: offset, Count: page})
 		})
 		for _, text := range texts.Val() {

@@ -59,7 +59,7 @@ func main() {
 	ok(c.ClearPolicyWithResponse(ctx, name, nil))
 	ok(c.ResetBreakerWithResponse(ctx, name, nil, ResetBreakerJSONRequestBody{}))
 	fmt.Println("latest", ok(c.GetEventsWithResponse(ctx, name)).JSON200.Events[0].Cause)
-	ok(c.DeleteBreakerWithResponse(ctx, name))
+	ok(c.DeleteBreakerWithResponse(ctx, name, DeleteBreakerJSONRequestBody{}))
 
 	missing, err := c.GetBreakerWithResponse(ctx, name)
 	if err != nil {
