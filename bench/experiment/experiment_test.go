@@ -40,11 +40,11 @@ func trials(f fleet, in incident) int {
 	n := 1
 	switch cost := reportsPerSecond(f); {
 	case cost <= 10:
-		n = 32
+		n = 16
 	case cost <= 100:
 		n = 4
 	}
-	if in.name == "total" || in.name == "one sick" && n == 32 {
+	if in.name == "total" || in.name == "one sick" && n == 16 {
 		n *= 2
 	}
 	if *quick {

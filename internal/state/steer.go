@@ -137,6 +137,8 @@ func (c *Circuit) steerHalfOpen(s *Step) {
 		c.HealthyAt = s.Now + ceilingMemory
 	case t.Share < FullShare && t.Behind >= behindToClimb*percent:
 		t.climb(s.Now)
+	case t.Failures == 0 && s.Now-t.StepAt >= ceilingMemory:
+		c.keepAtLeast(c.closerLook(s.Now))
 	default:
 		c.keepAtLeast(c.trickle(s.Now))
 	}

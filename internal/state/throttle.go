@@ -34,6 +34,9 @@ func (t *Trial) Append(later Trial) {
 // Excess returns a running sum of how far failures are ahead of percent, once
 // this trial is added. It is floored at zero, and counted in hundredths of a call.
 func (t *Trial) Excess(before, percent int64) int64 {
+	if percent == 0 { // the rule is off
+		return 0
+	}
 	weight := max(1, 100-percent)
 	return max(0, before+(t.Failures-t.Run)*weight-t.Successes*percent) + t.Run*weight
 }

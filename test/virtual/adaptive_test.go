@@ -2,6 +2,7 @@ package virtual
 
 import (
 	"bytes"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"net/http"
@@ -166,21 +167,82 @@ func TestHealthyInstancesKeepCallingBesideASickMajority(t *testing.T) {
 	})
 }
 
+func TestABusySickInstanceDoesNotHoldAnAdaptiveFleetOpen(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		sick, well := f.join("sick", 1, adaptive), f.join("well", 4, adaptive)
+		// The sick one makes 100 calls a second, and the others 10 between them.
+		call := func(result error) {
+			each(well, result)
+			every(10*time.Millisecond, 400*time.Millisecond, func() { each(sick, errDown) })
+		}
+		every(0, 10*time.Second, func() { call(errDown) })
+		Equal(f, "state in the outage", f.Peek("dep").State, state.Open)
+		for began := time.Now(); f.Peek("dep").State != state.Closed; call(nil) {
+			atMost(f, "time to close", time.Since(began), 90*time.Second)
+		}
+	})
+}
+
+func TestIgnoredCallsDoNotDelayACut(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		f.callOverREST("success")
+		atMost(f, "time to open", f.timeUntilOpen(100*time.Millisecond, func() {
+			for _, outcome := range []string{"ignored", "failure", "ignored"} {
+				f.callOverREST(outcome)
+			}
+		}), 3*time.Second)
+	})
+}
+
+type askedToWait struct{ error }
+
+func (askedToWait) RetryAfter() time.Duration { return 20 * time.Second }
+
+func TestRetryAfterPausesTheTrickleAndShadowModeCallsThroughIt(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		instances, canary := f.join("web", 2, adaptive), f.join("canary", 1, client.Policy{Adaptive: true, Shadow: true})
+		f.timeUntilOpen(20*time.Millisecond, func() { each(instances, askedToWait{errDown}) })
+		time.Sleep(time.Second)
+		every(200*time.Millisecond, 15*time.Second, func() {
+			Equal(f, "calls refused", each(instances, nil), 2)
+			Equal(f, "the canary's calls refused", each(canary, nil), 0)
+		})
+		every(200*time.Millisecond, 40*time.Second, func() { each(instances, nil) })
+		Equal(f, "state", f.Peek("dep").State, state.Closed)
+	})
+}
+
+func TestABreakerRecoversAfterItsModeIsChangedWhileItIsOpen(t *testing.T) {
+	inBothModes(t, func(f fleet, policy client.Policy) {
+		instances := f.join("web", 2, policy)
+		f.timeUntilOpen(20*time.Millisecond, func() { each(instances, errDown) })
+		f.Change("PATCH", "dep/policy", fmt.Sprintf(`{"adaptive":%t}`, !policy.Adaptive))
+		Equal(f, "state after the edit", f.Peek("dep").State, state.Open)
+		every(500*time.Millisecond, time.Minute, func() { each(instances, nil) })
+		Equal(f, "calls refused in the end", each(instances, nil), 0)
+	})
+}
+
+// callOverREST makes one call on an adaptive breaker, and reports whether it was admitted.
+func (f fleet) callOverREST(outcome string) bool {
+	p := testfleet.Do[protocol.Permit](f.Service, "POST", "/v1/breakers/dep/permits", `{"policy":{"adaptive":true}}`)
+	if p.Allowed {
+		f.Change("POST", "dep/outcomes", `{"outcome":"`+outcome+`","permit":"`+p.Permit+`"}`)
+	}
+	return p.Allowed
+}
+
 func TestRESTCallersAloneTripAndRecoverAnAdaptiveBreaker(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		admitted := 0
-		call := func(outcome string) func() {
-			return func() {
-				if p := testfleet.Do[protocol.Permit](f.Service, "POST", "/v1/breakers/dep/permits", `{"policy":{"adaptive":true}}`); p.Allowed {
-					admitted++
-					f.Change("POST", "dep/outcomes", `{"outcome":"`+outcome+`","permit":"`+p.Permit+`"}`)
-				}
+		every(100*time.Millisecond, 30*time.Second, func() {
+			if f.callOverREST("failure") {
+				admitted++
 			}
-		}
-		every(100*time.Millisecond, 30*time.Second, call("failure"))
+		})
 		atMost(f, "calls admitted, of 300", admitted, 45)
 		Equal(f, "state", f.Peek("dep").State, state.Open)
-		every(100*time.Millisecond, 15*time.Second, call("success"))
+		every(100*time.Millisecond, 15*time.Second, func() { f.callOverREST("success") })
 		Equal(f, "history", strings.Fields(f.Causes("dep"))[0], "failure_percent")
 		Equal(f, "state", f.Peek("dep").State, state.Closed)
 	})

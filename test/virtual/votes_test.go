@@ -174,6 +174,26 @@ func TestASickInstanceCannotTakeEveryProbeFromQuietOnes(t *testing.T) {
 	}
 }
 
+func TestInstancesThatFailedLongAgoAndHaveBeenIdleHaveNoVote(t *testing.T) {
+	inBothModes(t, func(f fleet, policy client.Policy) {
+		once, healthy := f.join("once", 2, policy), f.join("healthy", 3, policy)
+		every(100*time.Millisecond, 4*time.Second, func() { each(healthy, nil); each(once, errDown) })
+		every(2*time.Second, time.Minute, func() { each(healthy, nil) })
+		every(3*time.Second, time.Minute, func() { Equal(f, "calls refused", each(healthy[:1], nil), 0) })
+		Equal(f, "history", f.Causes("dep"), "")
+	})
+}
+
+func TestRetryAfterIsObeyedEvenFromAnInstanceWhoseLastProbeFailed(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		all := f.join("web", 2, client.Policy{Cooldown: time.Second, Backoff: client.Off})
+		f.timeUntilOpen(10*time.Millisecond, func() { each(all, errDown) })
+		probes := 0
+		every(500*time.Millisecond, time.Minute, func() { probes += 1 - each(all[:1], askedToWait{errDown}) })
+		atMost(f, "probes, each told to wait 20 s", probes, 3)
+	})
+}
+
 func TestFiftyClientsSendExactlyOneProbe(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		all := f.join("web", 50, client.Policy{Ramp: client.Off})

@@ -15,6 +15,7 @@ const (
 	troubleMemory = 10 * second
 	aloneEnough   = 8
 	aloneStride   = 2
+	rareSuccess   = 10 * second
 
 	latencyPeriod = 5 * minute
 	reviewEvery   = 10 * second
@@ -46,6 +47,7 @@ func (f *Fleet) noteDemand(s *state.Step, r *state.Report) {
 
 func (f *Fleet) weigh(s *state.Step, m *member, o state.Outcomes, trial *state.Trial) {
 	t, h, own := &f.Throttle, &f.health, o.Trial(f.Throttle.Step)
+	own.Started -= o.Ignored
 	alone := false
 	if o.Finished() > 0 {
 		m.Ahead = min(own.Excess(m.Ahead, s.Policy[state.FailurePercent]), maxAhead)
@@ -57,6 +59,7 @@ func (f *Fleet) weigh(s *state.Step, m *member, o state.Outcomes, trial *state.T
 	}
 	if !alone && trial.Step == t.Step {
 		t.Observe(s, *trial)
+		t.RecentStarted = max(0, t.RecentStarted)
 	}
 	if t.Ahead > 0 && h.troubleAt == 0 {
 		h.troubleAt = s.Now
@@ -82,12 +85,16 @@ func (h *health) followSteadiness(s *state.Step, m *member, own state.Trial) {
 func (f *Fleet) failsAlone(s *state.Step, m *member, own state.Trial) bool {
 	h := &f.health
 	others := h.successes - m.SuccessesSeen
-	if m.FailedAlone += max(0, min(own.Failures, others, aloneStride)); own.Successes > 0 {
+	gain := max(0, min(own.Failures, others, aloneStride))
+	if f.State == state.Open && f.Throttle.Looking == 0 {
+		gain = 1
+	}
+	if m.FailedAlone += gain; own.Successes > 0 {
 		m.FailedAlone, h.successAt = 0, s.Now
 	}
 	h.successes += own.Successes
 	m.SuccessesSeen = h.successes
-	return m.FailedAlone >= aloneEnough && (others > 0 || f.successIsFresh(s))
+	return m.FailedAlone >= aloneEnough && (others > 0 || f.successIsFresh(s) || f.Throttle.Share > 0 && s.Now-h.successAt < rareSuccess)
 }
 
 func (f *Fleet) checkAlarm(s *state.Step) {

@@ -154,7 +154,7 @@ func (f *Fleet) settle(s *state.Step, lease state.Lease, o state.Outcomes) {
 	m, _ := f.edit(lease.Instance)
 	f.ProbeAt = s.Now
 	if o.FailsProbe(&s.Policy) {
-		excused := (f.failedLastProbe(m) || f.wasFailingAlone(m)) && f.othersAreConnected(s, m)
+		excused := o.RetryAfter == 0 && (f.failedLastProbe(m) || f.wasFailingAlone(m)) && f.othersAreConnected(s, m)
 		if f.strike(m); excused {
 			f.dropLease(lease.ID)
 			return

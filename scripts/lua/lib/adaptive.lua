@@ -14,6 +14,8 @@ local TROUBLE_MEMORY = 10000
 -- A member that has failed alone this often is no evidence about the dependency.
 local ALONE_ENOUGH = 8
 local ALONE_STRIDE = 2
+-- While the share is cut, the others get few calls, so one success of theirs speaks for this long.
+local RARE_SUCCESS = 10000
 
 local LONGEST_HANG = 600000
 local RAISE_HOLD = 60000
@@ -22,11 +24,12 @@ local min = math.min
 
 local adaptive = {}
 
--- Returns counts as evidence, in which a slow call is a failure.
-function adaptive.trial(c)
+-- Returns counts as evidence. A slow call is a failure, and an ignored one takes back its start.
+local function as_trial(c)
   local failures = min(c.successes + c.failures, c.failures + c.slow)
   local successes = c.successes + c.failures - failures
-  return { started = c.started, successes = successes, failures = failures, run = successes > 0 and c.run or failures }
+  local started = c.started - c.ignored
+  return { started = started, successes = successes, failures = failures, run = successes > 0 and c.run or failures }
 end
 
 -- Whether any call has succeeded in the last 2 s, or in the time that ten calls take.
@@ -44,20 +47,24 @@ local function follow_steadiness(t, m, own)
   m.clean_at = clean and step.now or 0
 end
 
--- Returns whether a member keeps failing while others succeed.
+-- Returns whether a member keeps failing while others succeed. A busy member takes most of the
+-- trickle, and if it is sick it would end every closer look. So those failures count toward this too.
 local function fails_alone(t, m, own)
   local others = t.all_successes - m.successes_seen
-  m.failed_alone = own.successes > 0 and 0 or m.failed_alone + math.max(0, min(own.failures, others, ALONE_STRIDE))
+  local trickling = b.state == 'open' and t.looking == 0
+  local gain = trickling and 1 or math.max(0, min(own.failures, others, ALONE_STRIDE))
+  m.failed_alone = own.successes > 0 and 0 or m.failed_alone + gain
   t.all_successes = t.all_successes + own.successes
   t.success_at = own.successes > 0 and step.now or t.success_at
   m.successes_seen = t.all_successes
-  return m.failed_alone >= ALONE_ENOUGH and (others > 0 or success_is_fresh(t))
+  local others_succeed = others > 0 or success_is_fresh(t) or t.share > 0 and step.now - t.success_at < RARE_SUCCESS
+  return m.failed_alone >= ALONE_ENOUGH and others_succeed
 end
 
 -- Weighs a member's counts. trial is the part that one step admitted, or nil if the caller does not know of steps.
 function adaptive.weigh(m, c, trial)
   local t = throttle.load()
-  local own = adaptive.trial(c)
+  local own = as_trial(c)
   local alone = false
   if own.successes + own.failures > 0 then
     m.ahead = min(throttle.excess(m.ahead, own), roll.MAX_AHEAD)
@@ -66,6 +73,7 @@ function adaptive.weigh(m, c, trial)
   end
   if not alone and (not trial or trial.step == t.step) then
     throttle.observe(trial or own)
+    t.recent_started = math.max(0, t.recent_started)
   end
   if t.ahead > 0 and t.trouble_at == 0 then
     t.trouble_at = step.now

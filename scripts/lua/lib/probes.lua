@@ -112,8 +112,8 @@ function probes.settle(instance, c)
   b.probe_at = step.now
   step.changed = true
   if c.failures > 0 or c.slow > 0 and step.policy.slow_percent > 0 then
-    -- A suspect's failure does not shut out the connected instances that have yet to try.
-    local excused = (failed_last_probe(m) or was_failing_alone(m)) and others_are_connected(m)
+    -- A suspect's failure does not shut out the connected instances that have yet to try, unless the dependency asked for a wait.
+    local excused = c.retry_after == 0 and (failed_last_probe(m) or was_failing_alone(m)) and others_are_connected(m)
     strike(m)
     if not excused then
       circuit.note_retry_after(c.retry_after)

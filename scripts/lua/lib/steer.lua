@@ -131,6 +131,8 @@ local function steer_half_open(t)
     b.healthy_at = step.now + CEILING_MEMORY
   elseif t.share < FULL_SHARE and t.behind >= BEHIND_TO_CLIMB * percent then
     climb(t)
+  elseif t.failures == 0 and step.now - t.step_at >= CEILING_MEMORY then
+    keep_at_least(t, closer_look())
   else
     keep_at_least(t, trickle())
   end

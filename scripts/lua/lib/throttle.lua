@@ -150,6 +150,9 @@ end
 -- How far failures are ahead of failure_percent once a trial is added, in hundredths of a call.
 function throttle.excess(before, trial)
   local percent = step.policy.failure_percent
+  if percent == 0 then
+    return 0
+  end
   local weight = max(1, 100 - percent)
   return max(0, before + (trial.failures - trial.run) * weight - trial.successes * percent) + trial.run * weight
 end

@@ -34,8 +34,8 @@ func (b *Breaker) noteVote(step *state.Step) {
 	}
 }
 
-// withdrawVote ends the vote, because the local circuit has closed or the service may not
-// have heard the failures after all. The next failed probe votes anew.
+// withdrawVote ends the vote, because the local circuit has closed, or its evidence is old, or the
+// service may not have heard the failures after all. The next failed probe votes anew.
 func (b *Breaker) withdrawVote() {
 	if b.role == voting {
 		b.role = standby
@@ -60,7 +60,8 @@ func (b *Breaker) advance(at moment) {
 		b.local.Steer(&step)
 	}
 	b.local.Advance(&step)
-	if b.local.State == state.Closed {
+	coolingDown := b.local.State == state.Open && b.local.Throttle.Share == 0
+	if b.local.State == state.Closed || !coolingDown && at.now-b.outbox.usedAt >= b.policy.VoteLength() {
 		b.withdrawVote()
 	}
 }
