@@ -39,8 +39,8 @@ type rig struct {
 	healthy, disturbed atomic.Int64
 	// revived makes "adaptive-dead" work again.
 	revived atomic.Bool
-	mu                 sync.Mutex
-	slowest            time.Duration
+	mu      sync.Mutex
+	slowest time.Duration
 }
 
 // newRig starts the rig on a store. Clients reach each replica at via(its address), if via is given.

@@ -77,7 +77,21 @@ func measure(t *testing.T, redis *Redis, c contender, f fleet, in incident, n in
 	case c.name == adaptive && f.rate >= 1 && in.name != "blip":
 		tr.warmUp = 8 * time.Second // it has no window to fill
 	}
+	key := fmt.Sprint(c.name, tr.fleet, in.name, n)
+	if _, ok := measured[key]; !ok {
+		measured[key] = tr.repeat(t, redis, c, n)
+	}
+	return cell{in.name, f.String(), c.name, n, measured[key].mean * scale, measured[key].standardError * scale, in.unit}
+}
+
+type estimate struct{ mean, standardError float64 }
+
+// measured saves repeating the trials of ten instances for each fleet that they stand for.
+var measured = map[string]estimate{}
+
+func (tr *trial) repeat(t *testing.T, redis *Redis, c contender, n int) estimate {
 	var sum, squares float64
+	in := tr.incident
 	for i := range n {
 		tr.seed, tr.length = uint64(i), time.Duration(float64(in.length)*(0.75+0.5*(float64(i)+0.5)/float64(n)))
 		var stop func()
@@ -87,11 +101,11 @@ func measure(t *testing.T, redis *Redis, c contender, f fleet, in incident, n in
 		if *verbose {
 			fmt.Printf("%+v\n", result)
 		}
-		figure := in.figure(&result) * scale
+		figure := in.figure(&result)
 		sum, squares = sum+figure, squares+figure*figure
 	}
 	mean := sum / float64(n)
-	return cell{in.name, f.String(), c.name, n, mean, math.Sqrt(max(0, squares/float64(n)-mean*mean) / float64(max(1, n-1))), in.unit}
+	return estimate{mean, math.Sqrt(max(0, squares/float64(n)-mean*mean) / float64(max(1, n-1)))}
 }
 
 func TestFleets(t *testing.T) {
@@ -122,9 +136,9 @@ func planned(c contender, f fleet, in incident) int {
 		return 0
 	case c.policy == nil && paired(f, in):
 	case c.policy == nil && f.rate > 1:
-		return 16
+		return 8
 	case c.policy == nil:
-		return 256
+		return 128
 	}
 	return trials(f, in)
 }

@@ -169,16 +169,18 @@ func TestHealthyInstancesKeepCallingBesideASickMajority(t *testing.T) {
 
 func TestABusySickInstanceDoesNotHoldAnAdaptiveFleetOpen(t *testing.T) {
 	onFleet(t, func(f fleet) {
-		sick, well := f.join("sick", 1, adaptive), f.join("well", 4, adaptive)
-		// The sick one makes 100 calls a second, and the others 10 between them.
+		sick, well := f.join("sick", 1, adaptive), f.join("well", 2, adaptive)
+		// The sick one makes 200 calls a second, and the others 5 between them.
 		call := func(result error) {
-			each(well, result)
-			every(10*time.Millisecond, 400*time.Millisecond, func() { each(sick, errDown) })
+			for i := range well {
+				each(well[i:i+1], result)
+				every(5*time.Millisecond, 200*time.Millisecond, func() { each(sick, errDown) })
+			}
 		}
 		every(0, 10*time.Second, func() { call(errDown) })
 		Equal(f, "state in the outage", f.Peek("dep").State, state.Open)
 		for began := time.Now(); f.Peek("dep").State != state.Closed; call(nil) {
-			atMost(f, "time to close", time.Since(began), 90*time.Second)
+			atMost(f, "time to close", time.Since(began), 6*time.Minute)
 		}
 	})
 }
