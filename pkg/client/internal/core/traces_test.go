@@ -3,65 +3,17 @@ package core_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
 	"testing"
 
 	"github.com/breakerd/breakerd/internal/protocol"
-	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
+	"github.com/breakerd/breakerd/pkg/client/internal/trace"
 )
-
-// trace and step are the format that docs/protocol.md describes.
-type trace struct {
-	About  string      `json:"about"`
-	Policy state.Layer `json:"policy"`
-	Steps  []step      `json:"steps"`
-}
-
-type step struct {
-	At     int64  `json:"at"`
-	Random *int64 `json:"random"`
-
-	Link     core.Link      `json:"link"`
-	Snapshot *core.Snapshot `json:"snapshot"`
-	View     *core.View     `json:"view"`
-	Call     *core.Call     `json:"call"`
-	Answer   *core.Answer   `json:"answer"`
-	Delivery core.Delivery  `json:"delivery"`
-	Renew    bool           `json:"renew"`
-	Outcomes *core.Outcomes `json:"outcomes"`
-
-	Keep   string          `json:"keep"`
-	Ticket string          `json:"ticket"`
-	Want   json.RawMessage `json:"want"`
-	Report json.RawMessage `json:"report"`
-}
-
-func (s *step) input(ticket core.Ticket) core.Input {
-	switch {
-	case s.Link != "":
-		return s.Link
-	case s.Snapshot != nil:
-		return *s.Snapshot
-	case s.View != nil:
-		return *s.View
-	case s.Call != nil:
-		return *s.Call
-	case s.Answer != nil:
-		return *s.Answer
-	case s.Delivery != "":
-		return s.Delivery
-	case s.Renew:
-		return core.Renew{}
-	case s.Outcomes != nil:
-		s.Outcomes.Ticket = ticket
-		return *s.Outcomes
-	}
-	return core.Tick{}
-}
 
 func TestTraces(t *testing.T) {
 	files, _ := filepath.Glob("../../../../test/traces/*.json")
@@ -69,26 +21,45 @@ func TestTraces(t *testing.T) {
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		Must(t, err)
-		var traces []trace
-		decoder := json.NewDecoder(bytes.NewReader(text))
-		decoder.DisallowUnknownFields()
-		Must(t, decoder.Decode(&traces))
-		for _, trace := range traces {
-			t.Run(filepath.Base(file)+"/"+trace.About, trace.replay)
+		for _, example := range parse(t, text) {
+			t.Run(filepath.Base(file)+"/"+example.About, func(t *testing.T) { replay(t, example) })
 		}
 	}
 }
 
-func (trace trace) replay(t *testing.T) {
-	b := core.New("db", trace.Policy, trace.Steps[0].At)
-	tickets := map[string]core.Ticket{}
-	for _, s := range trace.Steps {
-		random := int64(state.RandomRange / 2)
-		if s.Random != nil {
-			random = *s.Random
+// The other languages replay these, so they must be in the format, and leave no kind of decision out.
+func TestRandomTracesReplayAndMeetEveryDecision(t *testing.T) {
+	traces, seen := parse(t, trace.Random(1)), map[string]bool{}
+	for _, random := range traces[:10] {
+		replay(t, random)
+	}
+	for _, random := range traces {
+		b := trace.NewPlayer(random.Policy, random.Steps[0].At)
+		for _, s := range random.Steps {
+			d := b.Play(s)
+			seen[fmt.Sprint(d.Action, " ", d.Reason, " ", d.Local)] = true
 		}
-		decision := b.Apply(s.input(tickets[s.Ticket]), s.At, random)
-		tickets[""], tickets[s.Keep] = decision.Ticket, decision.Ticket
+	}
+	for _, decision := range []string{
+		"wait  false", "admit  false", "admit  true", "ask half_open false", "probe half_open true",
+		"refuse forced_open false", "refuse open false", "refuse half_open false", "refuse half_open true", "refuse local_open true",
+		"draw ramp false", "draw ramp true", "draw open false", "draw half_open false", "draw local_open true", "draw half_open true",
+	} {
+		Equal(t, "the traces hold "+decision, seen[decision], true)
+	}
+}
+
+func parse(t *testing.T, text []byte) (traces []trace.Trace) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	Must(t, decoder.Decode(&traces))
+	return traces
+}
+
+func replay(t *testing.T, example trace.Trace) {
+	b := trace.NewPlayer(example.Policy, example.Steps[0].At)
+	for _, s := range example.Steps {
+		decision := b.Play(s)
 		if s.Want != nil {
 			holds(t, s.At, decision, s.Want)
 		}

@@ -1,0 +1,11 @@
+package conformance
+
+import (
+	"path/filepath"
+	"testing"
+)
+
+// languages are the clients under test. Each has a worker, as docs/conformance.md describes.
+var languages = []language{
+	{name: "go", worker: func(*testing.T) []string { return []string{filepath.Join(bin, "goworker")} }},
+}
