@@ -111,7 +111,8 @@ func TestShadowModeDisarmsOnlyItsOwnProcess(t *testing.T) {
 func TestASickInstanceIsCutOffAlone(t *testing.T) {
 	t.Parallel()
 	s := startService(t)
-	f := connectFleet(t, s.URL)
+	tap := startTap(t, s)
+	f := connectFleet(t, tap.URL)
 	for mode, p := range map[string]policy{"window": {"min_calls": 5, "window": hour, "cooldown": hour}, "adaptive": {"adaptive": true}} {
 		for _, sick := range f {
 			name, healthy := mode+"."+sick.name, f.without(sick)
@@ -121,7 +122,8 @@ func TestASickInstanceIsCutOffAlone(t *testing.T) {
 				w.flush()
 			}
 			sick.awaitRefusal(name, "failure", "local_open")
-			b := s.Await(name, "lists the sick instance", func(b protocol.Breaker) bool { return slices.Equal(b.Members.CutOff, []string{sick.name}) })
+			Eventually(t, sick.name+" votes", func() bool { return tap.heardFrom(sick, name).voted })
+			b := s.Await(name, "lists the sick instance", func(b protocol.Breaker) bool { return slices.Equal(b.Members.Failing, []string{sick.name}) })
 			Equal(t, "the fleet's state", b.State, state.Closed)
 			for _, w := range healthy {
 				w.makes(name, "success", 5)

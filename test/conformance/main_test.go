@@ -69,10 +69,8 @@ func TestEveryLanguageTakesPart(t *testing.T) {
 
 func (l language) require(t *testing.T) {
 	t.Helper()
-	if tool := l.lacking(); tool != "" && os.Getenv("CI") == "true" {
-		t.Fatalf("%s is not installed", tool)
-	} else if tool != "" {
-		t.Skipf("skipped: %s is not installed", tool)
+	if tool := l.lacking(); tool != "" {
+		Missing(t, tool)
 	}
 }
 

@@ -83,7 +83,7 @@ type heard struct {
 	kinds state.Kinds
 	// resent counts the reports that came again. Their calls are in the counts once.
 	resent, timed int64
-	left          bool
+	voted, left   bool
 }
 
 func (p *tap) heardFrom(w *worker, name string) (h heard) {
@@ -103,6 +103,7 @@ func (p *tap) heardFrom(w *worker, name string) (h heard) {
 			if entry.Name == name {
 				h.Add(entry.Outcomes().Counts)
 				h.kinds.Merge(entry.Kinds)
+				h.voted = h.voted || entry.CutOff
 				h.timed += entry.Latency.Calls()
 			}
 		}
