@@ -1,7 +1,7 @@
 // Guards fetch. The verdict is about the whole exchange, so a body that breaks off is a failure.
 
 import { Call } from "./call.js";
-import { SECOND } from "./core/policy.js";
+import { MINUTE, SECOND } from "./core/policy.js";
 import type { Gate } from "./gate.js";
 import { after, awaited, type Cancel, elapsed } from "./time.js";
 import { asRetryAfter, causes, checkOutcome, IGNORED, type Outcome, SUCCESS } from "./verdict.js";
@@ -127,7 +127,7 @@ class Body {
     this.waited = elapsed() - call.began;
     const { reason, timeout, hang } = call.decision;
     const limit = Math.min(timeout || Infinity, hang || Infinity);
-    if (call.isOpen) this.review(Math.min(reason ? REVIEW_TRIAL_EVERY : REVIEW_EVERY, (limit - this.waited) / 3));
+    if (call.isOpen) this.review(Math.min(reason ? REVIEW_TRIAL_EVERY : REVIEW_EVERY, Math.max(1, (limit - this.waited) / 3)), true);
     reader.closed.catch((error: unknown) => { this.end({ error }); });
   }
 
@@ -153,10 +153,13 @@ class Body {
     return this.reader.cancel(reason);
   }
 
-  private review(interval: number): void {
+  /** The first parts come with the headers, so they show no progress. */
+  private review(interval: number, first = false): void {
     this.cancelReview = after(interval, () => {
-      if (!this.call.isOpen) return;
-      this.passed = this.openEnded || this.progressed || this.waitingSince === 0;
+      const { isOpen, decision: { reason, timeout, hang } } = this.call;
+      if (!isOpen) return;
+      const endsSoon = !reason && timeout > 0 && timeout < MINUTE && (hang === 0 || timeout <= hang);
+      this.passed = this.openEnded || this.waitingSince === 0 || (this.progressed && !first && !endsSoon);
       this.progressed = false;
       if (this.passed) this.call.conclude(SUCCESS, this.waited);
       else this.review(interval);

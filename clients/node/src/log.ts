@@ -15,8 +15,13 @@ export interface Logger {
 const LINES_PER_MINUTE = 100;
 
 function toStderr(message: string): void {
+  const { stderr } = process;
   // Lines would pile up in memory behind a reader that has stalled.
-  if (!process.stderr.writableNeedDrain) console.error(message);
+  if (stderr.writableNeedDrain) return;
+  // A closed pipe's error follows this callback, and ends the process unless it is heard. console.error hears only the first.
+  stderr.write(`${message}\n`, (error) => {
+    if (error && stderr.listenerCount("error") === 0) stderr.once("error", nothing);
+  });
 }
 
 export class Log {

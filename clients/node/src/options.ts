@@ -115,7 +115,7 @@ export function readConfig(options: ClientOptions): Config {
   checkKeys(options, ["servers", "token", "instance", "match", "tls", "logger"], "a client");
   const { env } = process;
   const { servers = [], token = "", instance = "", match = [], tls = {}, logger } = options;
-  check(logger === undefined || (typeof logger.info === "function" && typeof logger.warn === "function"), "logger needs the methods info and warn");
+  check(logger === undefined || (isObject(logger) && typeof logger.info === "function" && typeof logger.warn === "function"), "logger needs the methods info and warn");
   const disabled = (env.BREAKERD_DISABLED ?? "").trim();
   check(/^(true|yes|on|1|false|no|off|0|)$/i.test(disabled), `BREAKERD_DISABLED: ${inspect(disabled)} is not true or false`);
   if (/^(true|yes|on|1)$/i.test(disabled)) return { ...OFFLINE, disabled: true };

@@ -34,8 +34,9 @@ function inputOf(step, ticket) {
 }
 
 const decisionAsWritten = (d) => ({
-  ...d, reason: d.reason ?? "", share_ppm: d.share, ramp_ms: d.ramp, retry_hint_ms: d.retryHint,
-  timeout_ms: d.timeout, slow_ms: d.slow, hang_ms: d.hang, fair_deadline_ms: d.fairDeadline,
+  action: d.action, state: d.state, reason: d.reason ?? "", until: d.until, local: d.local, shadow: d.shadow, prompt: d.prompt,
+  share_ppm: d.share, ramp_ms: d.ramp, retry_hint_ms: d.retryHint, bulkhead: d.bulkhead, timeout_ms: d.timeout, slow_ms: d.slow, hang_ms: d.hang,
+  fair_deadline_ms: d.fairDeadline,
 });
 
 /** Checks the fields that `want` names. */

@@ -69,6 +69,7 @@ export class Core {
 
   private file: Layer = {};
   private policy: Policy;
+  private lenientPolicy: Policy;
   /** The service's protocol level, or 0 until it is known. */
   private level = 0;
   private troubleUntil = 0;
@@ -89,6 +90,7 @@ export class Core {
   constructor(readonly name: string, readonly code: Layer, now: number) {
     this.now = now;
     this.policy = resolve(code);
+    this.lenientPolicy = lenient(this.policy);
     this.outbox = new Outbox(now);
     this.outbox.announce = true;
   }
@@ -167,7 +169,7 @@ export class Core {
 
   /** The world as the local circuit sees it. */
   private step(): Step {
-    return { now: this.now, random: this.random, policy: this.shared ? lenient(this.policy) : this.policy, hang: this.hang, moved: false };
+    return { now: this.now, random: this.random, policy: this.shared ? this.lenientPolicy : this.policy, hang: this.hang, moved: false };
   }
 
   /** Takes a view that is newer, or that answers a request sent after the held one arrived: the store's versions can go backwards. */
@@ -196,6 +198,7 @@ export class Core {
     const own = only(this.code, this.level < LEVEL ? [...PROCESS_FIELDS, "adaptive", "hangAfter"] : PROCESS_FIELDS);
     const wasAdaptive = this.policy.adaptive;
     this.policy = resolve(isEmpty(declared) ? this.code : { ...declared, ...own }, this.file, this.view.live);
+    this.lenientPolicy = lenient(this.policy);
     if (this.policy.adaptive !== wasAdaptive) {
       this.resetLocal();
       this.learned = { hang: 0, raisedAt: 0 };

@@ -46,6 +46,7 @@ export const isPlain = (v: View): boolean => v.state === "closed" && !v.forced &
 
 /** The view as it stands so much later. Cooldowns and overrides end on this process's clock, so they end even when it is cut off. */
 export function aged(held: View, elapsed: number): View {
+  if (held.state === "closed" && !held.forced && held.left_ms + held.ramp_left_ms + held.pause_ms === 0) return held;
   const left = (ms: number) => Math.max(0, ms - elapsed);
   const v = { ...held, left_ms: left(held.left_ms), ramp_left_ms: left(held.ramp_left_ms), probe_in_ms: left(held.probe_in_ms), pause_ms: left(held.pause_ms) };
   if (v.state !== "closed") v.down_ms += elapsed;

@@ -1,0 +1,76 @@
+// The CPU time of one call through a closed breaker, beside opossum and cockatiel. breakerd is connected, and reports.
+
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { parseArgs } from "node:util";
+
+import { Client } from "breakerd";
+import { circuitBreaker, handleAll, SamplingBreaker, timeout, TimeoutStrategy, wrap } from "cockatiel";
+import Opossum from "opossum";
+
+const { values } = parseArgs({ options: { rounds: { type: "string", default: "9" }, calls: { type: "string", default: "100000" } } });
+const [rounds, calls] = [Number(values.rounds), Number(values.calls)];
+const TIMEOUT = 10_000;
+
+const client = new Client();
+const work = async () => 1;
+const breakerd = (name, options) => {
+  const breaker = client.breaker(`bench:${name}`, options);
+  return (fn = work) => breaker.run(fn);
+};
+const opossum = (options) => {
+  const breaker = new Opossum(work, options);
+  return () => breaker.fire();
+};
+const cockatiel = (...inner) => {
+  const breaker = circuitBreaker(handleAll, { halfOpenAfter: 30_000, breaker: new SamplingBreaker({ threshold: 0.5, duration: 30_000 }) });
+  const policy = inner.length > 0 ? wrap(breaker, ...inner) : breaker;
+  return () => policy.execute(work);
+};
+const withSignal = breakerd("signal");
+const readSignal = async ({ signal }) => signal;
+
+// Each is compared with opossum's row in its own group.
+const groups = {
+  "no timeout": {
+    "no breaker": work,
+    breakerd: breakerd("plain"),
+    "breakerd, adaptive": breakerd("adaptive", { adaptive: true }),
+    "breakerd, reading the signal": () => withSignal(readSignal),
+    opossum: opossum({ timeout: false }),
+    cockatiel: cockatiel(),
+  },
+  "with a timeout": {
+    breakerd: breakerd("timeout", { callTimeout: TIMEOUT }),
+    opossum: opossum({ timeout: TIMEOUT }),
+    cockatiel: cockatiel(timeout(TIMEOUT, TimeoutStrategy.Aggressive)),
+  },
+};
+
+async function nanosecondsPerCall(call) {
+  const before = process.cpuUsage();
+  for (let i = 1; i <= calls; i++) {
+    await call();
+    // As in a server, timers and sockets get their turn, so the cost of reporting is included.
+    if (i % 1000 === 0) await nextTurn();
+  }
+  const { user, system } = process.cpuUsage(before);
+  return ((user + system) * 1000) / calls;
+}
+
+await client.flush();
+const rows = Object.entries(groups).flatMap(([group, contenders]) => Object.entries(contenders).map(([name, call]) => ({ group, name, call, times: [] })));
+for (let round = 0; round <= rounds; round++) {
+  for (const row of rows) {
+    const time = await nanosecondsPerCall(row.call);
+    if (round > 0) row.times.push(time); // the first warms up
+  }
+}
+await client.flush(); // rejects unless the service was counting
+await client.close();
+
+const median = ({ times }) => times.toSorted((a, b) => a - b)[times.length >> 1];
+console.log(`Node ${process.version}; the median of ${rounds} rounds of ${calls} calls`);
+console.table(rows.map((row) => ({
+  group: row.group, breaker: row.name, "ns of CPU": Math.round(median(row)),
+  "x opossum": Number((median(row) / median(rows.find(({ group, name }) => group === row.group && name === "opossum"))).toFixed(2)),
+})));

@@ -1,0 +1,92 @@
+import { execFile } from "node:child_process";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
+
+import { Client } from "breakerd";
+import { TestClient } from "breakerd/testing";
+
+export const PATIENCE = 30_000;
+export const HOUR = 3_600_000;
+
+for (const name of Object.keys(process.env)) {
+  if (name.startsWith("BREAKERD_")) delete process.env[name];
+}
+
+export async function eventually(condition) {
+  for (const deadline = performance.now() + PATIENCE; !(await condition()); await sleep(5)) {
+    if (performance.now() > deadline) throw new Error(`gave up waiting until ${condition}`);
+  }
+}
+
+export const offlineBreaker = (options) => new TestClient().breaker("dep", options);
+
+export const fail = (error = new Error("down")) => () => Promise.reject(error);
+
+/** Makes a call, and gives its result or what it threw. */
+export const attempt = (breaker, fn, options) => breaker.run(fn, options).catch((error) => error);
+
+export const untilAborted = ({ signal }) => new Promise((_, reject) => signal.addEventListener("abort", () => reject(signal.reason)));
+
+/** A breaker's outcomes, with the failures by kind and without the zeros. */
+export function outcomes({ stats: { successes, ignored, failureKinds } }) {
+  return Object.fromEntries(Object.entries({ successes, ignored, ...failureKinds }).filter(([, n]) => n > 0));
+}
+
+/** Starts a server on loopback that ends with the test, and gives its URL. */
+export async function serve(t, handler) {
+  const server = createServer(handler).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  t.after(() => server.close().closeAllConnections());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+/**
+ * A service that does as a test says, for what the real one cannot be made to do. `answer` may
+ * return a POST's reply, with a `status` if that is not 200, or a promise that holds it back.
+ */
+export async function fakeService(t, { snapshot = {}, answer = () => undefined } = {}) {
+  const streams = new Set();
+  const service = { snapshot, answer, watches: [], posts: [] };
+  service.push = (event, data) => streams.forEach((stream) => stream.write(`event: ${event}\r\ndata: ${JSON.stringify(data)}\r\n\r\n`));
+  service.entries = () => service.posts.flatMap((post) => post.breakers ?? []);
+  const heart = setInterval(() => service.snapshot?.read_only || service.push("heartbeat", { now_ms: Date.now() }), 500);
+  t.after(() => clearInterval(heart));
+  service.url = await serve(t, async (request, response) => {
+    if (request.method === "GET") {
+      service.watches.push(request.url);
+      if (!service.snapshot) return;
+      streams.add(response.on("close", () => streams.delete(response)));
+      response.write(`event: snapshot\ndata: ${JSON.stringify({ now_ms: Date.now(), protocol: 2, views: [], ...service.snapshot })}\n\n`);
+      return;
+    }
+    const body = await json(request).catch(() => ({}));
+    service.posts.push(body);
+    const { status = 200, ...reply } = (await service.answer(body)) ?? {};
+    response.writeHead(status).end(JSON.stringify({ now_ms: Date.now(), protocol: 2, ...reply }));
+  });
+  return service;
+}
+
+/** A client that keeps its log in `lines`, and is closed when the test ends. */
+export function startClient(t, service, options) {
+  const lines = [];
+  const keep = (line) => lines.push(line);
+  const client = new Client({ servers: [service.url], logger: { info: keep, warn: keep }, ...options });
+  t.after(() => void client.close());
+  return Object.assign(client, { lines });
+}
+
+export async function connect(t, service, options) {
+  const client = startClient(t, service, options);
+  await eventually(() => client.status.connected);
+  return client;
+}
+
+/** Runs a module in a process of its own, which must end by itself. The promise has the process as `child`. */
+export const runScript = (source, env = {}, flags = []) => promisify(execFile)(process.execPath, [...flags, "--input-type=module", "-e", source], {
+  cwd: fileURLToPath(new URL("..", import.meta.url)), env: { ...process.env, ...env }, timeout: PATIENCE,
+});

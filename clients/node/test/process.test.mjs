@@ -1,0 +1,51 @@
+// What only a whole process can show.
+
+import assert from "node:assert/strict";
+import { describe, test } from "node:test";
+
+import { fakeService, runScript } from "./helpers.mjs";
+
+describe("a process", { concurrency: true }, () => {
+  test("that never closes its client exits, and its last outcomes are sent", async (t) => {
+    const service = await fakeService(t);
+    await runScript(`
+      import { Client } from "breakerd";
+      const breaker = new Client().breaker("dep", { adaptive: true, callTimeout: 3_600_000 });
+      for (let i = 0; i < 3; i++) await breaker.run(() => i);
+    `, { BREAKERD_SERVER: service.url });
+    assert.equal(service.entries().reduce((sum, { successes = 0 }) => sum + successes, 0), 3);
+  });
+
+  test("exits though the service never answers, and its stderr is closed", async (t) => {
+    const service = await fakeService(t, { snapshot: null, answer: () => new Promise(() => undefined) });
+    const run = runScript(`
+      import { Client } from "breakerd";
+      const client = new Client();
+      for (const name of ["a", "b", "c"]) {
+        console.log(await client.breaker(name, { minCalls: 1 }).run(() => Promise.reject(), { fallback: () => name }));
+        await new Promise(setImmediate);
+      }
+    `, { BREAKERD_SERVER: service.url });
+    run.child.stderr.destroy();
+    assert.equal((await run).stdout, "a\nb\nc\n");
+  });
+
+  test("forgets an idle breaker unless it is held, configured or listened to", async () => {
+    const { stdout } = await runScript(`
+      import { Client, offline } from "./dist/client.js";
+      import { Registry } from "./dist/registry.js";
+      const [options, registry] = [{}, new Registry()];
+      offline.set(options, registry);
+      const client = new Client(options);
+      globalThis.held = client.breaker("held");
+      client.breaker("configured", { minCalls: 1 });
+      client.breaker("heard").on("open", () => {});
+      client.breaker("dropped");
+      registry.letGo(Infinity);
+      await new Promise(setImmediate);
+      gc();
+      console.log(["held", "configured", "heard", "dropped"].filter((name) => registry.find(name)).join(" "));
+    `, {}, ["--expose-gc"]);
+    assert.equal(stdout, "held configured heard\n");
+  });
+});
