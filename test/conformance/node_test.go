@@ -26,7 +26,7 @@ var node = language{
 		if _, err := exec.LookPath("npm"); err != nil {
 			return "npm"
 		}
-		if _, err := os.Stat(nodeSource + "/node_modules/typescript"); err != nil {
+		if _, err := os.Stat(nodeSource + "/node_modules/.bin/tsc"); err != nil {
 			return "TypeScript (run npm install in clients/node)"
 		}
 		return ""
