@@ -8,4 +8,5 @@ import (
 // languages are the clients under test. Each has a worker, as docs/conformance.md describes.
 var languages = []language{
 	{name: "go", worker: func(*testing.T) []string { return []string{filepath.Join(bin, "goworker")} }},
+	python,
 }

@@ -37,7 +37,7 @@ def start_thread(name: str, job: Job) -> threading.Thread | None:
 class Lane:
     """Runs the application's code in order, on a thread of its own, so that it cannot hold up or break a call."""
 
-    def __init__(self, on_error: Callable[[Exception], object] = lambda _: None) -> None:
+    def __init__(self, on_error: Callable[[BaseException], object] = lambda _: None) -> None:
         self._jobs: deque[Job] = deque(maxlen=BACKLOG)
         self._lock = threading.RLock()
         self._on_error = on_error
@@ -57,9 +57,8 @@ class Lane:
                     return
                 job = self._jobs.popleft()
             try:
-                with suppress(SystemExit):
-                    job()
-            except Exception as error:
+                job()
+            except BaseException as error:
                 self._on_error(error)
 
 

@@ -67,7 +67,9 @@ class Breaker:
         engine = self._engine
         with engine.update():
             totals = engine.totals
-            return Stats(totals.successes, totals.failures, totals.ignored, dict(engine.kinds), dict(engine.refusals), engine.fallbacks)
+            return Stats(
+                totals.successes, totals.failures, totals.ignored, dict(engine.kinds), dict(engine.refusals), engine.fallbacks
+            )
 
     def guard(self, *, timeout: float | timedelta | None = None, fallback: Callable[..., object] | None = None) -> Guard:
         """Returns a guard for one `with` or `async with` block, or a decorator for a function or a coroutine function.
@@ -127,7 +129,9 @@ class Guard:
         if self._call is None:
             if not self._began:
                 raise RuntimeError("the guard has not been entered; use it in a with block")
-            self._call = Call(self._gate.engine, self._breaker._classify, self._timeout).resume(self._gate, self._number, self._began)
+            self._call = Call(self._gate.engine, self._breaker._classify, self._timeout).resume(
+                self._gate, self._number, self._began
+            )
         return self._call
 
     def _misuse(self) -> Exception:

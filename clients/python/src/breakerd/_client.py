@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from inspect import iscoroutinefunction
-from typing import TYPE_CHECKING, TypedDict, TypeVar
+from typing import TYPE_CHECKING, TypedDict, TypeGuard, TypeVar
 
 from ._breaker import Breaker
 from ._call import Classifier
@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 # The first names that are given options are those set up at the start. Later code may look them
 # up without any, so they are kept while idle. Other breakers are let go once nothing uses or holds them.
 MAX_CONFIGURED = 1000
-OLD_SERVICE = "the service is too old for adaptive mode; the fleet uses the window and the cooldown, and only the local circuit adapts"
+OLD_SERVICE = (
+    "the service is too old for adaptive mode; the fleet uses the window and the cooldown, and only the local circuit adapts"
+)
 
 Duration = float | timedelta | str
 Listener = TypeVar("Listener", bound=Callable[[Change], object])
@@ -111,8 +113,8 @@ class Client:
         of any other. Later calls may omit the options or repeat them; different ones are an error.
         """
         self._runtime.config.check_name(name)
-        code, excluded = from_code(dict(policy)), (exclude,) if isinstance(exclude, type) else tuple(exclude)
-        if not all(isinstance(cls, type) and issubclass(cls, Exception) for cls in excluded):
+        code, excluded = from_code(dict(policy)), tuple(exclude) if isinstance(exclude, Iterable) else (None,)
+        if not _are_exceptions(excluded):
             raise TypeError("exclude takes a list of exception classes; for a function, use classify")
         if classify is not None and (not callable(classify) or iscoroutinefunction(classify)):
             raise TypeError("classify takes a plain function from an exception to a breakerd.Outcome")
@@ -176,6 +178,10 @@ class Client:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+
+def _are_exceptions(classes: tuple[object, ...]) -> TypeGuard[tuple[type[Exception], ...]]:
+    return all(isinstance(cls, type) and issubclass(cls, Exception) for cls in classes)
 
 
 _clients: weakref.WeakSet[Client] = weakref.WeakSet()

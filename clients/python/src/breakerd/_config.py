@@ -27,7 +27,9 @@ class Config:
 
     def check_name(self, name: object) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
-            raise ValueError(f"{name!r:.60} cannot name a breaker; give 1 to 200 letters, digits and . _ : -, not starting with a mark")
+            raise ValueError(
+                f"{name!r:.60} cannot name a breaker; give 1 to 200 letters, digits and . _ : -, not starting with a mark"
+            )
         # No trip or override of it would ever arrive.
         if self.match and not any(fnmatchcase(name, pattern) for pattern in self.match):
             raise ValueError(f"breaker {name} fits no pattern in the client's match")

@@ -163,7 +163,9 @@ class Engine:
         if 0 < report <= now + 1:
             self.runtime.reporter.want(self)
             report = 0
-        times = [at / 1000 for at in (self.decision.until, report, self.core.trouble_until * (self.core.trouble_until > now)) if at]
+        times = [
+            at / 1000 for at in (self.decision.until, report, self.core.trouble_until * (self.core.trouble_until > now)) if at
+        ]
         if limit := self.decision.limit():
             times += [starts[0] + limit / 1000 for starts in self._starts()]
         if (soonest := min(times, default=math.inf) + 0.001) < self._wake_at:

@@ -14,6 +14,8 @@ from ._wait import Waits
 
 # How often a body that goes on is looked at, and that of a call which others are waiting on.
 REVIEW_EVERY, REVIEW_TRIAL_EVERY = 5.0, 1.0
+# A timeout shorter than this says that the caller expects the body to end.
+NEAR_DEADLINE = 60.0
 # How long a body that was counted as a success can add a failure. Without a limit,
 # a routine restart would fail every long-lived stream at once, with no success left in the window.
 LATE_BREAK_FOR = 30.0
@@ -43,6 +45,7 @@ class Exchange:
         self._finite = True
         # The time spent on the dependency, without the caller's own between reads.
         self._waited = 0.0
+        self._interval = REVIEW_EVERY
         self._reading = self._progressed = self._passed = self._over = False
 
     def cap(self, timeout: float | None) -> float | None:
@@ -54,11 +57,13 @@ class Exchange:
         call, d = self.call, self.call.gate.decision
         call.covers_inner_calls = False
         self._waited = monotonic() - call.began
-        self._finite = "Content-Length" in headers or (call.timeout() is not None and not _is_event_stream(headers))
+        self._finite = "Content-Length" in headers or (
+            (call.timeout() or NEAR_DEADLINE) < NEAR_DEADLINE and not _is_event_stream(headers)
+        )
         if (outcome := Outcome(classify(status))) != Outcome.SUCCESS:
             call.conclude(outcome, f"http_{status}", retry_after_header(headers))
         # A response that is dropped unread must not keep its slot in the bulkhead.
-        weakref.finalize(response, self._abandon).atexit = False
+        weakref.finalize(response, self._abandon)
         self._interval = REVIEW_TRIAL_EVERY if d.reason else REVIEW_EVERY
         if d.limit():  # it can take two reviews to see that the caller is idle
             self._interval = min(self._interval, max(0.001, (d.limit() / 1000 - self._waited) / 3))

@@ -91,12 +91,14 @@ class Replica:
             connection.close()
         return reply
 
-    def events(self, path: str, headers: dict[str, str], time_left: Callable[[], float]) -> Generator[tuple[str, bytes], None, None]:
+    def events(
+        self, path: str, headers: dict[str, str], time_left: Callable[[], float]
+    ) -> Generator[tuple[str, bytes], None, None]:
         """Yields each server-sent event's name and data. time_left says how long the next read may take, or raises."""
         with closing(self._connect(time_left())) as connection:
             self._streaming = sock = connection.sock
             sock.settimeout(time_left())
-            connection.request("GET", self._parts.path + path, headers=self._headers | headers)
+            connection.request("GET", self._parts.path + path, headers={**self._headers, **headers})
             with connection.getresponse() as response:
                 self._check(response)
                 yield "open", b""

@@ -75,24 +75,30 @@ class Reporter:
 
     def _send_due(self, last: bool) -> bool:
         """Sends what is due, and says whether there was any. The last report also says that the client is leaving."""
-        sequence_before = self._sequence
-        for left in reversed(range(len(self._due) // ENTRIES_PER_REPORT + 1)):
-            if self._runtime.closed:
-                break
-            # A burst of new names takes many reports. Breakers that fail do not wait behind it.
-            due = heapq.nlargest(ENTRIES_PER_REPORT, self._due.copy(), key=lambda engine: engine.totals.failures)
-            engines, entries, oldest = [], [], now_ms()
-            for engine in due:
-                del self._due[engine]
-                if taken := engine.take_report():
-                    engines.append(engine)
-                    entries.append(taken[0])
-                    oldest = min(oldest, taken[1])
-            leaving = last and not left and bool(self._sequence or entries)
-            if entries or leaving:
+        runtime, sequence_before = self._runtime, self._sequence
+        # Breakers that fail go first, since a burst of new names takes many reports.
+        due, looked_at = deque(self._take_due(len(self._due), failures=0)), monotonic()
+        while (due or last) and not runtime.closed:
+            if monotonic() - looked_at >= MIN_PACE:  # nor do those that have failed since wait behind it
+                due.extendleft(self._take_due(ENTRIES_PER_REPORT // 2, failures=1))
+                looked_at = monotonic()
+            batch = dict.fromkeys(due.popleft() for _ in range(min(len(due), ENTRIES_PER_REPORT)))
+            taken = {engine: report for engine in batch if (report := engine.take_report())}
+            leaving = last and not due and bool(self._sequence or taken)
+            last = last and bool(due)
+            if taken or leaving:
                 self._sequence += 1
-                self.deliver({"sequence": self._sequence, "breakers": entries, "leaving": leaving}, oldest, engines)
+                body = {"sequence": self._sequence, "breakers": [entry for entry, _ in taken.values()], "leaving": leaving}
+                self.deliver(body, min((since for _, since in taken.values()), default=now_ms()), list(taken))
         return self._sequence > sequence_before
+
+    def _take_due(self, limit: int, failures: int) -> list[Engine]:
+        """Takes the due breakers that have failed at least so often, those with the most failures first."""
+        candidates = [engine for engine in self._due.copy() if engine.totals.failures >= failures]
+        taken = heapq.nlargest(limit, candidates, key=lambda engine: engine.totals.failures)
+        for engine in taken:
+            del self._due[engine]
+        return taken
 
     def deliver(self, report: Json, oldest: int, engines: list[Engine]) -> None:
         """Sends a report, and tells its breakers what came of it."""

@@ -54,7 +54,7 @@ class Runtime:
         # Its own, so that it neither disturbs the application's seed nor repeats a sibling's draws.
         self.random = Random()
         self.lock = threading.RLock()
-        # For what a call touches, so that it never waits while the other is held over every breaker.
+        # For thaws and errands, which may come up while an engine's lock is held.
         self._small_lock = threading.RLock()
         self.log = Log()
         self.timer = Timer(self.log)
@@ -288,7 +288,7 @@ class Runtime:
     # Changes of state
 
     def listen(self, listener: Callable[[Change], object]) -> None:
-        def failed(error: Exception) -> None:
+        def failed(error: BaseException) -> None:
             self.log.write(logging.ERROR, "an on_change listener raised %s", type(error).__name__, per_minute=1)
 
         self.listeners.append((listener, Lane(failed)))

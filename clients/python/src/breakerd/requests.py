@@ -32,10 +32,12 @@ class Adapter(requests.adapters.HTTPAdapter):
     def send(
         self, request: requests.PreparedRequest, stream: bool = False, timeout: Any = None, *args: Any, **kwargs: Any
     ) -> requests.Response:
-        if isinstance(timeout, urllib3.Timeout):
-            timeout = tuple(t if isinstance(t, int | float) else timeout.total for t in (timeout._connect, timeout._read))
-        connect, read = timeout if isinstance(timeout, tuple) else (timeout, timeout)
-        exchange, upload = Exchange(self._breaker, read), None
+        if not isinstance(timeout, urllib3.Timeout):
+            connect, read = timeout if isinstance(timeout, tuple) else (timeout, timeout)
+            timeout = urllib3.Timeout(connect=connect, read=read)
+        timeout = timeout.clone()
+        deadline = timeout.read_timeout if timeout.total is None else timeout.total
+        exchange, upload = Exchange(self._breaker, deadline if isinstance(deadline, int | float) else None), None
         try:
             run(exchange.call.admit())
         except _errors.Refused as refusal:
@@ -43,19 +45,23 @@ class Adapter(requests.adapters.HTTPAdapter):
         try:
             if isinstance(request.body, Iterator) and not hasattr(request.body, "read"):
                 request = request.copy()
-                request.body = upload = _Upload(request.body)  # type: ignore[assignment,arg-type]
-            response = super().send(request, stream, (exchange.cap(connect), exchange.cap(read)), *args, **kwargs)
+                request.body = upload = _Upload(request.body)
+            timeout.total = exchange.cap(timeout.total)
+            response = super().send(request, stream, timeout, *args, **kwargs)
             exchange.answered(response.status_code, response.headers, self._classify, response)
         except BaseException as error:
-            # requests raises its errors about the request as ValueErrors too.
-            mistake = isinstance(error, ValueError) or not isinstance(error, requests.RequestException | urllib3.exceptions.HTTPError)
-            run(exchange.fail(error, mistake or (upload is not None and upload.broken)))
+            run(exchange.fail(error, _is_mistake(error) or (upload is not None and upload.broken)))
             raise
         if response.raw.length_remaining == 0:
             run(exchange.end(None))
         else:
             _watch(response.raw, exchange)
         return response
+
+
+def _is_mistake(error: BaseException) -> bool:
+    """requests makes its errors about the request itself ValueErrors too."""
+    return isinstance(error, ValueError) or not isinstance(error, requests.RequestException | urllib3.exceptions.HTTPError)
 
 
 class _Upload:

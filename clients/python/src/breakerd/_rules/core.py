@@ -282,7 +282,7 @@ class Core:
     # Reports
 
     def report_due(self) -> int:
-        """Returns when there is next something to report, or 0. Whether calls succeeded has no say: that would bias the window."""
+        """Returns when there is next something to report, or 0. Outcomes have no say, which would bias the window."""
         o, votes = self.outbox, self.role == "voting"
         only_refusals = o.counts == Outcomes(refused=o.counts.refused)
         if o.announce or o.overdue or votes != o.sent_vote or not only_refusals or (o.counts.refused and not self.view.share_ppm):

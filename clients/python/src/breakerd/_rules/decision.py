@@ -19,6 +19,9 @@ class Ticket(NamedTuple):
     local: int = 0  # with the local circuit's state or share
 
 
+FIRST_TICKET = Ticket()
+
+
 @dataclass(slots=True)
 class Decision:
     """How calls are decided until the next input, or until `until` if that is not 0."""
@@ -36,7 +39,7 @@ class Decision:
     shadow: bool = False
     # Each outcome is to be reported at once.
     prompt: bool = False
-    ticket: Ticket = Ticket()
+    ticket: Ticket = FIRST_TICKET
     timeout_ms: int = 0
     slow_ms: int = 0
     bulkhead: int = 0

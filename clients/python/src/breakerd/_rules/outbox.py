@@ -57,7 +57,7 @@ class Outbox:
 
     def entry(self, step: int | None) -> Entry:
         """Returns the counts, with the trial of a step if the breaker has a share."""
-        entry = asdict(self.counts) | {"overdue": self.overdue, "kinds": self.kinds}
+        entry: Entry = {**asdict(self.counts), "overdue": self.overdue, "kinds": self.kinds}
         for name in ("started", "successes", "refused"):
             entry[name] = min(entry[name], MAX_COUNT)
         if (shadowed := self.shadowed).any_calls():

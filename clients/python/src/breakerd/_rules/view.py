@@ -51,7 +51,7 @@ class View:
     def read(data: Any) -> "View":
         """Never fails, so that one bad view costs no other."""
         given = {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else {}
-        known = {key: value for key, value in given.items() if type(value) is _TYPES.get(key)}
+        known: dict[str, Any] = {key: value for key, value in given.items() if type(value) is _TYPES.get(key)}
         try:
             view = View(**known, declared=from_json(given.get("declared", {})), live=from_json(given.get("live", {})))
             if known.keys() == given.keys() & _TYPES.keys() and "state" in known and view._valid():
