@@ -1,5 +1,6 @@
 import json
 import os
+import queue
 import re
 import socket
 import subprocess
@@ -8,7 +9,8 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -123,3 +125,73 @@ def service(tmp_path_factory):
             yield Service(url)
         finally:
             process.kill()
+
+
+@contextmanager
+def serving(handle):
+    """Serves HTTP on loopback, and gives its URL. handle gets each request, with its body read."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def serve(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            handle(self)
+
+        def answer(self, status, headers, body=b""):
+            self.send_response_only(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_POST = do_HEAD = serve
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *_: None  # clients hang up
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+class StandIn:
+    """A service that says only what a test tells it to, and when."""
+
+    def __init__(self):
+        self.url, self.asked, self.reports, self.streams = "", [], [], []
+        self.permits, self.first_event, self.ended = queue.Queue(), None, threading.Event()
+        self.on_report = lambda report: None
+
+    def snapshot(self, *views):
+        self.first_event = f"event: snapshot\ndata: {json.dumps({'protocol': 2, 'views': views})}\n\n".encode()
+
+    def entries(self):
+        return [entry for report in self.reports for entry in report["breakers"]]
+
+    def handle(self, request):
+        if request.command == "GET":
+            self.streams.append(request)
+            request.answer(200, {"Connection": "close"}, eventually(lambda: self.first_event))
+            while not self.ended.wait(0.5):
+                request.wfile.write(b"event: heartbeat\ndata: {}\n\n")
+            return
+        body, reply = json.loads(request.body), {"protocol": 2}
+        if request.path.endswith("/permits"):
+            self.asked.append(body)
+            reply = self.permits.get(timeout=PATIENCE)
+        else:
+            self.on_report(body)
+            self.reports.append(body)
+        text = json.dumps(reply).encode()
+        request.answer(200, {"Content-Length": len(text)}, text)
+
+
+@pytest.fixture
+def stand_in():
+    service = StandIn()
+    with serving(service.handle) as service.url:
+        yield service
+        service.ended.set()

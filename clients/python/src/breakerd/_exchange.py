@@ -3,6 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from threading import get_ident
 from time import monotonic
 
 from ._breaker import Breaker
@@ -46,7 +47,9 @@ class Exchange:
         # The time spent on the dependency, without the caller's own between reads.
         self._waited = 0.0
         self._interval = REVIEW_EVERY
-        self._reading = self._progressed = self._passed = self._over = False
+        # The thread that is waiting for a part, or 0.
+        self.reader = 0
+        self._progressed = self._passed = self._over = False
 
     def cap(self, timeout: float | None) -> float | None:
         """Shortens one of the library's timeouts to the policy's."""
@@ -81,7 +84,7 @@ class Exchange:
         call, d = self.call, self.call.gate.decision
         if self._over:
             return
-        caller_idle = not self._reading and not self._progressed
+        caller_idle = not self.reader and not self._progressed
         # A call_timeout bounds the whole of a finite body, so there the verdict can wait for it.
         moving = self._progressed and (d.reason or d.overrun_kind() != "timeout" or not d.timeout_ms)
         self._progressed = False
@@ -93,12 +96,12 @@ class Exchange:
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Goes around each wait for a part of the body."""
-        self._reading, began = True, monotonic()
+        self.reader, began = get_ident(), monotonic()
         try:
             yield
             self._progressed = True
         finally:
-            self._reading = False
+            self.reader = 0
             if self._finite:  # a stream is silent whenever it has nothing to say, which does not make it slow
                 self._waited += monotonic() - began
 

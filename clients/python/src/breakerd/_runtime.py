@@ -204,6 +204,7 @@ class Runtime:
     def _note_awake(self) -> None:
         with self._small_lock:
             if self._frozen():
+                self.log.write(logging.DEBUG, THAWED)
                 self._ready = Wait(Future(), monotonic() + LONGEST_WAIT)
                 self.link.restart()
             self._awake_at = (monotonic(), time.time())

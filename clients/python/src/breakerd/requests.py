@@ -1,6 +1,7 @@
 """Guards a session of requests: `session.mount("https://api.stripe.com", breakerd.requests.Adapter(stripe))`."""
 
 from collections.abc import Iterable, Iterator
+from threading import get_ident
 from typing import Any
 
 import requests
@@ -99,7 +100,8 @@ def _watch(raw: Any, exchange: Exchange) -> None:
             yield chunk
 
     def watched_close() -> None:
-        run(exchange.end(None))
+        if exchange.reader != get_ident():  # urllib3 closes a response that breaks, before the read raises
+            run(exchange.end(None))
         close()
 
     raw.read = lambda *args, **kwargs: watched(read, *args, **kwargs)
