@@ -49,6 +49,12 @@ func TestMain(m *testing.M) {
 	if *outside != "" {
 		languages = append(languages, language{name: "outside", worker: func(*testing.T) []string { return strings.Fields(*outside) }})
 	}
+	for _, variable := range os.Environ() {
+		// The first two make each of the many workers take twice as long to start.
+		if name, _, _ := strings.Cut(variable, "="); name == "NODE_EXTRA_CA_CERTS" || name == "PYTHONDONTWRITEBYTECODE" || strings.HasPrefix(name, "BREAKERD_") {
+			_ = os.Unsetenv(name)
+		}
+	}
 	var err error
 	if bin, err = os.MkdirTemp("", "breakerd-conformance-"); err != nil {
 		panic(err)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -53,8 +52,7 @@ type worker struct {
 
 func startWorker(t *testing.T, name string, argv, env []string) *worker {
 	w := &worker{t: t, name: name, process: exec.Command(argv[0], argv[1:]...)}
-	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "BREAKERD_") })
-	w.process.Env = slices.Concat(inherited, env, []string{"BREAKERD_INSTANCE=" + name})
+	w.process.Env = slices.Concat(os.Environ(), env, []string{"BREAKERD_INSTANCE=" + name})
 	output, stdout, err := os.Pipe()
 	Must(t, err)
 	defer stdout.Close()

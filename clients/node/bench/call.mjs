@@ -7,15 +7,16 @@ import { Client } from "breakerd";
 import { circuitBreaker, handleAll, SamplingBreaker, timeout, TimeoutStrategy, wrap } from "cockatiel";
 import Opossum from "opossum";
 
-const { values } = parseArgs({ options: { rounds: { type: "string", default: "9" }, calls: { type: "string", default: "100000" } } });
+const { values } = parseArgs({ options: { rounds: { type: "string", default: "9" }, calls: { type: "string", default: "50000" } } });
 const [rounds, calls] = [Number(values.rounds), Number(values.calls)];
 const TIMEOUT = 10_000;
 
 const client = new Client();
 const work = async () => 1;
-const breakerd = (name, options) => {
+const readSignal = async ({ signal }) => signal;
+const breakerd = (name, options, fn = work) => {
   const breaker = client.breaker(`bench:${name}`, options);
-  return (fn = work) => breaker.run(fn);
+  return () => breaker.run(fn);
 };
 const opossum = (options) => {
   const breaker = new Opossum(work, options);
@@ -26,8 +27,6 @@ const cockatiel = (...inner) => {
   const policy = inner.length > 0 ? wrap(breaker, ...inner) : breaker;
   return () => policy.execute(work);
 };
-const withSignal = breakerd("signal");
-const readSignal = async ({ signal }) => signal;
 
 // Each is compared with opossum's row in its own group.
 const groups = {
@@ -35,12 +34,13 @@ const groups = {
     "no breaker": work,
     breakerd: breakerd("plain"),
     "breakerd, adaptive": breakerd("adaptive", { adaptive: true }),
-    "breakerd, reading the signal": () => withSignal(readSignal),
+    "breakerd, reading the signal": breakerd("signal", {}, readSignal),
     opossum: opossum({ timeout: false }),
     cockatiel: cockatiel(),
   },
   "with a timeout": {
     breakerd: breakerd("timeout", { callTimeout: TIMEOUT }),
+    "breakerd, reading the signal": breakerd("timeout", { callTimeout: TIMEOUT }, readSignal),
     opossum: opossum({ timeout: TIMEOUT }),
     cockatiel: cockatiel(timeout(TIMEOUT, TimeoutStrategy.Aggressive)),
   },

@@ -7,7 +7,7 @@ import { type FetchOptions, guardFetch } from "./fetch.js";
 import type { Gate } from "./gate.js";
 import { check, checkKeys } from "./options.js";
 import { awaited, elapsed } from "./time.js";
-import { RefusedError, SUCCESS } from "./verdict.js";
+import { RefusedError } from "./verdict.js";
 
 /** A change of the state that this process acts on. */
 export interface Change {
@@ -78,7 +78,7 @@ export class Breaker extends EventEmitter<{ open: [Change]; halfOpen: [Change]; 
       const admission = call.admit();
       if (admission) await admission;
       const value = await call.invoke(fn);
-      call.conclude(SUCCESS);
+      call.succeed();
       return value;
     } catch (error) {
       const verdict = call.verdictOn(error);

@@ -1,5 +1,7 @@
 // One call, from admission to release.
 
+import { setMaxListeners } from "node:events";
+
 import { counts } from "./core/counts.js";
 import { type Decision, type Reason, SOON } from "./core/decision.js";
 import type { Gate } from "./gate.js";
@@ -7,7 +9,7 @@ import { newId } from "./names.js";
 import { Enclosure } from "./nesting.js";
 import { FleetProbe } from "./probe.js";
 import { awaited, type Cancel, elapsed, onAbort } from "./time.js";
-import { IGNORED, isCancelled, RefusedError, type Verdict, verdictOn } from "./verdict.js";
+import { IGNORED, isCancelled, RefusedError, SUCCESS, type Verdict, verdictOn } from "./verdict.js";
 
 /** What a guarded function is given. */
 export interface CallContext {
@@ -15,7 +17,19 @@ export interface CallContext {
   readonly signal: AbortSignal;
 }
 
-/** The signal is made only if it is read, since that costs more than the rest of a call. */
+const CALLS_PER_QUIET_SIGNAL = 128;
+const quiet = { signal: new AbortController().signal, usesLeft: 0 };
+
+/** A signal that never aborts. Calls share it, but not for ever, or the listeners that they leave on it would pile up. */
+function quietSignal(): AbortSignal {
+  if (quiet.usesLeft-- === 0) {
+    [quiet.signal, quiet.usesLeft] = [new AbortController().signal, CALLS_PER_QUIET_SIGNAL];
+    setMaxListeners(Infinity, quiet.signal);
+  }
+  return quiet.signal;
+}
+
+/** A signal is made only if it is read, since that costs several times as much as the rest of a call. */
 class Context implements CallContext {
   readonly #call: Call;
 
@@ -177,7 +191,7 @@ export class Call {
     const { callerSignal } = this;
     if (this.controller) return this.controller.signal;
     if (this.expiry) return AbortSignal.abort(this.expiry);
-    if (callerSignal && !this.timer) return callerSignal;
+    if (this.decision.timeout === 0) return callerSignal ?? quietSignal();
     const controller = (this.controller = new AbortController());
     if (callerSignal) this.stopFollowingCaller = onAbort(callerSignal, () => { controller.abort(callerSignal.reason); });
     return controller.signal;
@@ -202,6 +216,11 @@ export class Call {
   hang(): void {
     this.conclude({ outcome: "failure", kind: "hang" }, 0);
     if (!this.isProbe) this.stage = "hung";
+  }
+
+  succeed(): void {
+    const { timeout, slow } = this.decision;
+    this.conclude(SUCCESS, timeout + slow === 0 && this.gate.skipsTiming() ? 0 : undefined);
   }
 
   /** Only the first verdict counts. */

@@ -23,13 +23,15 @@ const READ_AHEAD = 64 * 1024;
 
 const byStatus = ({ status }: Response): Outcome => (status === 429 || status >= 500 ? "failure" : "success");
 
-export function guardFetch(gate: Gate, { fetch: send = fetch, classify = byStatus }: FetchOptions): typeof fetch {
+export function guardFetch(gate: Gate, { fetch: own, classify = byStatus }: FetchOptions): typeof fetch {
+  const send = own ?? fetch;
   return async (input, init) => {
     if (gate.shared.disabled) return send(input, init);
     const signal = (init?.signal === undefined && input instanceof Request ? input.signal : init?.signal) ?? undefined;
     signal?.throwIfAborted();
     const call = new Call(gate, signal);
-    const upload = watchUpload(init);
+    // Another library's fetch may not take the watched body.
+    const upload = own ? { init, failed: false } : watchUpload(init);
     try {
       await call.admit();
       const response = await call.invoke((context) =>

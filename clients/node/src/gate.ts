@@ -18,6 +18,9 @@ import type { Outcome } from "./verdict.js";
 const TICK: Input = { type: "tick" };
 /** The share of calls with which a ramp begins. */
 const RAMP_FLOOR = 0.1;
+/** So many successes are timed between two updates, and then this share of the rest. */
+const ALWAYS_TIMED = 64;
+const SAMPLED = 1 / 16;
 
 /** What a client's breakers have in common. */
 export interface Shared {
@@ -48,6 +51,7 @@ export class Gate {
   /** What has been counted under the present decision, and the core has not heard of. */
   private pending = counts();
   private latency: Record<number, number> = {};
+  private untimed = 0;
   /** Calls are numbered as they start. Those past the highest that has ended are young. */
   private lastStarted = 0;
   private lastEnded = 0;
@@ -116,9 +120,18 @@ export class Gate {
     this.touch();
   }
 
+  /** Reading the clock is much of a call's cost, so a busy breaker times only a sample. */
+  skipsTiming(): boolean {
+    return this.pending.successes >= ALWAYS_TIMED && Math.random() >= SAMPLED;
+  }
+
+  /** Adds a success to the histogram. One that was not timed takes 0, and is counted with the next that is. */
   time(took: number): void {
+    this.untimed++;
+    if (took === 0) return;
     const bucket = latencyBucket(took);
-    this.latency[bucket] = (this.latency[bucket] ?? 0) + 1;
+    this.latency[bucket] = (this.latency[bucket] ?? 0) + this.untimed;
+    this.untimed = 0;
   }
 
   /** Gives the core an outcome at once. */

@@ -125,7 +125,7 @@ export function readConfig(options: ClientOptions): Config {
   check(isList(match) && match.length <= MAX_PATTERNS, `match must be an array of up to ${MAX_PATTERNS} patterns`);
   for (const pattern of match) checkName(pattern, "pattern");
   check(isObject(tls), "tls must be an object");
-  createSecureContext(tls); // throws for a bad key or certificate
+  if (options.tls) createSecureContext(tls); // throws for a bad key or certificate
   const config = {
     servers: (servers.length > 0 ? servers : (env.BREAKERD_SERVER?.match(/[^, ]+/g) ?? [])).map(readServer),
     token: (token || (env.BREAKERD_TOKEN ?? "")).trim(),

@@ -89,6 +89,18 @@ test("the caller's abort is ignored, its timeout is a failure, and its signal ke
   }
 });
 
+test("listeners that calls leave on their signal neither pile up nor cause a warning", async (t) => {
+  const [breaker, warn] = [offlineBreaker(), t.mock.method(process, "emitWarning")];
+  let most = 0;
+  for (let i = 0; i < 600; i++) {
+    await breaker.run(({ signal }) => {
+      signal.addEventListener("abort", () => i);
+      most = Math.max(most, getEventListeners(signal, "abort").length);
+    });
+  }
+  assert.deepEqual([most < 200, warn.mock.callCount()], [true, 0]);
+});
+
 test("with hangAfter, a deadline that is shorter proves nothing", async () => {
   const [breaker, late] = [offlineBreaker({ hangAfter: HOUR }), deadline()];
   const call = attempt(breaker, untilAborted, { signal: late.signal });

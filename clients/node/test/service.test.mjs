@@ -126,6 +126,15 @@ test("a share and a ramp each admit their part of the calls", async (t) => {
   assert.deepEqual([total(service, "successes") + total(service, "refused"), total(service, "stale")], [2000, 0]);
 });
 
+test("a busy breaker's latencies stand for all of its calls", async (t) => {
+  const service = await fakeService(t);
+  const client = await connect(t, service);
+  for (let i = 0; i < 5000; i++) await client.breaker("dep").run(() => i);
+  await client.flush();
+  const timed = service.entries().flatMap(({ latency = {} }) => Object.values(latency)).reduce((sum, calls) => sum + calls);
+  assert.ok(timed > 4500 && timed <= 5000, `${timed} of 5000`);
+});
+
 test("a breaker that fails does not wait behind a burst of new names", async (t) => {
   const service = await fakeService(t);
   const client = await connect(t, service);
