@@ -59,11 +59,9 @@ async function nanosecondsPerCall(call) {
 
 await client.flush();
 const rows = Object.entries(groups).flatMap(([group, contenders]) => Object.entries(contenders).map(([name, call]) => ({ group, name, call, times: [] })));
-for (let round = 0; round <= rounds; round++) {
-  for (const row of rows) {
-    const time = await nanosecondsPerCall(row.call);
-    if (round > 0) row.times.push(time); // the first warms up
-  }
+for (const row of rows) {
+  await nanosecondsPerCall(row.call); // warms up, and pays for the garbage of the row before
+  for (let round = 0; round < rounds; round++) row.times.push(await nanosecondsPerCall(row.call));
 }
 await client.flush(); // rejects unless the service was counting
 await client.close();

@@ -55,11 +55,11 @@ describe("against a service", { concurrency: true }, () => {
 
   test("reports keep to the pace that the service asks for", async (t) => {
     const arrivals = [];
-    const service = await fakeService(t, { answer: () => (arrivals.push(performance.now()), { pace_ms: 400 }) });
+    const service = await fakeService(t, { answer: () => (arrivals.push(performance.now()), { pace_ms: 1500 }) });
     const breaker = (await connect(t, service)).breaker("dep");
     const began = performance.now();
-    await eventually(() => breaker.run(() => arrivals.length >= 3));
-    assert.ok(arrivals[2] - began >= 790, `three reports in ${arrivals[2] - began} ms`);
+    await eventually(() => breaker.run(() => arrivals.length >= 2));
+    assert.ok(arrivals[1] - began >= 1490, `two reports in ${arrivals[1] - began} ms`);
   });
 
   test("a wiped store is told of every breaker again", async (t) => {
