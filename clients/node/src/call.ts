@@ -4,6 +4,7 @@ import { setMaxListeners } from "node:events";
 
 import { counts } from "./core/counts.js";
 import { type Decision, type Reason, SOON } from "./core/decision.js";
+import type { Deadline } from "./deadlines.js";
 import type { Gate } from "./gate.js";
 import { newId } from "./names.js";
 import { Enclosure } from "./nesting.js";
@@ -59,7 +60,9 @@ export class Call {
   private localLease: string | undefined;
   private enclosure: Enclosure | undefined;
 
-  private timer: NodeJS.Timeout | undefined;
+  private hangsAt: Deadline<Call> | undefined;
+  private expiresAt: Deadline<Call> | undefined;
+  private reject: ((error: Error) => void) | undefined;
   private expiry: Error | undefined;
   private controller: AbortController | undefined;
   private stopFollowingCaller: Cancel | undefined;
@@ -149,7 +152,7 @@ export class Call {
     const { gate, decision } = this;
     this.stage = "running";
     if (!this.shadowed && !this.isProbe) this.number = gate.start();
-    if (!this.shadowed && decision.hang > 0) gate.watch(this);
+    if (!this.shadowed && decision.hang > 0) this.hangsAt = gate.hangs.add(this.began + decision.hang, this);
     if (decision.reason) this.enclosure = new Enclosure(gate);
   }
 
@@ -162,7 +165,8 @@ export class Call {
   invoke<T>(fn: (context: CallContext) => T | PromiseLike<T>): T | PromiseLike<T> {
     if (this.decision.timeout === 0 || !this.isOpen) return this.enclose(fn);
     return new Promise<T>((resolve, reject) => {
-      this.timer = setTimeout(() => { reject(this.expire()); }, this.decision.timeout);
+      this.reject = reject;
+      this.expiresAt = this.gate.timeouts.add(this.began + this.decision.timeout, this);
       Promise.resolve(this.enclose(fn)).then(resolve, reject);
     });
   }
@@ -171,16 +175,11 @@ export class Call {
     return this.enclosure ? this.enclosure.run(() => fn(new Context(this))) : fn(new Context(this));
   }
 
-  /** Lets the process exit while only the rest of a reply is outstanding. Its socket decides that. */
-  unref(): void {
-    this.timer?.unref();
-  }
-
-  private expire(): Error {
+  expire(): void {
     this.expiry = new DOMException(`breakerd: a call to ${this.gate.name} took over ${this.decision.timeout} ms`, "TimeoutError");
     this.conclude(isCancelled(this.callerSignal) ? IGNORED : { outcome: "failure", kind: "timeout" });
+    this.reject?.(this.expiry);
     this.controller?.abort(this.expiry);
-    return this.expiry;
   }
 
   get aborted(): boolean {
@@ -234,7 +233,7 @@ export class Call {
       if (outcome === "success") gate.record({ counts: counts(), ticket: decision.ticket, overdue: 1 });
       return;
     }
-    if (decision.hang > 0) gate.watched.delete(this);
+    if (this.hangsAt) gate.hangs.remove(this.hangsAt);
     gate.end(this.number);
     const slow = decision.slow > 0 && took >= decision.slow && outcome !== "ignored";
     if (outcome === "success" && this.number > 0) {
@@ -270,10 +269,10 @@ export class Call {
   }
 
   release(): void {
-    if (this.timer) clearTimeout(this.timer);
+    if (this.expiresAt) this.gate.timeouts.remove(this.expiresAt);
     this.stopFollowingCaller?.();
     this.enclosure?.end();
-    this.enclosure = this.timer = undefined;
+    this.enclosure = undefined;
     if (this.holdsSlot) this.gate.inFlight--;
     this.holdsSlot = false;
   }

@@ -94,7 +94,6 @@ function watchBody(call: Call, response: Response): Response {
     call.release();
     return response;
   }
-  call.unref();
   const openEnded = headers.get("content-type")?.startsWith("text/event-stream") === true || (!headers.has("content-length") && call.decision.timeout === 0);
   const watched = new ReadableStream(new Body(call, body.getReader(), openEnded), new ByteLengthQueuingStrategy({ highWaterMark: READ_AHEAD }));
   const copy = new Response(watched, { status, headers });

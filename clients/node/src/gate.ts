@@ -8,11 +8,12 @@ import { addKind, append, counts, isZero, type Kinds } from "./core/counts.js";
 import type { Decision, Reason } from "./core/decision.js";
 import type { Layer } from "./core/policy.js";
 import { FULL_SHARE, type State } from "./core/view.js";
+import { Deadlines } from "./deadlines.js";
 import type { Link } from "./link.js";
 import type { Log } from "./log.js";
 import { latencyBucket, type Report } from "./protocol.js";
 import type { Reporter } from "./reporter.js";
-import { after, type Cancel, elapsed, nothing, now } from "./time.js";
+import { after, type Cancel, nothing, now } from "./time.js";
 import type { Outcome } from "./verdict.js";
 
 const TICK: Input = { type: "tick" };
@@ -39,8 +40,8 @@ export class Gate {
   touched = false;
   /** The calls that hold a slot of the bulkhead. */
   inFlight = 0;
-  /** The running calls that could hang, oldest first. They share the breaker's one timer. */
-  readonly watched = new Set<Call>();
+  readonly hangs = new Deadlines<Call>((call) => { call.hang(); }, false);
+  readonly timeouts = new Deadlines<Call>((call) => { call.expire(); }, true);
   onChange: (from: State, decision: Decision) => void = nothing;
 
   readonly totals = counts();
@@ -96,12 +97,6 @@ export class Gate {
     this.pending.started++;
     this.touch();
     return ++this.lastStarted;
-  }
-
-  /** The next collection sets the timer. */
-  watch(call: Call): void {
-    this.watched.add(call);
-    this.touch();
   }
 
   end(number: number): void {
@@ -197,9 +192,7 @@ export class Gate {
     const report = link.closed ? 0 : core.reportDue();
     const isDue = report > 0 && report <= time + 1;
     if (isDue) reporter.want(this);
-    const [oldest] = this.watched;
-    const hangsAt = oldest && decision.hang > 0 ? oldest.began + decision.hang : 0;
-    const next = Math.min(...[decision.until, isDue ? 0 : report, hangsAt, core.troubleEnds(time)].filter((at) => at > 0));
+    const next = Math.min(...[decision.until, isDue ? 0 : report, core.troubleEnds(time)].filter((at) => at > 0));
     if (next === this.wakeAt) return;
     this.wakeAt = next;
     this.cancelWake();
@@ -208,11 +201,6 @@ export class Gate {
 
   private wake(): void {
     this.wakeAt = Infinity;
-    const time = elapsed();
-    for (const call of this.watched) {
-      if (this.decision.hang === 0 || time < call.began + this.decision.hang) break;
-      call.hang();
-    }
     this.update();
   }
 }

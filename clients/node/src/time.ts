@@ -1,4 +1,4 @@
-// The client's clock and timers. None of them keeps the process alive, except while a caller waits in `awaited`.
+// The client's clock and timers. They keep the process alive only while a caller is waiting.
 
 import { performance } from "node:perf_hooks";
 
@@ -36,9 +36,14 @@ export function atMost(ms: number, work?: Promise<unknown>): Promise<void> {
   });
 }
 
+export function keepAlive(): Cancel {
+  const timer = setTimeout(nothing, LONGEST_TIMER);
+  return () => { clearTimeout(timer); };
+}
+
 /** Keeps the process alive for a caller who waits on the client's background work. It rejects if the signal aborts first. */
 export async function awaited<T>(work: Promise<T>, signal?: AbortSignal): Promise<T> {
-  const hold = setTimeout(nothing, LONGEST_TIMER);
+  const letGo = keepAlive();
   let stop: Cancel = nothing;
   try {
     await new Promise<unknown>((resolve) => {
@@ -48,7 +53,7 @@ export async function awaited<T>(work: Promise<T>, signal?: AbortSignal): Promis
     signal?.throwIfAborted();
     return await work;
   } finally {
-    clearTimeout(hold);
+    letGo();
     stop();
   }
 }

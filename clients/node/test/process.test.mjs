@@ -12,6 +12,8 @@ describe("a process", { concurrency: true }, () => {
       import { Client } from "breakerd";
       const breaker = new Client().breaker("dep", { adaptive: true, callTimeout: 3_600_000 });
       for (let i = 0; i < 3; i++) await breaker.run(() => i);
+      // Nothing but its timeout is left to keep the process alive for this call.
+      await new Client().breaker("stuck", { callTimeout: 50 }).run(() => new Promise(() => {}), { fallback: () => {} });
     `, { BREAKERD_SERVER: service.url });
     assert.equal(service.entries().reduce((sum, { successes = 0 }) => sum + successes, 0), 3);
   });

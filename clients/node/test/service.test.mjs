@@ -2,8 +2,9 @@
 
 import assert from "node:assert/strict";
 import { describe, test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
 
-import { attempt, connect, eventually, fail, fakeService, HOUR, startClient } from "./helpers.mjs";
+import { attempt, connect, eventually, fail, fakeService, HOUR, startClient, untilAborted } from "./helpers.mjs";
 
 const view = (fields) => ({ name: "dep", version: 5, generation: "generation1", state: "open", ...fields });
 const forcedOpen = { views: [view({ forced: true, forever: true })] };
@@ -60,6 +61,20 @@ describe("against a service", { concurrency: true }, () => {
     const began = performance.now();
     await eventually(() => breaker.run(() => arrivals.length >= 2));
     assert.ok(arrivals[1] - began >= 1490, `two reports in ${arrivals[1] - began} ms`);
+  });
+
+  test("each call has the timeout that was in force when it began", async (t) => {
+    const service = await fakeService(t);
+    const breaker = (await connect(t, service)).breaker("dep", { callTimeout: HOUR });
+    const stop = new AbortController();
+    t.after(() => stop.abort());
+    const patient = attempt(breaker, untilAborted, { signal: stop.signal });
+    service.push("view", view({ state: "closed", live: { call_timeout: "10ms" } }));
+    await eventually(async () => (await attempt(breaker, () => sleep(50)))?.name === "TimeoutError");
+    const calls = [attempt(breaker, never), sleep(5).then(() => attempt(breaker, never))];
+    assert.deepEqual((await Promise.all(calls)).map(({ name }) => name), ["TimeoutError", "TimeoutError"]);
+    stop.abort("still running");
+    assert.equal(await patient, "still running");
   });
 
   test("a wiped store is told of every breaker again", async (t) => {
@@ -142,7 +157,7 @@ test("a breaker that fails does not wait behind a burst of new names", async (t)
   service.answer = async () => {
     service.answer = () => undefined;
     await attempt(client.breaker("stripe"), fail());
-    await new Promise((resolve) => setTimeout(resolve, 110)); // a slow reply, past the 100 ms after which the client looks again
+    await sleep(110); // a slow reply, past the 100 ms after which the client looks again
   };
   await client.flush();
   assert.deepEqual([service.posts[1].breakers[0].name, service.entries().length], ["stripe", 1001]);
