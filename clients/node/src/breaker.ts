@@ -75,7 +75,7 @@ export class Breaker extends EventEmitter<{ open: [Change]; halfOpen: [Change]; 
     let cause: unknown;
     let failed: boolean;
     try {
-      const admission = call.admit();
+      const admission = call.admitUntimed() ? undefined : call.admit();
       if (admission) await admission;
       const value = await call.invoke(fn);
       call.succeed();

@@ -45,6 +45,7 @@ class Context implements CallContext {
 
 export class Call {
   decision: Decision;
+  /** 0 if the call is not timed. */
   began = 0;
   /** Set by a probe's verdict. It resolves once the fleet has heard, or that has taken too long. */
   reported: Promise<void> | undefined;
@@ -69,6 +70,14 @@ export class Call {
 
   constructor(readonly gate: Gate, readonly callerSignal: AbortSignal | undefined) {
     this.decision = gate.decision;
+  }
+
+  /** Admits a busy breaker's call without reading the clock, if nothing needs the time. */
+  admitUntimed(): boolean {
+    const { action, until, timeout, slow, hang, bulkhead } = this.decision;
+    if (action !== "admit" || until + timeout + slow + hang + bulkhead > 0 || !this.gate.skipsTiming()) return false;
+    this.enter();
+    return true;
   }
 
   /** Throws a refusal. It returns a promise only if the call must wait on the service. */
@@ -218,8 +227,9 @@ export class Call {
   }
 
   succeed(): void {
-    const { timeout, slow } = this.decision;
-    this.conclude(SUCCESS, timeout + slow === 0 && this.gate.skipsTiming() ? 0 : undefined);
+    const { timeout, slow, hang } = this.decision;
+    const untimed = this.began === 0 || (hang > 0 && timeout + slow === 0 && this.gate.skipsTiming());
+    this.conclude(SUCCESS, untimed ? 0 : undefined);
   }
 
   /** Only the first verdict counts. */
