@@ -56,11 +56,11 @@ def measure(client, calls, rounds):
     # Each row has its peer's name, and a way to make so many calls.
     rows = {
         "no breaker": ("circuitbreaker", calling(work)),
+        "decorator, bulkhead": ("circuitbreaker", calling(bulkhead(work))),
         "circuitbreaker": ("circuitbreaker", calling(circuitbreaker.circuit(work))),
         "decorator": ("circuitbreaker", calling(window(work))),
         "decorator, adaptive": ("circuitbreaker", calling(adaptive(work))),
         "with block": ("circuitbreaker", blocks),
-        "decorator, bulkhead": ("circuitbreaker", calling(bulkhead(work))),
         "circuitbreaker, async": ("circuitbreaker, async", awaiting(circuitbreaker.circuit(async_work))),
         "decorator, async": ("circuitbreaker, async", awaiting(window(async_work))),
     }
@@ -74,8 +74,9 @@ def measure(client, calls, rounds):
     assert adaptive.stats().successes == calls * rounds
     print(f"Python {sys.version.split()[0]}, circuitbreaker {version('circuitbreaker')}; the median of {rounds} rounds")
     for name, (peer, _) in rows.items():
-        cost = statistics.median(costs[name])
-        print(f"{name:24}{cost:7.0f} ns {cost / statistics.median(costs[peer]):6.2f}x")
+        # Rounds are compared in pairs, which cancels most of a change in the machine's speed.
+        ratio = statistics.median(own / other for own, other in zip(costs[name], costs[peer], strict=True))
+        print(f"{name:24}{statistics.median(costs[name]):7.0f} ns {ratio:6.2f}x")
 
 
 if __name__ == "__main__":

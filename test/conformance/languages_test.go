@@ -9,4 +9,5 @@ import (
 var languages = []language{
 	{name: "go", worker: func(*testing.T) []string { return []string{filepath.Join(bin, "goworker")} }},
 	python,
+	node,
 }

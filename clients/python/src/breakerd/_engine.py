@@ -24,9 +24,8 @@ from ._rules.view import CLOSED
 if TYPE_CHECKING:
     from ._runtime import Runtime
 
-# How often a busy breaker's gates are collected, and about how many successes are then put in the latency histogram.
+# How often a busy breaker's gates are collected.
 COLLECT_EVERY = 0.1
-SAMPLES = 64
 # Latency bucket i holds durations up to FIRST_BOUND * 2^(i/4).
 FIRST_BOUND, LAST_BUCKET = 125e-6, 80
 
@@ -117,14 +116,13 @@ class Engine:
         for _ in range(len(self._touched)):
             self._gates[self._touched.popleft()] = None
         for gate in list(self._gates):
-            started, successes = gate.collect()
+            started, successes, sample = gate.collect()
             self._youngest_ended = max(self._youngest_ended, gate.youngest_ended)
-            weight = len(successes) // SAMPLES + 1
-            for took in successes if weight == 1 else self.runtime.random.choices(successes, k=len(successes) // weight):
-                self.observe(took, weight)
+            for took in sample:
+                self.observe(took, round(successes / len(sample)))
             hung = self._end_hung(gate)
             if started or successes or hung:
-                outcomes = Outcomes(started, len(successes), failures=hung, failure_run=hung)
+                outcomes = Outcomes(started, successes, failures=hung, failure_run=hung)
                 self.count(Counted(outcomes, gate.decision.ticket, self.decision.overrun_kind()))
             if not gate.running:
                 self._gates.pop(gate, None)
