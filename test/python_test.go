@@ -38,7 +38,7 @@ func TestThePythonClient(t *testing.T) {
 	quick(t)
 	python := pythonWith(t, "pytest", "requests", "httpx")
 	_, pkg := copyOfPython(t)
-	env := []string{"TEST_BREAKERD=" + binary, "TEST_TRACES=" + RandomTraces(t)}
+	env := []string{"TEST_BREAKERD=" + binary, "TEST_TRACES=" + RandomTraces(t), "PYTHONDONTWRITEBYTECODE="}
 	t.Log(run(t, pkg, env, python, "-m", "pytest", "-q", "--tb=short"))
 }
 

@@ -23,7 +23,8 @@ var python = language{
 	}),
 	worker: func(t *testing.T) []string {
 		Must(t, copyPython())
-		return []string{"env", "PYTHONPATH=" + filepath.Join(bin, "python"), interpreter, "../../clients/python/tests/worker.py"}
+		path := "PYTHONPATH=" + filepath.Join(bin, "python")
+		return []string{"env", path, "PYTHONDONTWRITEBYTECODE=", interpreter, "../../clients/python/tests/worker.py"}
 	},
 }
 

@@ -55,7 +55,11 @@ def tally(breaker):
 
 def python(*argv, **env):
     """Runs a program that can import the package, and returns what it printed."""
-    env = {**os.environ, "PYTHONPATH": str(PACKAGE / "src"), **env}
+    env = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(PACKAGE / "src"), *filter(None, [os.environ.get("PYTHONPATH")])]),
+        **env,
+    }
     result = subprocess.run([sys.executable, *argv], env=env, text=True, capture_output=True, timeout=2 * PATIENCE)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout

@@ -91,7 +91,8 @@ def _watch(raw: Any, exchange: Exchange) -> None:
             run(exchange.end(error))
             raise
         if part is None or raw.isclosed():
-            run(exchange.end(None))
+            # Before version 2, urllib3 lets a body end short without a word.
+            run(exchange.end(EOFError() if raw.length_remaining else None))
         return part
 
     def watched_chunks(*args: Any, **kwargs: Any) -> Iterator[bytes]:
