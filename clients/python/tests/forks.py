@@ -11,10 +11,12 @@ from contextlib import suppress
 
 import breakerd
 
+imported = set(sys.modules)
 client = breakerd.Client()
 dep, forced = client.breaker("dep"), client.breaker("forced")
 while not client.status().connected:
     time.sleep(0.01)
+assert set(sys.modules) == imported, "a fork during a thread's import would leave the child waiting for that module for ever"
 
 
 def sockets():

@@ -162,6 +162,22 @@ def test_an_idle_breaker_is_let_go_unless_it_is_held_or_has_options(offline, mon
     assert refusal(held) == "forced_open"
 
 
+def test_a_fork_just_after_the_start_gives_the_child_the_first_snapshot(stand_in):
+    stand_in.snapshot({"name": "dep", "version": 1, "state": "open", "forced": True, "forever": True})
+    program = f"""
+import os, breakerd
+breakerd._runtime.LONGEST_WAIT = {PATIENCE}
+dep = breakerd.Client().breaker("dep")
+if os.fork() == 0:
+    breakerd._link.Link.follow = lambda _: None
+    breakerd._runtime.LONGEST_WAIT = 0
+    print(dep.state, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    assert python("-c", program, BREAKERD_SERVER=stand_in.url) == "open\n"
+
+
 def test_each_forked_child_is_a_member_and_reports_as_it_ends(stand_in):
     stand_in.snapshot({"name": "forced", "version": 1, "state": "open", "forced": True, "forever": True})
     children = json.loads(python(PACKAGE / "tests/forks.py", BREAKERD_SERVER=stand_in.url, BREAKERD_INSTANCE="web"))

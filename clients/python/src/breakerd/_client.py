@@ -187,6 +187,12 @@ def _are_exceptions(classes: tuple[object, ...]) -> TypeGuard[tuple[type[Excepti
 _clients: weakref.WeakSet[Client] = weakref.WeakSet()
 
 
+def _before_fork() -> None:
+    """Gives a new client a moment to connect. Its child then has a snapshot, and no lock that a first lookup was holding."""
+    for client in list(_clients):
+        client._runtime.await_link()
+
+
 def _after_fork() -> None:
     """Gives a child its own membership. It starts no thread until the child uses the client, which many never do."""
     for client in list(_clients):
@@ -197,4 +203,4 @@ def _after_fork() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)

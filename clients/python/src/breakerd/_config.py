@@ -64,7 +64,10 @@ def read_config(
 
     if tls is not None and not isinstance(tls, ssl.SSLContext):
         raise TypeError("tls takes an ssl.SSLContext, such as ssl.create_default_context(cafile=...)")
-    return Config(tuple(map(_read_server, servers)), token.strip(), instance, patterns, tls)
+    urls = tuple(map(_read_server, servers))
+    if tls is None and any(url.startswith("https:") for url in urls):
+        tls = ssl.create_default_context()  # not in the background, where a fork could catch OpenSSL holding a lock
+    return Config(urls, token.strip(), instance, patterns, tls)
 
 
 def _read_server(address: str) -> str:

@@ -1,5 +1,6 @@
 """HTTP to one replica of the service."""
 
+import encodings.idna  # noqa: F401 - else the first lookup imports it, and a child forked meanwhile would wait for it for ever
 import http.client
 import json
 import os
@@ -44,7 +45,6 @@ class Replica:
 
     def _connect(self, timeout: float) -> http.client.HTTPConnection:
         if self._parts.scheme == "https":
-            self._tls = self._tls or ssl.create_default_context()  # slow, so it is not done on the caller's thread
             connection: http.client.HTTPConnection = http.client.HTTPSConnection(self._parts.netloc, context=self._tls)
         else:
             connection = http.client.HTTPConnection(self._parts.netloc)
