@@ -1,13 +1,16 @@
 // One call, from admission to release.
 
+import { setMaxListeners } from "node:events";
+
 import { counts } from "./core/counts.js";
 import { type Decision, type Reason, SOON } from "./core/decision.js";
+import type { Deadline } from "./deadlines.js";
 import type { Gate } from "./gate.js";
 import { newId } from "./names.js";
 import { Enclosure } from "./nesting.js";
 import { FleetProbe } from "./probe.js";
 import { awaited, type Cancel, elapsed, onAbort } from "./time.js";
-import { IGNORED, isCancelled, RefusedError, type Verdict, verdictOn } from "./verdict.js";
+import { IGNORED, isCancelled, RefusedError, SUCCESS, type Verdict, verdictOn } from "./verdict.js";
 
 /** What a guarded function is given. */
 export interface CallContext {
@@ -15,7 +18,19 @@ export interface CallContext {
   readonly signal: AbortSignal;
 }
 
-/** The signal is made only if it is read, since that costs more than the rest of a call. */
+const CALLS_PER_QUIET_SIGNAL = 128;
+const quiet = { signal: new AbortController().signal, usesLeft: 0 };
+
+/** A signal that never aborts. Calls share it, but not for ever, or the listeners that they leave on it would pile up. */
+function quietSignal(): AbortSignal {
+  if (quiet.usesLeft-- === 0) {
+    [quiet.signal, quiet.usesLeft] = [new AbortController().signal, CALLS_PER_QUIET_SIGNAL];
+    setMaxListeners(Infinity, quiet.signal);
+  }
+  return quiet.signal;
+}
+
+/** A signal is made only if it is read, since that costs several times as much as the rest of a call. */
 class Context implements CallContext {
   readonly #call: Call;
 
@@ -45,7 +60,9 @@ export class Call {
   private localLease: string | undefined;
   private enclosure: Enclosure | undefined;
 
-  private timer: NodeJS.Timeout | undefined;
+  private hangsAt: Deadline<Call> | undefined;
+  private expiresAt: Deadline<Call> | undefined;
+  private reject: ((error: Error) => void) | undefined;
   private expiry: Error | undefined;
   private controller: AbortController | undefined;
   private stopFollowingCaller: Cancel | undefined;
@@ -135,7 +152,7 @@ export class Call {
     const { gate, decision } = this;
     this.stage = "running";
     if (!this.shadowed && !this.isProbe) this.number = gate.start();
-    if (!this.shadowed && decision.hang > 0) gate.watch(this);
+    if (!this.shadowed && decision.hang > 0) this.hangsAt = gate.hangs.add(this.began + decision.hang, this);
     if (decision.reason) this.enclosure = new Enclosure(gate);
   }
 
@@ -148,7 +165,8 @@ export class Call {
   invoke<T>(fn: (context: CallContext) => T | PromiseLike<T>): T | PromiseLike<T> {
     if (this.decision.timeout === 0 || !this.isOpen) return this.enclose(fn);
     return new Promise<T>((resolve, reject) => {
-      this.timer = setTimeout(() => { reject(this.expire()); }, this.decision.timeout);
+      this.reject = reject;
+      this.expiresAt = this.gate.timeouts.add(this.began + this.decision.timeout, this);
       Promise.resolve(this.enclose(fn)).then(resolve, reject);
     });
   }
@@ -157,16 +175,11 @@ export class Call {
     return this.enclosure ? this.enclosure.run(() => fn(new Context(this))) : fn(new Context(this));
   }
 
-  /** Lets the process exit while only the rest of a reply is outstanding. Its socket decides that. */
-  unref(): void {
-    this.timer?.unref();
-  }
-
-  private expire(): Error {
+  expire(): void {
     this.expiry = new DOMException(`breakerd: a call to ${this.gate.name} took over ${this.decision.timeout} ms`, "TimeoutError");
     this.conclude(isCancelled(this.callerSignal) ? IGNORED : { outcome: "failure", kind: "timeout" });
+    this.reject?.(this.expiry);
     this.controller?.abort(this.expiry);
-    return this.expiry;
   }
 
   get aborted(): boolean {
@@ -177,7 +190,7 @@ export class Call {
     const { callerSignal } = this;
     if (this.controller) return this.controller.signal;
     if (this.expiry) return AbortSignal.abort(this.expiry);
-    if (callerSignal && !this.timer) return callerSignal;
+    if (this.decision.timeout === 0) return callerSignal ?? quietSignal();
     const controller = (this.controller = new AbortController());
     if (callerSignal) this.stopFollowingCaller = onAbort(callerSignal, () => { controller.abort(callerSignal.reason); });
     return controller.signal;
@@ -204,6 +217,11 @@ export class Call {
     if (!this.isProbe) this.stage = "hung";
   }
 
+  succeed(): void {
+    const { timeout, slow } = this.decision;
+    this.conclude(SUCCESS, timeout + slow === 0 && this.gate.skipsTiming() ? 0 : undefined);
+  }
+
   /** Only the first verdict counts. */
   conclude(verdict: Verdict, took = elapsed() - this.began): void {
     const { gate, decision, stage } = this;
@@ -215,7 +233,7 @@ export class Call {
       if (outcome === "success") gate.record({ counts: counts(), ticket: decision.ticket, overdue: 1 });
       return;
     }
-    if (decision.hang > 0) gate.watched.delete(this);
+    if (this.hangsAt) gate.hangs.remove(this.hangsAt);
     gate.end(this.number);
     const slow = decision.slow > 0 && took >= decision.slow && outcome !== "ignored";
     if (outcome === "success" && this.number > 0) {
@@ -251,10 +269,10 @@ export class Call {
   }
 
   release(): void {
-    if (this.timer) clearTimeout(this.timer);
+    if (this.expiresAt) this.gate.timeouts.remove(this.expiresAt);
     this.stopFollowingCaller?.();
     this.enclosure?.end();
-    this.enclosure = this.timer = undefined;
+    this.enclosure = undefined;
     if (this.holdsSlot) this.gate.inFlight--;
     this.holdsSlot = false;
   }

@@ -8,16 +8,20 @@ import { addKind, append, counts, isZero, type Kinds } from "./core/counts.js";
 import type { Decision, Reason } from "./core/decision.js";
 import type { Layer } from "./core/policy.js";
 import { FULL_SHARE, type State } from "./core/view.js";
+import { Deadlines } from "./deadlines.js";
 import type { Link } from "./link.js";
 import type { Log } from "./log.js";
 import { latencyBucket, type Report } from "./protocol.js";
 import type { Reporter } from "./reporter.js";
-import { after, type Cancel, elapsed, nothing, now } from "./time.js";
+import { after, type Cancel, nothing, now } from "./time.js";
 import type { Outcome } from "./verdict.js";
 
 const TICK: Input = { type: "tick" };
 /** The share of calls with which a ramp begins. */
 const RAMP_FLOOR = 0.1;
+/** So many successes are timed between two updates, and then this share of the rest. */
+const ALWAYS_TIMED = 64;
+const SAMPLED = 1 / 16;
 
 /** What a client's breakers have in common. */
 export interface Shared {
@@ -36,8 +40,8 @@ export class Gate {
   touched = false;
   /** The calls that hold a slot of the bulkhead. */
   inFlight = 0;
-  /** The running calls that could hang, oldest first. They share the breaker's one timer. */
-  readonly watched = new Set<Call>();
+  readonly hangs = new Deadlines<Call>((call) => { call.hang(); }, false);
+  readonly timeouts = new Deadlines<Call>((call) => { call.expire(); }, true);
   onChange: (from: State, decision: Decision) => void = nothing;
 
   readonly totals = counts();
@@ -48,6 +52,7 @@ export class Gate {
   /** What has been counted under the present decision, and the core has not heard of. */
   private pending = counts();
   private latency: Record<number, number> = {};
+  private untimed = 0;
   /** Calls are numbered as they start. Those past the highest that has ended are young. */
   private lastStarted = 0;
   private lastEnded = 0;
@@ -94,12 +99,6 @@ export class Gate {
     return ++this.lastStarted;
   }
 
-  /** The next collection sets the timer. */
-  watch(call: Call): void {
-    this.watched.add(call);
-    this.touch();
-  }
-
   end(number: number): void {
     if (number > this.lastEnded) this.lastEnded = number;
   }
@@ -116,9 +115,18 @@ export class Gate {
     this.touch();
   }
 
+  /** Reading the clock is much of a call's cost, so a busy breaker times only a sample. */
+  skipsTiming(): boolean {
+    return this.pending.successes >= ALWAYS_TIMED && Math.random() >= SAMPLED;
+  }
+
+  /** Adds a success to the histogram. One that was not timed takes 0, and is counted with the next that is. */
   time(took: number): void {
+    this.untimed++;
+    if (took === 0) return;
     const bucket = latencyBucket(took);
-    this.latency[bucket] = (this.latency[bucket] ?? 0) + 1;
+    this.latency[bucket] = (this.latency[bucket] ?? 0) + this.untimed;
+    this.untimed = 0;
   }
 
   /** Gives the core an outcome at once. */
@@ -184,9 +192,7 @@ export class Gate {
     const report = link.closed ? 0 : core.reportDue();
     const isDue = report > 0 && report <= time + 1;
     if (isDue) reporter.want(this);
-    const [oldest] = this.watched;
-    const hangsAt = oldest && decision.hang > 0 ? oldest.began + decision.hang : 0;
-    const next = Math.min(...[decision.until, isDue ? 0 : report, hangsAt, core.troubleEnds(time)].filter((at) => at > 0));
+    const next = Math.min(...[decision.until, isDue ? 0 : report, core.troubleEnds(time)].filter((at) => at > 0));
     if (next === this.wakeAt) return;
     this.wakeAt = next;
     this.cancelWake();
@@ -195,11 +201,6 @@ export class Gate {
 
   private wake(): void {
     this.wakeAt = Infinity;
-    const time = elapsed();
-    for (const call of this.watched) {
-      if (this.decision.hang === 0 || time < call.began + this.decision.hang) break;
-      call.hang();
-    }
     this.update();
   }
 }
