@@ -227,6 +227,18 @@ def test_many_threads_lose_no_count(offline):
     assert (tally(dep), dep._engine.totals.started) == ({"successes": 7840, "failures": 160}, 8000)
 
 
+def test_a_busy_breaker_times_a_sample_that_stands_for_every_call(offline):
+    dep = offline.breaker("dep")
+    guarded, made = dep(int), 0
+    while dep._engine.gate.timed_one_in == 1:
+        assert made < 10**7, "no sampling began"
+        made += 1 + guarded()
+    for _ in range(1000):
+        made += 1 + guarded()
+    assert tally(dep) == {"successes": made}
+    assert dep._engine.take_report()[0]["latency"].total() == pytest.approx(made, rel=0.25)
+
+
 def test_a_listener_or_a_log_handler_that_blocks_or_raises_has_no_effect_on_calls(offline):
     release, seen = threading.Event(), []
     handler = logging.Handler()

@@ -78,7 +78,8 @@ class Breaker:
         place of a call that is refused or fails.
         """
         guard = Guard()
-        guard._breaker = self
+        guard._breaker, guard._began = self, 0.0
+        guard._call = guard._deadline = guard._timeout = guard._fallback = None
         if timeout is not None or fallback is not None:
             guard._configure(timeout, fallback)
         return guard
@@ -103,16 +104,17 @@ class Guard:
     `succeed`, `fail` and `ignore` give the verdict sooner, or on a result that is no exception. Only the first counts.
     """
 
-    # These defaults stand in for __init__, which would be a good part of what a call costs.
+    # Breaker.guard sets these, since an __init__ would be a good part of what a call costs.
+    __slots__ = ("_began", "_breaker", "_call", "_deadline", "_fallback", "_gate", "_number", "_timeout")
     _breaker: Breaker
-    _timeout: float | None = None
-    _fallback: Callable[..., object] | None = None
+    _timeout: float | None
+    _fallback: Callable[..., object] | None
     # A call that goes straight through its gate has these three, and no Call until it needs one.
     _gate: Gate
     _number: int
-    _began = 0.0
-    _call: Call | None = None
-    _deadline: Deadline | None = None
+    _began: float
+    _call: Call | None
+    _deadline: Deadline | None
 
     def _configure(self, timeout: float | timedelta | None, fallback: Callable[..., object] | None) -> None:
         seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
@@ -125,13 +127,14 @@ class Guard:
     def _new_call(self) -> Call:
         return Call(self._breaker._engine, self._breaker._classify, self._timeout)
 
+    def _resume(self, gate: Gate, number: int, began: float) -> Call:
+        return Call(gate.engine, self._breaker._classify, self._timeout).resume(gate, number, began)
+
     def _full_call(self) -> Call:
         if self._call is None:
             if not self._began:
                 raise RuntimeError("the guard has not been entered; use it in a with block")
-            self._call = Call(self._gate.engine, self._breaker._classify, self._timeout).resume(
-                self._gate, self._number, self._began
-            )
+            self._call = self._resume(self._gate, self._number, self._began)
         return self._call
 
     def _misuse(self) -> Exception:
@@ -208,34 +211,70 @@ class Guard:
         return self._wrap_function(function)
 
     def _wrap_function(self, function: Callable[..., R]) -> Callable[..., R]:
-        breaker, fallback = self._breaker, self._fallback
+        breaker = self._breaker
 
+        # This writes out Gate.start and Gate.succeed, because calling them would add a fifth to the cost of a call.
         def guarded(*args: Any, **kwargs: Any) -> R:
-            gate, began, call = breaker._engine.gate, monotonic(), None
-            number = gate.start(began) if began < gate.clear_until else 0
+            gate, began = breaker._engine.gate, monotonic()
+            if began >= gate.clear_until:
+                return self._call_in_full(function, args, kwargs)
+            number = next(gate.numbers)
+            gate.running[number] = began
+            if not gate.touched:
+                gate.engine.touch(gate)
             try:
-                if not number:
-                    call = self._new_call()
-                    run(call.admit())
                 result = function(*args, **kwargs)
             except BaseException as error:
-                call = call or Call(gate.engine, breaker._classify, self._timeout).resume(gate, number, began)
-                run(call.end(error))
-                if fallback and _falls_back(call, error):
-                    return cast("R", fallback(error, *args, **kwargs))
-                raise
-            if call or not gate.succeed(number, began):
-                run((call or Call(gate.engine, None).resume(gate, number, began)).end(None))
+                return cast("R", self._recover(self._resume(gate, number, began), error, args, kwargs))
+            if not number % gate.timed_one_in or gate.running.pop(number, None) is None:
+                if not gate.succeed(number, began):
+                    self._resume(gate, number, began).judge(None)
+                return result
+            gate.successes.append(0.0)
+            if began > gate.youngest_ended:
+                gate.youngest_ended = began
+            if not gate.touched:
+                gate.engine.touch(gate)
             return result
 
         return guarded
+
+    def _call_in_full(self, function: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any]) -> R:
+        call = self._new_call()
+        try:
+            run(call.admit())
+            result = function(*args, **kwargs)
+        except BaseException as error:
+            return cast("R", self._recover(call, error, args, kwargs))
+        run(call.end(None))
+        return result
+
+    def _recover(self, call: Call, error: BaseException, args: tuple[Any, ...], kwargs: dict[str, Any]) -> object:
+        """Ends a call that raised, and returns what the fallback does or raises the error again."""
+        run(call.end(error))
+        if self._fallback and _falls_back(call, error):
+            return self._fallback(error, *args, **kwargs)
+        raise error
 
     def _wrap_coroutine(self, function: Callable[..., Any]) -> Callable[..., Any]:
         breaker, fallback = self._breaker, self._fallback
 
         async def guarded(*args: Any, **kwargs: Any) -> Any:
-            guard = Guard()
-            guard._breaker, guard._timeout = breaker, self._timeout
+            gate, began = breaker._engine.gate, monotonic()
+            if fallback or self._timeout or gate.decision.timeout_ms or began >= gate.clear_until:
+                return await in_full(args, kwargs)
+            number = gate.start(began)
+            try:
+                result = await function(*args, **kwargs)
+            except BaseException as error:
+                self._resume(gate, number, began).judge(error)
+                raise
+            if not gate.succeed(number, began):
+                self._resume(gate, number, began).judge(None)
+            return result
+
+        async def in_full(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            guard = breaker.guard(timeout=self._timeout)
             try:
                 async with guard:
                     return await function(*args, **kwargs)

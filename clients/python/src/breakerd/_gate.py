@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 # The share of calls that a ramp starts at.
 RAMP_FLOOR = 0.1
+# About this many successes in this many seconds go into the latency histogram.
+SAMPLES, TUNE_EVERY = 64, 0.1
 
 
 class Gate:
@@ -26,23 +28,26 @@ class Gate:
 
     def __init__(self, engine: Engine, decision: Decision) -> None:
         self.engine, self.decision = engine, decision
-        # When each running call began, by its number, and how long each success took.
+        # When each running call began, by its number, and how long each success took, or 0 if it was not timed.
         self.running: dict[int, float] = {}
-        self._successes: list[float] = []
-        self._numbers, self._counted = itertools.count(1), 0
+        self.successes: list[float] = []
+        self.numbers, self._counted = itertools.count(1), 0
         # When the youngest call that has ended began.
         self.youngest_ended = 0.0
         # Until this time a call needs nothing but counting. It lapses, so that a call notices if the process was frozen.
         self.clear_until = 0.0
         # A success that takes less than this needs nothing but counting. While the share is cut, each can move it.
-        self._quick = 0 if decision.share_ppm else min(decision.limit() or math.inf, decision.slow_ms or math.inf) / 1000
+        self.quick = 0 if decision.share_ppm else min(decision.limit() or math.inf, decision.slow_ms or math.inf) / 1000
+        # Reading the clock is a good part of a call's cost, so a busy gate times one call in so many, unless a rule needs all.
+        self.timed_one_in, self._untuned, self._tuned_at = 1, 0, monotonic()
+        self._times_all = bool(decision.share_ppm or decision.timeout_ms or decision.slow_ms)
         # The engine knows that there is something to collect.
         self.touched = False
         self._random = engine.runtime.random
         self._until_next = 1 + self._random.randrange(FULL_SHARE)
 
     def start(self, began: float) -> int:
-        number = next(self._numbers)
+        number = next(self.numbers)
         self.running[number] = began
         if not self.touched:
             self.engine.touch(self)
@@ -50,24 +55,29 @@ class Gate:
 
     def succeed(self, number: int, began: float) -> bool:
         """Counts a success, or returns False if it needs more than counting."""
-        took = monotonic() - began
-        if took >= self._quick or self.running.pop(number, None) is None:
+        took = 0.0 if number % self.timed_one_in else monotonic() - began
+        if took >= self.quick or self.running.pop(number, None) is None:
             return False
-        self._successes.append(took)
+        self.successes.append(took)
         if began > self.youngest_ended:
             self.youngest_ended = began
         if not self.touched:
             self.engine.touch(self)
         return True
 
-    def collect(self) -> tuple[int, list[float]]:
-        """Returns the starts and the successes since it was last called. The engine's lock is held."""
+    def collect(self) -> tuple[int, int, list[float]]:
+        """Returns the new starts and successes, and how long a sample of those took. The engine's lock is held."""
         self.touched, self.clear_until = False, 0.0
-        successes = self._successes[:]
-        del self._successes[: len(successes)]
+        successes = self.successes[:]
+        del self.successes[: len(successes)]
         # The only way to read the counter is to take a number, which no call then has.
-        before, self._counted = self._counted, next(self._numbers)
-        return self._counted - before - 1, successes
+        before, self._counted = self._counted, next(self.numbers)
+        timed = list(filter(None, successes))
+        self._untuned += len(successes)
+        if not self._times_all and (elapsed := monotonic() - self._tuned_at) >= TUNE_EVERY:
+            self.timed_one_in = int(self._untuned / elapsed * TUNE_EVERY / SAMPLES) | 1
+            self._untuned, self._tuned_at = 0, monotonic()
+        return self._counted - before - 1, len(successes), timed[:: len(timed) // SAMPLES | 1]
 
     def draw(self) -> bool:
         """Says whether a call is among the share that is admitted. The engine's lock is held."""
