@@ -285,7 +285,8 @@ export class Core {
     }
     if (this.policy.adaptive) steer(local, step);
     local.advance(step);
-    if (local.state === "closed") this.withdrawVote();
+    const coolingDown = local.state === "open" && local.throttle.share === 0;
+    if (local.state === "closed" || (!coolingDown && this.now - this.outbox.usedAt >= voteLength(this.policy))) this.withdrawVote();
   }
 
   private decide(): Decision {

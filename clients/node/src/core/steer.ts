@@ -131,6 +131,8 @@ function steerHalfOpen(c: Circuit, s: Step): void {
     c.healthyAt = s.now + CEILING_MEMORY;
   } else if (t.share < FULL_SHARE && t.behind >= BEHIND_TO_CLIMB * percent) {
     climb(t, s.now);
+  } else if (t.failures === 0 && s.now - t.stepAt >= CEILING_MEMORY) {
+    keepAtLeast(t, closerLook(c, s.now));
   } else {
     keepAtLeast(t, trickle(c, s.now));
   }

@@ -42,6 +42,7 @@ export function appendTrial(t: Trial, later: Trial): void {
 
 /** A running sum of how far failures are ahead of percent, once this trial is added. */
 function excess(t: Trial, before: number, percent: number): number {
+  if (percent === 0) return 0; // the rule is off
   const weight = Math.max(1, 100 - percent);
   return Math.max(0, before + (t.failures - t.failure_run) * weight - t.successes * percent) + t.failure_run * weight;
 }
