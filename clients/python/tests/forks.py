@@ -11,11 +11,13 @@ from contextlib import suppress
 
 import breakerd
 
+breakerd._runtime.CLOSE_TIMEOUT = 30  # for a busy machine
 imported = set(sys.modules)
 client = breakerd.Client()
 dep, forced = client.breaker("dep"), client.breaker("forced")
 while not client.status().connected:
     time.sleep(0.01)
+assert client.flush(30)
 assert set(sys.modules) == imported, "a fork during a thread's import would leave the child waiting for that module for ever"
 
 

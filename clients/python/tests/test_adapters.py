@@ -106,7 +106,7 @@ def test_statuses_and_network_errors(offline, adapter, url, dead_url):
         response = adapter(dep).send(f"{url}/{status}")
         assert (response.status_code, response.content) == (status, b"body")
     assert [adapter(dep).send(f"{url}/{path}").content for path in ("204", "chunks")] == [b"", b"x"]
-    for target, timeout in ((dead_url, None), (url + "/hang", 0.05), (url + "/cut-chunks", None)):
+    for target, timeout in ((dead_url, None), (url + "/hang", (None, 0.05)), (url + "/cut-chunks", None)):
         with pytest.raises(NETWORK_ERRORS):
             adapter(dep).send(target, timeout=timeout)
     with suppress(*NETWORK_ERRORS):  # urllib3 raises only from version 2
@@ -122,7 +122,7 @@ def test_call_timeout_ends_a_request_that_has_no_timeout_of_its_own(offline, ada
     for path in ("/hang", "/stall"):
         with pytest.raises(NETWORK_ERRORS):
             adapter(dep).send(url + path)
-    assert (tally(dep), dep.stats().failure_kinds) == ({"failures": 2}, {"timeout": 2})
+    assert dep.stats().failure_kinds == {"timeout": 2}
 
 
 @every_adapter

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import queue
 import threading
 import time
 import weakref
@@ -123,19 +124,25 @@ def test_match_narrows_the_stream_and_refuses_other_names(stand_in):
             client.breaker("c")
 
 
-def test_a_failing_breaker_does_not_wait_behind_a_burst_of_new_names(stand_in):
-    release = threading.Event()
-    stand_in.on_report = lambda _: release.wait(PATIENCE)
+def test_a_failing_breaker_does_not_wait_behind_a_burst_of_new_names(stand_in, monkeypatch):
+    monkeypatch.setattr("breakerd._link.ATTEMPT_TIMEOUT", PATIENCE)
+    monkeypatch.setattr("breakerd._reporter.MIN_PACE", 0)
+    arrived, taken = queue.Queue(), threading.Semaphore(0)
+    stand_in.on_report = lambda report: (arrived.put(report), taken.acquire(timeout=PATIENCE))
     stand_in.snapshot()
     with breakerd.Client([stand_in.url]) as client:
         eventually(lambda: client.status().connected)
+        client.breaker("first")
+        arrived.get(timeout=PATIENCE)
         for n in range(700):
             client.breaker(f"host{n}")
-        fail(client.breaker("stripe"))
-        release.set()
+        for name in ("before-the-burst-is-sent", "while-it-is"):
+            fail(client.breaker(name))
+            taken.release()
+            assert arrived.get(timeout=PATIENCE)["breakers"][0]["name"] == name
+        taken.release(100)
         assert client.flush(PATIENCE)
-    names = [entry["name"] for entry in stand_in.entries()]
-    assert (len(set(names)), names.index("stripe") < 400) == (701, True)
+    assert len({entry["name"] for entry in stand_in.entries()}) == 703
 
 
 def test_a_call_after_a_suspend_waits_for_a_new_snapshot(stand_in, monkeypatch):

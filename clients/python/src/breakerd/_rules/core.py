@@ -222,7 +222,9 @@ class Core:
         if self.policy["adaptive"]:
             steer.steer(self.local, step)
         self.local.advance(step)
-        if self.local.state == CLOSED:
+        cooling_down = self.local.state == OPEN and not self.local.throttle.share
+        old_evidence = self.now - self.outbox.used_at >= policy.vote_length(self.policy)
+        if self.local.state == CLOSED or (old_evidence and not cooling_down):
             self._withdraw_vote()
 
     # Decisions

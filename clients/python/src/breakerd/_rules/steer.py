@@ -118,6 +118,8 @@ def steer_half_open(c: Circuit, s: Step) -> None:
         c.healthy_at = s.now + k.CEILING_MEMORY
     elif t.share < FULL_SHARE and t.behind >= k.BEHIND_TO_CLIMB * percent:
         climb(t, s.now)
+    elif t.failures == 0 and s.now - t.step_at >= k.CEILING_MEMORY:
+        keep_at_least(t, closer_look(c, s.now))
     else:
         keep_at_least(t, trickle(c, s.now))
 

@@ -52,6 +52,8 @@ class Step:
 
 def excess(trial: Trial, before: int, percent: int) -> int:
     """Returns how far failures are ahead of percent once a trial is added, in hundredths of a call."""
+    if percent == 0:  # the rule is off
+        return 0
     weight = max(1, 100 - percent)
     return max(0, before + (trial.failures - trial.failure_run) * weight - trial.successes * percent) + trial.failure_run * weight
 
