@@ -53,8 +53,7 @@ func TestOneCallInTheFleetIsTheProbe(t *testing.T) {
 			f.join(name, policy{"cooldown": hour, "probe_lease": hour, "ramp": 0})
 			s.halfOpen(name)
 			f.awaitState(name, state.HalfOpen)
-			prober.hold(name)
-			s.Await(name, "has one probe out", func(b protocol.Breaker) bool { return slices.Equal(b.Probes.InFlight, []string{prober.name}) })
+			prober.holdProbe(s, name)
 			for _, w := range f {
 				// A worker whose request took too long probes for itself, as it should. That proves nothing here.
 				Eventually(t, w.name+" leaves the probe to "+prober.name, func() bool { return w.call(name, "ignored", 3).Refused["half_open"] == 3 })

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 )
@@ -20,8 +19,7 @@ func TestTheReleasedServiceIsSentOnlyWhatItTakes(t *testing.T) {
 		fleet{w}.join(name, policy{"hang_after": hour, "probe_lease": hour, "cooldown": hour})
 		s.halfOpen(name)
 		fleet{w}.awaitState(name, state.HalfOpen)
-		w.hold(name)
-		s.Await(name, "has a probe out", func(b protocol.Breaker) bool { return len(b.Probes.InFlight) == 1 })
+		w.holdProbe(s, name)
 		w.ask(command{Do: "finish", Name: name, Outcome: "failure", Kind: "quota"})
 		s.AwaitState(name, state.Open)
 	}

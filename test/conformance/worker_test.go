@@ -122,6 +122,19 @@ func (w *worker) hold(name string) {
 	Eventually(w.t, w.name+" starts a call on "+name, func() bool { return w.ask(command{Do: "start", Name: name}).Made == 1 })
 }
 
+// holdProbe is hold for a half-open breaker, whose one lease the call must get.
+func (w *worker) holdProbe(s *replica, name string) {
+	w.t.Helper()
+	Eventually(w.t, w.name+" has the probe of "+name, func() bool {
+		w.hold(name)
+		leased := slices.Equal(s.Peek(name).Probes.InFlight, []string{w.name})
+		if !leased { // the request took too long, so the worker has probed for itself
+			w.finish(name, "ignored")
+		}
+		return leased
+	})
+}
+
 func (w *worker) finish(name, outcome string) {
 	w.t.Helper()
 	w.ask(command{Do: "finish", Name: name, Outcome: outcome})

@@ -97,10 +97,11 @@ describe("against a service", { concurrency: true }, () => {
 
   test("a caller who leaves while asking gives the lease back", async (t) => {
     const caller = new AbortController();
-    const service = await fakeService(t, { snapshot: halfOpen });
-    service.answer = (body) => body.lease && (caller.abort("gone"), { probe: true, view: halfOpen.views[0] });
+    const service = await fakeService(t, { snapshot: halfOpen, answer: (body) => body.lease && { probe: true, view: halfOpen.views[0] } });
     const client = await connect(t, service);
-    assert.equal(await attempt(client.breaker("dep"), ({ signal }) => signal.throwIfAborted(), { signal: caller.signal }), "gone");
+    const call = attempt(client.breaker("dep"), () => "made", { signal: caller.signal });
+    caller.abort("gone");
+    assert.equal(await call, "gone");
     await eventually(() => service.entries().some((entry) => entry.lease && entry.ignored === 1));
   });
 

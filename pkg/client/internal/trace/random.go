@@ -26,6 +26,9 @@ func Random(seed uint64) []byte {
 	var traces []object
 	for i := range uint64(traceCount) {
 		w := newWorld(rand.New(rand.NewPCG(seed, i)), i%3 > 0)
+		if i%15 == 1 {
+			w.overloadForGood()
+		}
 		traces = append(traces, object{"about": fmt.Sprintf("seed %d, trace %d", seed, i), "policy": w.code, "steps": w.record()})
 	}
 	return protocol.JSON(traces)
@@ -42,6 +45,7 @@ type world struct {
 	news, calls int64
 	// The dependency fails failPercent of calls, and those past its capacity.
 	failPercent, capacity int64
+	steady                bool
 	leases                []string
 	version               int64
 	generation, step      int64
@@ -119,6 +123,10 @@ func whole(value reflect.Value) any {
 
 // passTime favours round times and the end of the decision, where an error of one would show.
 func (w *world) passTime() {
+	if w.steady {
+		w.now += 250 + w.Int64N(500)
+		return
+	}
 	switch {
 	case w.decision.Until > w.now && w.chance(20):
 		w.now = w.decision.Until - w.Int64N(2)

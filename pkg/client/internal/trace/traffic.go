@@ -21,12 +21,21 @@ func (w *world) changeDependency() {
 	}
 }
 
+// overloadForGood leaves the controller alone with one ceiling, which it must meet many times to reach its longest waits.
+func (w *world) overloadForGood() {
+	w.steady, w.code = true, object{"adaptive": true}
+	w.news, w.calls, w.failPercent, w.capacity = 0, 3000, 0, pick[int64](w, 200, 500, 900)
+}
+
 // portion returns about part/of of n, rounded by chance.
 func (w *world) portion(n, part, of int64) int64 { return (n*part + w.Int64N(of)) / of }
 
 // traffic is the calls of one step, as the latest decision would have admitted them.
 func (w *world) traffic() object {
-	offered := 1 + w.calls/2 + w.Int64N(w.calls)
+	offered := w.calls
+	if !w.steady {
+		offered = 1 + w.calls/2 + w.Int64N(w.calls)
+	}
 	var made int64
 	switch d := w.decision; {
 	case d.Share > 0:
