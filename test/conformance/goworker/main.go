@@ -91,7 +91,7 @@ func main() {
 	})
 	for in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout); ; {
 		var next command
-		if err = in.Decode(&next); err == io.EOF {
+		if err = in.Decode(&next); errors.Is(err, io.EOF) {
 			break
 		}
 		must(err)
@@ -126,8 +126,8 @@ func (w *worker) obey(c command) reply {
 	case "state":
 		r.State = w.breaker(c.Name).State()
 		w.mu.Lock()
-		defer w.mu.Unlock()
 		r.Changes = w.changes[c.Name]
+		w.mu.Unlock()
 	case "status":
 		status := w.client.Status()
 		r.Connected, r.Server = status.Connected, status.Server
