@@ -63,7 +63,8 @@ func TestThePythonPackageInstallsOutsideTheCheckout(t *testing.T) {
 	Must(t, err)
 
 	// -S hides every other package, so it must need none.
-	const program = `import breakerd.testing
+	const program = `import breakerd.testing, logging
+logging.disable()
 client = breakerd.testing.Client()
 client.force_open("dep")
 print(breakerd.__file__, client.breaker("dep").state)`
