@@ -39,6 +39,8 @@ type reply struct {
 	waited, waitingSince time.Duration
 	// progressed is set if a part has arrived since the last review.
 	progressed bool
+	// reviewed is set by the first review. The parts before it prove little, since a reply that stalls has usually sent some.
+	reviewed bool
 	// tooLate is set if the caller came for a part after its context had ended.
 	tooLate bool
 	// passed is set by a success given before the end, and over by any other verdict.
@@ -101,9 +103,9 @@ func (c *call) endsSoon() bool {
 func (r *reply) review() {
 	r.mu.Lock()
 	callerIdle := r.waitingSince == 0 && !r.progressed
-	healthy := !r.finite || callerIdle || r.progressed && (r.IsTrial() || !r.call.endsSoon())
+	healthy := !r.finite || callerIdle || r.progressed && r.reviewed && (r.IsTrial() || !r.call.endsSoon())
 	passes := healthy && !r.over
-	if r.passed, r.progressed = passes, false; !healthy && !r.over {
+	if r.passed, r.progressed, r.reviewed = passes, false, true; !healthy && !r.over {
 		r.timer.Reset(r.interval)
 	}
 	waited := r.waited

@@ -128,6 +128,7 @@ func TestTheVerdictOnALongBody(t *testing.T) {
 		"a silent stream":       {policy{Adaptive: true}, trickle{length: unknown}, "1 ok, 0 failed", ""},
 		"a long download":       {policy{HangAfter: second}, trickle{length: 900, parts: 900, every: second / 10, end: io.EOF}, "1 ok, 0 failed", ""},
 		"a stalled download":    {policy{Adaptive: true}, trickle{length: 9}, "0 ok, 1 failed", "hang:1"},
+		"stalled after a byte":  {policy{Adaptive: true}, trickle{length: 9, parts: 1}, "0 ok, 1 failed", "hang:1"},
 		"stalled to a deadline": {policy{CallTimeout: 20 * second}, trickle{length: unknown, parts: 1}, "0 ok, 1 failed", "timeout:1"},
 		"dripping past it":      {policy{CallTimeout: 20 * second}, trickle{length: 99, parts: 99, every: second}, "0 ok, 1 failed", "timeout:1"},
 		"cut after 3s":          {policy{}, trickle{length: unknown, parts: 3, every: second, end: io.ErrUnexpectedEOF}, "0 ok, 1 failed", "connection_lost:1"},
