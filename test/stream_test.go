@@ -77,7 +77,7 @@ func TestAThousandReconnectsDoNotReachRedis(t *testing.T) {
 		})
 	}
 	readers.Wait()
-	// A replica's own pulse and audit are about ten commands a second.
+	// A replica's own heartbeat and audit are about ten commands a second.
 	if commands := store.Stat("Stats", "total_commands_processed"); commands > 400 {
 		t.Errorf("Redis ran %v commands", commands)
 	}

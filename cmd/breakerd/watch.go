@@ -20,7 +20,7 @@ import (
 func watchCommand(s *session) *cobra.Command {
 	return s.command(&cobra.Command{
 		Use: "watch [PATTERN...]", Short: "Follow changes as they happen, until interrupted",
-		Long:    "Print every breaker that is not plainly closed, then each change. With -o json, one object a line.",
+		Long:    "Print every breaker that is open, half-open, forced, ramping or edited, then each change. With -o json, one object a line.",
 		Example: "  breakerd watch\n  breakerd watch 'stripe:*' -o json",
 	}, func(cmd *cobra.Command, service *apiclient.Service, patterns []string) error {
 		w := &watcher{out: cmd.OutOrStdout(), json: s.json(), known: map[string]state.View{}}

@@ -59,8 +59,8 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		out.Conflict = &protocol.Conflict{InForce: b.Declared, Other: b.Conflict}
 	}
 	if b.Complete {
-		roll := b.Roll(b.Now)
-		out.Members = &protocol.Members{Count: roll.Count, FailingCount: int64(len(roll.Failing)), Failing: listMembers(roll.Failing), CutOff: listMembers(roll.CutOff)}
+		members := b.MemberList(b.Now)
+		out.Members = &protocol.Members{Count: members.Count, FailingCount: int64(len(members.Failing)), Failing: listMembers(members.Failing), CutOff: listMembers(members.CutOff)}
 		out.Timeline = describeTimeline(b)
 	}
 	return out

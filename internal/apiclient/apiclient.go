@@ -18,9 +18,9 @@ import (
 )
 
 const (
-	dialPatience    = 3 * time.Second
-	requestPatience = 20 * time.Second
-	streamSilence   = 5 * time.Second
+	dialTimeout    = 3 * time.Second
+	requestTimeout = 20 * time.Second
+	streamSilence  = 5 * time.Second
 )
 
 // Service is a replica that has answered.
@@ -70,7 +70,7 @@ func Dial(ctx context.Context, servers, token string) (*Service, error) {
 }
 
 func (s *Service) status(ctx context.Context) (protocol.Status, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialPatience)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	status, err := Do[protocol.Status](ctx, s, http.MethodGet, "/v1/status", nil)
 	problem, refused := errors.AsType[*protocol.Problem](err)
@@ -85,7 +85,7 @@ func (s *Service) status(ctx context.Context) (protocol.Status, error) {
 
 // Do makes one request. Its errors say what to do next.
 func Do[Reply any](ctx context.Context, s *Service, method, path string, body []byte) (Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestPatience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	reply, err := protocol.Call[Reply](ctx, s.Endpoint, method, path, body)
 	return reply, s.advise(err)

@@ -81,7 +81,7 @@ func (f *facts) closedTroubleWords(trouble protocol.Trouble) string {
 		if cutOff == 1 && !f.shadow {
 			verb = "has"
 		}
-		return fmt.Sprintf("%d of %s %s stopped calling%s. %s.", cutOff, protocol.Plural(f.Votes.Instances(), "instance"), verb, names(f.Roll(f.Now).CutOff), f.failureWords())
+		return fmt.Sprintf("%d of %s %s stopped calling%s. %s.", cutOff, protocol.Plural(f.Votes.Instances(), "instance"), verb, names(f.MemberList(f.Now).CutOff), f.failureWords())
 	case protocol.Hanging:
 		return fmt.Sprintf("Calls are not finishing: at least %d have run for over %s.", f.hung.calls, roughly(f.hung.after))
 	case protocol.Refusing:
@@ -135,7 +135,7 @@ func (f *facts) failingWords(failing int64) string {
 	if failing == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" Failing on %d of %s%s.", failing, protocol.Plural(f.Votes.Instances(), "instance"), names(f.Roll(f.Now).Failing))
+	return fmt.Sprintf(" Failing on %d of %s%s.", failing, protocol.Plural(f.Votes.Instances(), "instance"), names(f.MemberList(f.Now).Failing))
 }
 
 // names writes instances to follow a count of them.

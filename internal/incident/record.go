@@ -140,7 +140,7 @@ func (r *Record) follow(b *store.Breaker) {
 	}
 	if b.Complete {
 		r.ReadAt, r.Version = b.Now, b.Version
-		r.noteInstances(b.Roll(b.Now))
+		r.noteInstances(b.MemberList(b.Now))
 		r.noteEvents(b)
 	}
 }
@@ -166,8 +166,8 @@ func (r *Record) count(timeline []store.Period) {
 	}
 }
 
-func (r *Record) noteInstances(roll state.Roll) {
-	for _, instance := range slices.Concat(roll.CutOff, roll.Failing) {
+func (r *Record) noteInstances(members state.MemberList) {
+	for _, instance := range slices.Concat(members.CutOff, members.Failing) {
 		if name := health.InstanceName(instance); len(r.Instances) < maxInstances && !slices.Contains(r.Instances, name) {
 			r.Instances = append(r.Instances, name)
 		}

@@ -25,9 +25,9 @@ const (
 	MinPace = 100 * time.Millisecond
 	// MaxPace is the most that the service can ask for.
 	MaxPace = 2 * time.Second
-	// RenewEvery is how often an idle client says which breakers it still holds,
-	// and HoldLength how long the service believes it.
+	// RenewEvery is how often an idle client says which breakers it still holds.
 	RenewEvery = 10 * time.Minute
+	// HoldLength is how long the service believes that.
 	HoldLength = 25 * time.Minute
 	// MaxEntries bounds the breakers in one report.
 	MaxEntries = 1000

@@ -43,7 +43,7 @@ func (s *Server) Reload(ctx context.Context) error {
 	s.Store().SetPolicies(loaded.Policies)
 	s.notifier.SetReceivers(loaded.Receivers)
 	s.opts.Log.Info("reloaded the config file", "policies", len(loaded.Policies), "tokens", len(loaded.Tokens), "receivers", len(loaded.Receivers))
-	if _, err := s.Store().Pulse(ctx); err != nil {
+	if _, err := s.Store().Heartbeat(ctx); err != nil {
 		return fmt.Errorf("the file is loaded, and its policies will be published when the store answers: %w", err)
 	}
 	return nil

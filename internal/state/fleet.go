@@ -19,8 +19,8 @@ type Fleet struct {
 	File Layer
 
 	Members map[string]Member
-	// GoodReports counts reports that held a success; Strikes, failed and lapsed probes.
-	GoodReports, Strikes int64
+	// GoodReports counts reports that held a success; ProbeFailures, failed and lapsed probes.
+	GoodReports, ProbeFailures int64
 	// ProbeAt is when a probe was last settled.
 	ProbeAt int64
 	// Learned is what adaptive mode knows of healthy calls' durations.

@@ -18,10 +18,10 @@ type Member struct {
 	// FailingFrom is 0 unless the latest outcome is a failure. Then it is the
 	// value that Fleet.GoodReports takes once somebody else succeeds.
 	FailingFrom int64
-	// Strike is the value of Fleet.Strikes after this member last failed a probe.
-	Strike int64
-	Window Window
-	CutOff bool
+	// ProbeFailure is the value of Fleet.ProbeFailures after this member last failed a probe.
+	ProbeFailure int64
+	Window       Window
+	CutOff       bool
 	// Young is as for [Counts.WithoutYoung]. For a caller that asks for each permit, it is worked out from Permits.
 	Young, Permits int64
 	// Ahead is how far its own failures have run ahead of failure_percent, in adaptive mode.
@@ -78,41 +78,41 @@ func (b Ballot) Has(mark Mark, now int64) bool {
 func (f *Fleet) Member(instance string) (Member, bool) {
 	m, ok := f.Members[instance]
 	if m.Epoch != f.Epoch {
-		m.Epoch, m.FailingFrom, m.Strike, m.Window = f.Epoch, 0, 0, nil
+		m.Epoch, m.FailingFrom, m.ProbeFailure, m.Window = f.Epoch, 0, 0, nil
 		m.CutOff, m.Young, m.Permits, m.Ahead = false, 0, 0, 0
 	}
 	return m, ok
 }
 
-// Roll describes the members for an operator.
-type Roll struct {
+// MemberList describes the members for an operator.
+type MemberList struct {
 	// Count is the instances that are connected or have a vote.
 	Count int64
 	// Failing are failing by a rule that is on. CutOff are those of them whose local circuit is open.
 	Failing, CutOff []string
 }
 
-// Roll reads the members as they stand at now.
-func (f *Fleet) Roll(now int64) Roll {
-	var roll Roll
+// MemberList reads the members as they stand at now.
+func (f *Fleet) MemberList(now int64) MemberList {
+	var members MemberList
 	p := f.Policy()
 	for instance := range f.Members {
 		m, _ := f.Member(instance)
 		// A member with no ballot was last seen by a replica of an older release.
 		voting := m.SeenAt > now-p.VoteLength() && (m.Vote.Until == 0 || m.Vote.Until > now)
 		if voting || m.Hold.Has(MarkHolder, now) {
-			roll.Count++
+			members.Count++
 		}
 		if voting && (m.CutOff || m.failing(&p, now)) {
-			roll.Failing = append(roll.Failing, instance)
+			members.Failing = append(members.Failing, instance)
 		}
 		if voting && m.CutOff {
-			roll.CutOff = append(roll.CutOff, instance)
+			members.CutOff = append(members.CutOff, instance)
 		}
 	}
-	slices.Sort(roll.Failing)
-	slices.Sort(roll.CutOff)
-	return roll
+	slices.Sort(members.Failing)
+	slices.Sort(members.CutOff)
+	return members
 }
 
 func (m *Member) failing(p *Policy, now int64) bool {

@@ -93,7 +93,7 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 	}
 	b.Declared, b.Conflict, b.Live = decodeLayer(hash["declared"]), decodeLayer(hash["conflict"]), decodeLayer(hash["live"])
 	b.DeclaredAt, b.ConflictAt = number("declared_at"), number("conflict_at")
-	b.GoodReports, b.Strikes, b.ProbeAt = number("good_reports"), number("strikes"), number("probe_at")
+	b.GoodReports, b.ProbeFailures, b.ProbeAt = number("good_reports"), number("strikes"), number("probe_at")
 	b.Timeline, b.windowEdits = decodeWindow(hash["timeline"]), decodeWindowEdits(hash["past_windows"])
 	b.windowLabels, b.timelineLabels = decodeBucketLabels(hash["window_labels"]), decodeBucketLabels(hash["timeline_labels"])
 	b.Votes, b.Version = decodeVotes(hash["ballots"], b.Now, b.Epoch), number("version")

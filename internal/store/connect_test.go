@@ -64,7 +64,7 @@ func TestEveryKindOfRedis(t *testing.T) {
 				_, err = s.Force(ctx, Target{Name: report.Breaker}, state.Closed, 0)
 				Must(t, err)
 			}
-			// A cluster may deliver the pulse of Check after the subscription began.
+			// A cluster may deliver the heartbeat of Check after the subscription began.
 			for views := 0; views < 60; {
 				message, err := feed.Next(ctx)
 				if Must(t, err); message.View != nil {

@@ -29,7 +29,7 @@ func (s *Store) Check(ctx context.Context) (warnings []string, err error) {
 	feed, err := s.Subscribe(ctx)
 	if err == nil {
 		feed.Close()
-		_, err = s.Pulse(ctx)
+		_, err = s.Heartbeat(ctx)
 	}
 	return warnings, err
 }

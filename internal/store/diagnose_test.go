@@ -38,7 +38,7 @@ func useEverything(t *testing.T, s *Store) {
 	names, err := s.AllNames(ctx)
 	Must(t, err)
 	Equal(t, "names", strings.Join(names, " "), "dep")
-	_, err = s.Notices(ctx, names)
+	_, err = s.AuditVersions(ctx, names)
 	Must(t, err)
 	must(s.Delete(ctx, Target{Name: "dep"}))
 }

@@ -17,13 +17,13 @@ type Feed struct {
 	subscription *redis.PubSub
 }
 
-// Message is a changed view, a client's departure, or else a replica's pulse.
+// Message is a changed view, a client's departure, or else a replica's heartbeat.
 type Message struct {
 	View      *state.View
 	Departure *Departure
-	// OwnPulse marks a pulse that this store sent.
-	OwnPulse   bool
-	PoliciesID string
+	// OwnHeartbeat marks a heartbeat that this store sent.
+	OwnHeartbeat bool
+	PoliciesID   string
 }
 
 // Departure says that a client's stream has ended, because it broke or because the client Exited.
@@ -70,7 +70,7 @@ func (f *Feed) Next(ctx context.Context) (Message, error) {
 		}
 		if text, ok := strings.CutPrefix(published.Payload, "p"); ok {
 			replica, policies, _ := strings.Cut(text, "|")
-			return Message{OwnPulse: replica == f.store.id, PoliciesID: policies}, nil
+			return Message{OwnHeartbeat: replica == f.store.id, PoliciesID: policies}, nil
 		}
 		if text, ok := strings.CutPrefix(published.Payload, "d"); ok {
 			p := parts(text, ",", 4)

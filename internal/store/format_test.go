@@ -48,7 +48,7 @@ func TestFormat1OpensInRedis(t *testing.T) {
 			}
 		}
 		w.pass(16 * time.Second)
-		_, err = w.Pulse(w.ctx)
+		_, err = w.Heartbeat(w.ctx)
 		Must(w, err)
 		names, err := w.AllNames(w.ctx)
 		Must(w, err)

@@ -115,30 +115,30 @@ func (s *Store) scan(ctx context.Context, names, fields []string, visit func(nam
 	return nil
 }
 
-// Notices returns, for each name that could be read, the breaker's version
-// unless it is plainly closed or missing, and otherwise 0. It also takes the
+// AuditVersions returns, for each name that could be read, the breaker's version
+// if it is open, half-open, forced, ramping or edited, and otherwise 0. It also takes the
 // missing ones out of the index, and notes those that have no room for a member.
-func (s *Store) Notices(ctx context.Context, names []string) (map[string]int64, error) {
-	notices := make(map[string]int64, len(names))
+func (s *Store) AuditVersions(ctx context.Context, names []string) (map[string]int64, error) {
+	versions := make(map[string]int64, len(names))
 	var missing []string
 	err := s.scan(ctx, names, []string{"state", "notice", "members"}, func(name string, pairs []string) {
-		notices[name] = 0
+		versions[name] = 0
 		if pairs == nil {
 			missing = append(missing, name)
 		}
 		for pair := range slices.Chunk(pairs, 2) {
 			switch field, value := pair[0], atoi(pair[1]); {
 			case field == "notice":
-				notices[name] = value
+				versions[name] = value
 			case field == "members" && value >= int64(s.opts.MaxMembers):
 				s.opts.Limits.Reached(limit.Members, fmt.Sprintf("%s has %d members; further instances have no say in its quorum", name, value))
 			}
 		}
 	})
 	if err != nil {
-		return notices, err
+		return versions, err
 	}
-	return notices, s.prune(ctx, missing)
+	return versions, s.prune(ctx, missing)
 }
 
 // prune removes names from the index, then puts back any created meanwhile.

@@ -34,7 +34,7 @@ func (s *Store) readMembers(ctx context.Context, name string) (pairs []string, e
 func decodeMember(core, extra string) state.Member {
 	header, window, _ := strings.Cut(core, "|")
 	p := parts(header, ",", 4)
-	m := state.Member{SeenAt: atoi(p[0]), Epoch: atoi(p[1]), FailingFrom: atoi(p[2]), Strike: atoi(p[3]), Window: decodeWindow(window)}
+	m := state.Member{SeenAt: atoi(p[0]), Epoch: atoi(p[1]), FailingFrom: atoi(p[2]), ProbeFailure: atoi(p[3]), Window: decodeWindow(window)}
 
 	header, connections, _ := strings.Cut(extra, "|")
 	p = parts(header, ",", 10)

@@ -41,7 +41,7 @@ func TestAChangeOfTheFilesPolicyIsInTheHistoryOnce(t *testing.T) {
 			var policies state.FilePolicies
 			Must(w, policies.UnmarshalJSON(fmt.Appendf(nil, `{"dep":{"min_calls":%d}}`, minCalls)))
 			w.SetPolicies(policies)
-			_, err := w.Pulse(w.ctx)
+			_, err := w.Heartbeat(w.ctx)
 			Must(w, err)
 			w.send(calls("a", 1, 0))
 		}

@@ -78,7 +78,7 @@ func (s *Store) Get(ctx context.Context, name string) (*Breaker, error) {
 }
 
 // Views makes the changes that are due, and returns the view of each name that
-// could be read. A missing breaker is plainly closed, with version 0.
+// could be read. A missing breaker is closed, with version 0.
 func (s *Store) Views(ctx context.Context, names []string) ([]state.View, error) {
 	calls := make([]*call, len(names))
 	for i, name := range names {

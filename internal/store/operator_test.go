@@ -96,7 +96,7 @@ func TestOnlyIdleBreakersWithNothingToKeepExpire(t *testing.T) {
 		Equal(w, "an edited one expires", expires(), false)
 
 		Must(w, w.client.Del(w.ctx, w.keys.breaker("dep")).Err())
-		_, err := w.Notices(w.ctx, []string{"dep"})
+		_, err := w.AuditVersions(w.ctx, []string{"dep"})
 		Must(w, err)
 		names, _ := w.AllNames(w.ctx)
 		Equal(w, "names left in the index", len(names), 0)

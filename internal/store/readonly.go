@@ -32,7 +32,7 @@ func asReadOnly(err error) error {
 	return fmt.Errorf("%w: %s", ErrReadOnly, text)
 }
 
-// readMeta returns what pulse.lua would.
+// readMeta returns what heartbeat.lua would.
 func (s *Store) readMeta(ctx context.Context) ([]string, error) {
 	meta, err := s.client.HGetAll(ctx, s.keys.meta()).Result()
 	if err != nil {

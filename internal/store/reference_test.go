@@ -166,7 +166,7 @@ func (w *twin) begin(t *rapid.T) {
 func (w *twin) setFile(t *rapid.T) {
 	w.reference.File = patch(w, w.terrain.policy).Apply(w.drawPatch(t).Set)
 	w.SetPolicies(state.FilePolicies{"b*": w.reference.File})
-	_, err := w.Pulse(w.ctx)
+	_, err := w.Heartbeat(w.ctx)
 	Must(w, err)
 }
 

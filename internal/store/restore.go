@@ -17,7 +17,7 @@ const (
 
 // restore fills a new embedded store from the data directory. Circuits start closed, unless they are forced.
 func (s *Store) restore(ctx context.Context, saved historyContent) error {
-	if _, err := s.Pulse(ctx); err != nil {
+	if _, err := s.Heartbeat(ctx); err != nil {
 		return err
 	}
 	server, kept := s.embedded.server, s.embedded.dir.breakers

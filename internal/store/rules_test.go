@@ -17,7 +17,7 @@ func (w *world) counts(instance string, counts state.Counts) {
 
 func (w *world) failing() string {
 	b := w.get()
-	return fmt.Sprint(b.Roll(b.Now).Failing)
+	return fmt.Sprint(b.MemberList(b.Now).Failing)
 }
 
 // fresh deletes the breaker, so that a test can run several scenarios.

@@ -15,17 +15,17 @@ import (
 )
 
 var (
-	reportScript  = redis.NewScript(lua.Source("report"))
-	permitScript  = redis.NewScript(lua.Source("permit"))
-	readScript    = redis.NewScript(lua.Source("read"))
-	forceScript   = redis.NewScript(lua.Source("force"))
-	releaseScript = redis.NewScript(lua.Source("release"))
-	resetScript   = redis.NewScript(lua.Source("reset"))
-	editScript    = redis.NewScript(lua.Source("edit"))
-	deleteScript  = redis.NewScript(lua.Source("delete"))
-	admitScript   = redis.NewScript(lua.Source("admit"))
-	dutyScript    = redis.NewScript(lua.Source("duty"))
-	pulseScript   = redis.NewScript(lua.Source("pulse"))
+	reportScript    = redis.NewScript(lua.Source("report"))
+	permitScript    = redis.NewScript(lua.Source("permit"))
+	readScript      = redis.NewScript(lua.Source("read"))
+	forceScript     = redis.NewScript(lua.Source("force"))
+	releaseScript   = redis.NewScript(lua.Source("release"))
+	resetScript     = redis.NewScript(lua.Source("reset"))
+	editScript      = redis.NewScript(lua.Source("edit"))
+	deleteScript    = redis.NewScript(lua.Source("delete"))
+	admitScript     = redis.NewScript(lua.Source("admit"))
+	dutyScript      = redis.NewScript(lua.Source("duty"))
+	heartbeatScript = redis.NewScript(lua.Source("heartbeat"))
 )
 
 // ScriptLifetime is how long after it was sent a script may still act. One
@@ -81,7 +81,7 @@ type call struct {
 func (s *Store) run(ctx context.Context, calls ...*call) {
 	var down error
 	if s.latest.Load() == nil {
-		_, down = s.Pulse(ctx)
+		_, down = s.Heartbeat(ctx)
 	}
 	for chunk := range slices.Chunk(calls, s.pipeline) {
 		if down != nil {

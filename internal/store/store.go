@@ -85,9 +85,9 @@ type Store struct {
 	random func() int64
 	token  func() string
 
-	pulseMu sync.Mutex
-	own     atomic.Pointer[ownPolicies]
-	latest  atomic.Pointer[Pulse]
+	heartbeatMu sync.Mutex
+	own         atomic.Pointer[ownPolicies]
+	latest      atomic.Pointer[Heartbeat]
 }
 
 func newStore(config *redis.UniversalOptions, description string, timeout time.Duration, opts Options) (*Store, error) {
@@ -118,13 +118,13 @@ func (s *Store) String() string { return s.description }
 // Namespace returns the store's namespace.
 func (s *Store) Namespace() string { return s.opts.Namespace }
 
-// Now estimates the store's time from the latest pulse; it is 0 before the first.
+// Now estimates the store's time from the latest heartbeat; it is 0 before the first.
 func (s *Store) Now() int64 {
 	if s.opts.Clock != nil {
 		return s.opts.Clock()
 	}
-	if pulse := s.latest.Load(); pulse != nil {
-		return pulse.time + time.Since(pulse.received).Milliseconds()
+	if heartbeat := s.latest.Load(); heartbeat != nil {
+		return heartbeat.time + time.Since(heartbeat.received).Milliseconds()
 	}
 	return 0
 }

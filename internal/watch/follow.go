@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	pulseEvery = time.Second
-	// The feed carries this replica's own pulses, so this much silence means that
+	heartbeatEvery = time.Second
+	// The feed carries this replica's own heartbeats, so this much silence means that
 	// it is dead. go-redis would not notice a frozen peer for over a minute.
 	feedSilence = 2500 * time.Millisecond
 )
@@ -24,7 +24,7 @@ var errStartOver = errors.New("the store must be read again")
 // follow subscribes, reads everything, and keeps up until something fails.
 func (m *Mirror) follow(ctx context.Context) error {
 	for {
-		first, err := m.store.Pulse(ctx)
+		first, err := m.store.Heartbeat(ctx)
 		switch {
 		case err == nil:
 			err = m.followFeed(ctx, first)
@@ -39,20 +39,20 @@ func (m *Mirror) follow(ctx context.Context) error {
 
 // followByReading keeps the mirror fit for snapshots while the store takes no writes.
 // It sends no heartbeats, so clients run their local circuits and look for a better replica.
-func (m *Mirror) followByReading(ctx context.Context, first store.Pulse, refusal error) error {
+func (m *Mirror) followByReading(ctx context.Context, first store.Heartbeat, refusal error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return m.repair(ctx, first.Identity, refusal) })
 	group.Go(func() error {
-		for tick := time.Tick(pulseEvery); ; {
+		for tick := time.Tick(heartbeatEvery); ; {
 			select {
 			case <-ctx.Done():
 				return ctx.Err()
 			case <-tick:
 			}
-			switch pulse, err := m.store.Pulse(ctx); {
+			switch heartbeat, err := m.store.Heartbeat(ctx); {
 			case err != nil && !errors.Is(err, store.ErrReadOnly):
 				return err
-			case err == nil, pulse.Identity != first.Identity:
+			case err == nil, heartbeat.Identity != first.Identity:
 				return errStartOver
 			}
 		}
@@ -60,21 +60,21 @@ func (m *Mirror) followByReading(ctx context.Context, first store.Pulse, refusal
 	return group.Wait()
 }
 
-func (m *Mirror) followFeed(ctx context.Context, first store.Pulse) error {
+func (m *Mirror) followFeed(ctx context.Context, first store.Heartbeat) error {
 	feed, err := m.store.Subscribe(ctx)
 	if err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, feed.Close)
-	pulseNow := make(chan struct{}, 1)
-	group.Go(func() error { return m.listen(ctx, feed, first.PoliciesID, pulseNow) })
-	group.Go(func() error { return m.pulse(ctx, first, pulseNow) })
+	heartbeatNow := make(chan struct{}, 1)
+	group.Go(func() error { return m.listen(ctx, feed, first.PoliciesID, heartbeatNow) })
+	group.Go(func() error { return m.heartbeat(ctx, first, heartbeatNow) })
 	group.Go(func() error { return m.repair(ctx, first.Identity, nil) })
 	return group.Wait()
 }
 
-func (m *Mirror) listen(ctx context.Context, feed *store.Feed, policiesID string, pulseNow chan<- struct{}) error {
+func (m *Mirror) listen(ctx context.Context, feed *store.Feed, policiesID string, heartbeatNow chan<- struct{}) error {
 	for {
 		waiting, cancel := context.WithTimeout(ctx, feedSilence)
 		message, err := feed.Next(waiting)
@@ -88,8 +88,8 @@ func (m *Mirror) listen(ctx context.Context, feed *store.Feed, policiesID string
 			m.depart(*message.Departure)
 		case message.PoliciesID != policiesID:
 			policiesID = message.PoliciesID
-			nudge(pulseNow)
-		case message.OwnPulse:
+			nudge(heartbeatNow)
+		case message.OwnHeartbeat:
 			m.beat()
 		}
 	}
@@ -103,25 +103,25 @@ func (m *Mirror) beat() {
 	}
 }
 
-func (m *Mirror) pulse(ctx context.Context, last store.Pulse, pulseNow <-chan struct{}) error {
-	for tick := time.Tick(pulseEvery); ; {
+func (m *Mirror) heartbeat(ctx context.Context, last store.Heartbeat, heartbeatNow <-chan struct{}) error {
+	for tick := time.Tick(heartbeatEvery); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-tick:
-		case <-pulseNow:
+		case <-heartbeatNow:
 		}
-		pulse, err := m.store.Pulse(ctx)
-		if errors.Is(err, store.ErrReadOnly) || err == nil && pulse.Identity != last.Identity {
+		heartbeat, err := m.store.Heartbeat(ctx)
+		if errors.Is(err, store.ErrReadOnly) || err == nil && heartbeat.Identity != last.Identity {
 			return errStartOver
 		} else if err != nil {
 			return err
 		}
-		if pulse.PoliciesID != last.PoliciesID {
+		if heartbeat.PoliciesID != last.PoliciesID {
 			m.mu.Lock()
 			m.publishSnapshot()
 			m.mu.Unlock()
 		}
-		last = pulse
+		last = heartbeat
 	}
 }

@@ -1,4 +1,4 @@
-// Package watch mirrors the breakers that are not plainly closed, and fans their
+// Package watch mirrors the breakers that are open, half-open, forced, ramping or edited, and fans their
 // changes out to streams. It also advances breakers that no client touches, and
 // repairs what the store's feed loses.
 package watch
@@ -93,7 +93,7 @@ func (m *Mirror) Healthy() bool { return m.Access() == ReadWrite }
 // AwaitFirstAttempt waits until Run has read the store, or failed to.
 func (m *Mirror) AwaitFirstAttempt() { <-m.attempted }
 
-// Views returns every breaker that is not plainly closed, by name.
+// Views returns every breaker that the mirror holds, by name.
 func (m *Mirror) Views() map[string]state.View {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -37,7 +37,7 @@ func (m *Mirror) repair(ctx context.Context, identity string, refusal error) err
 	var after string
 	var unaudited []string
 	for tick := time.Tick(auditEvery); ; {
-		// Failures here may concern one node of a cluster. The pulse judges the
+		// Failures here may concern one node of a cluster. The heartbeat judges the
 		// store's health, and the next audit tries again.
 		select {
 		case <-ctx.Done():
@@ -86,10 +86,10 @@ func (m *Mirror) resume(identity string, refusal error) {
 
 // audit rereads the names on which the mirror is wrong or overdue.
 func (m *Mirror) audit(ctx context.Context, names []string) error {
-	notices, err := m.store.Notices(ctx, names)
+	versions, err := m.store.AuditVersions(ctx, names)
 	var wrong []string
 	m.mu.Lock()
-	for name, version := range notices {
+	for name, version := range versions {
 		held := m.views[name]
 		if held == nil && version != 0 || held != nil && (held.view.Version != version || held.overdue()) {
 			wrong = append(wrong, name)
@@ -104,7 +104,7 @@ func (b *mirrored) overdue() bool {
 	return due && time.Since(b.received) > state.Duration(wait)
 }
 
-// reread takes the store's word on some names, whatever their versions.
+// reread reloads some breakers, even if their versions are lower.
 func (m *Mirror) reread(ctx context.Context, names []string) error {
 	// Small steps keep each view's durations fresh when it is applied.
 	for chunk := range slices.Chunk(names, 100) {

@@ -7,7 +7,7 @@ local step = require('step')
 local operation = require('operation')
 local policy = require('policy')
 local members = require('members')
-local roll = require('roll')
+local membership = require('membership')
 local declarations = require('declarations')
 local probes = require('probes')
 local throttle = require('throttle')
@@ -90,7 +90,7 @@ local function count(asker, reason, probe)
 end
 
 return operation.run(function()
-  local asker = roll.arrive(instance, '', 0, false)
+  local asker = membership.arrive(instance, '', 0, false)
   if layer or not self_counting then
     declarations.weigh({ instance = instance, layer = layer, called = true })
   end
@@ -99,7 +99,7 @@ return operation.run(function()
     count(asker, reason, probe)
   end
   members.cast(asker)
-  roll.save()
+  membership.save()
   local allowed = reason == '' or in_shadow()
   local serial = reason == '' and not probe and asker.permits or 0
   return string.format('%s|%d,%d,%d,%d,%s', tally.close(), allowed and 1 or 0, probe and 1 or 0, wait, serial, reason)

@@ -10,7 +10,7 @@ local record = require('record')
 local operation = require('operation')
 local circuit = require('circuit')
 local members = require('members')
-local roll = require('roll')
+local membership = require('membership')
 local declarations = require('declarations')
 local probes = require('probes')
 local window = require('window')
@@ -119,7 +119,7 @@ local function note_demand(r)
 end
 
 local function take(r)
-  local m, connection = roll.arrive(r.instance, r.client, r.stream, r.presence == 'idle')
+  local m, connection = membership.arrive(r.instance, r.client, r.stream, r.presence == 'idle')
   if r.layer ~= '-' then
     local called = m.window ~= '' or r.started + r.successes + r.failures + r.ignored + r.refused + r.stale > 0
     declarations.weigh({
@@ -152,7 +152,7 @@ end
 local function handle(first)
   local r = parse(first)
   if r.presence == 'disconnected' or r.presence == 'exited' then
-    local connection = roll.leave(r.instance, r.client, r.stream, r.presence == 'exited')
+    local connection = membership.leave(r.instance, r.client, r.stream, r.presence == 'exited')
     if connection then
       declarations.release(connection)
     end
@@ -173,6 +173,6 @@ return operation.run(function()
   tally.flush()
   latency.save()
   verdict.reach()
-  roll.save()
+  membership.save()
   return tally.close() .. '|' .. table.concat(letters)
 end, { generation = adopted })

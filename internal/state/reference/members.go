@@ -63,7 +63,7 @@ func (f *Fleet) arrive(s *state.Step, caller state.Caller, idle bool) *member {
 	}
 	if isNew && f.State != state.Closed && f.count(s, state.MarkHolder) > 0 {
 		departed, _ := f.find(state.Departed)
-		m.Strike = departed.Strike
+		m.ProbeFailure = departed.ProbeFailure
 	}
 	m.Clients = slices.Clone(m.Clients)
 	if m.connection(caller.Client) < 0 {
@@ -171,7 +171,7 @@ func (f *Fleet) leave(s *state.Step, r *state.Report) {
 		m.Clients = slices.Delete(m.Clients, i, i+1)
 		f.cast(s, m)
 		return
-	case r.Presence == state.Disconnected && m.failingMarks(s) == "" && m.Strike == 0:
+	case r.Presence == state.Disconnected && m.failingMarks(s) == "" && m.ProbeFailure == 0:
 		m.Clients[i].Until = s.Now + grace
 		f.cast(s, m)
 		m.Vote.Until = min(m.Vote.Until, s.Now+grace)
@@ -184,13 +184,13 @@ func (f *Fleet) leave(s *state.Step, r *state.Report) {
 
 func (f *Fleet) joinDeparted(s *state.Step, m *member) {
 	sum := m.Window.Sum(s.Now, s.Policy[state.WindowLength])
-	if sum.Finished()+m.Strike == 0 {
+	if sum.Finished()+m.ProbeFailure == 0 {
 		return
 	}
 	departed, _ := f.edit(state.Departed)
 	sum.Started, sum.Ignored = 0, 0
 	departed.Window.Add(s.Now, s.Policy[state.WindowLength], sum)
-	departed.SeenAt, departed.FailingFrom, departed.Strike = max(departed.SeenAt, m.SeenAt), m.FailingFrom, max(departed.Strike, m.Strike)
+	departed.SeenAt, departed.FailingFrom, departed.ProbeFailure = max(departed.SeenAt, m.SeenAt), m.FailingFrom, max(departed.ProbeFailure, m.ProbeFailure)
 	if departed.Ahead = min(departed.Ahead+m.Ahead, maxAhead); m.Ahead == 0 {
 		departed.Ahead = 0
 	}

@@ -64,7 +64,7 @@ func (f *Fleet) decide(s *state.Step, m *member, request *state.PermitRequest) s
 	case f.State == state.Open && (!throttled || s.Now < f.EndsAt):
 		return state.Decision{Reason: state.RefusedOpen, RetryAfter: f.EndsAt - s.Now}
 	}
-	f.strikeLapsed(s, m)
+	f.failLapsedProbes(s, m)
 	wait := f.ProbeIn(s.Now, s.Policy[state.Probes])
 	if wait == 0 && !adaptive(s) {
 		wait = f.headStart(s, m)
@@ -78,13 +78,13 @@ func (f *Fleet) decide(s *state.Step, m *member, request *state.PermitRequest) s
 	return state.Decision{Probe: true}
 }
 
-func (f *Fleet) strike(m *member) {
-	f.Strikes++
-	m.Strike = f.Strikes
+func (f *Fleet) noteFailedProbe(m *member) {
+	f.ProbeFailures++
+	m.ProbeFailure = f.ProbeFailures
 	f.save(m)
 }
 
-func (f *Fleet) strikeLapsed(s *state.Step, asker *member) {
+func (f *Fleet) failLapsedProbes(s *state.Step, asker *member) {
 	for i, lease := range f.Leases {
 		if lease.Lapsed || lease.Expires > s.Now {
 			continue
@@ -96,14 +96,16 @@ func (f *Fleet) strikeLapsed(s *state.Step, asker *member) {
 		} else if lease.Instance == asker.instance {
 			holder = asker
 		}
-		f.strike(holder)
+		f.noteFailedProbe(holder)
 	}
 }
 
-func (f *Fleet) failedLastProbe(m *member) bool { return m.Strike > 0 && m.Strike == f.Strikes }
+func (f *Fleet) failedLastProbe(m *member) bool {
+	return m.ProbeFailure > 0 && m.ProbeFailure == f.ProbeFailures
+}
 
 func (f *Fleet) wasFailingAlone(m *member) bool {
-	return m.Strike == 0 && m.FailingFrom > 0 && m.FailingFrom <= f.GoodReports
+	return m.ProbeFailure == 0 && m.FailingFrom > 0 && m.FailingFrom <= f.GoodReports
 }
 
 func (f *Fleet) othersAreConnected(s *state.Step, m *member) bool {
@@ -118,17 +120,17 @@ func (f *Fleet) othersAreConnected(s *state.Step, m *member) bool {
 // headStart is how much longer a suspect must leave a free probe slot to less suspect members.
 func (f *Fleet) headStart(s *state.Step, asker *member) int64 {
 	others := int64(len(f.Members)) - 1
-	if others <= 0 || asker.Strike == 0 && !f.wasFailingAlone(asker) {
+	if others <= 0 || asker.ProbeFailure == 0 && !f.wasFailingAlone(asker) {
 		return 0
 	}
 	var moreSuspect int64
 	for instance := range f.Members {
-		if m, _ := f.Member(instance); m.Strike > 0 {
+		if m, _ := f.Member(instance); m.ProbeFailure > 0 {
 			moreSuspect++
 		}
 	}
-	if asker.Strike > 0 {
-		moreSuspect = min(moreSuspect-1, f.Strikes-asker.Strike)
+	if asker.ProbeFailure > 0 {
+		moreSuspect = min(moreSuspect-1, f.ProbeFailures-asker.ProbeFailure)
 	}
 	cooldown := max(f.Cooldown, s.Policy[state.Cooldown])
 	wait := min(cooldown, s.Policy[state.WindowLength]) / 2 * (others - max(0, min(moreSuspect, others))) / others
@@ -155,12 +157,12 @@ func (f *Fleet) settle(s *state.Step, lease state.Lease, o state.Outcomes) {
 	f.ProbeAt = s.Now
 	if o.FailsProbe(&s.Policy) {
 		excused := o.RetryAfter == 0 && (f.failedLastProbe(m) || f.wasFailingAlone(m)) && f.othersAreConnected(s, m)
-		if f.strike(m); excused {
+		if f.noteFailedProbe(m); excused {
 			f.dropLease(lease.ID)
 			return
 		}
 	} else if o.Successes > 0 {
-		m.Strike, m.FailingFrom = 0, 0
+		m.ProbeFailure, m.FailingFrom = 0, 0
 		f.save(m)
 	}
 	f.Settle(s, lease.ID, o)

@@ -23,8 +23,8 @@ type Fleet struct {
 	maxMembers int
 	// fresh is set until the breaker's first operation has ended.
 	fresh bool
-	// rollFullAt is when the members of a breaker that was lost will have rejoined.
-	rollFullAt int64
+	// rejoinedAt is when the members of a breaker that was lost will have rejoined.
+	rejoinedAt int64
 	// cutOffAt is when an instance was first cut off, while any is.
 	cutOffAt int64
 
@@ -44,7 +44,7 @@ type Fleet struct {
 func New(now int64, generation string, maxMembers int, lost bool) *Fleet {
 	f := &Fleet{Fleet: state.Fleet{Circuit: state.NewCircuit(now, generation), Members: map[string]state.Member{}}, maxMembers: maxMembers, fresh: true}
 	if lost {
-		f.rollFullAt = now + rejoinTime
+		f.rejoinedAt = now + rejoinTime
 	}
 	return f
 }

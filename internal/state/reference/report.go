@@ -106,7 +106,7 @@ func (f *Fleet) hasQuorum(s *state.Step, mark state.Mark, voters, percent int64)
 		return true
 	}
 	connected := f.count(s, mark, state.MarkConnected)
-	return f.count(s, state.MarkHolder) <= connected && (connected == 0 || s.Now >= f.rollFullAt)
+	return f.count(s, state.MarkHolder) <= connected && (connected == 0 || s.Now >= f.rejoinedAt)
 }
 
 func (f *Fleet) agreed(s *state.Step, mark state.Mark, evidence *state.Evidence) bool {
@@ -127,12 +127,12 @@ func (f *Fleet) areCutOff(s *state.Step, evidence *state.Evidence) bool {
 		percent = 50
 	}
 	evidence.FailingMembers, evidence.Members = f.count(s, state.MarkCutOff), f.count(s, voters)
-	return s.Now >= f.rollFullAt && f.hasQuorum(s, state.MarkCutOff, evidence.Members, percent)
+	return s.Now >= f.rejoinedAt && f.hasQuorum(s, state.MarkCutOff, evidence.Members, percent)
 }
 
 // rejoining reports whether the members of a lost breaker are still on their way back, and some calls succeed.
 func (f *Fleet) rejoining(s *state.Step, successes int64) bool {
-	return s.Now < f.rollFullAt && s.Policy[state.QuorumPercent] > 0 && successes > 0
+	return s.Now < f.rejoinedAt && s.Policy[state.QuorumPercent] > 0 && successes > 0
 }
 
 func (f *Fleet) checkRules(s *state.Step) {

@@ -2,7 +2,7 @@
 -- which fails for everyone, from sick instances, which fail while others succeed.
 local step = require('step')
 local throttle = require('throttle')
-local roll = require('roll')
+local membership = require('membership')
 local b = require('record').breaker
 
 -- "steady" rises while members that have succeeded since the trouble began go on succeeding, and falls when they fail.
@@ -67,7 +67,7 @@ function adaptive.weigh(m, c, trial)
   local own = as_trial(c)
   local alone = false
   if own.successes + own.failures > 0 then
-    m.ahead = min(throttle.excess(m.ahead, own), roll.MAX_AHEAD)
+    m.ahead = min(throttle.excess(m.ahead, own), membership.MAX_AHEAD)
     follow_steadiness(t, m, own)
     alone = fails_alone(t, m, own)
   end

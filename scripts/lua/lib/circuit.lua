@@ -39,7 +39,7 @@ function circuit.move(to, cause, e)
     b.retry_after = 0
     b.retry_after_at = 0
     b.cut_off_at = 0
-    b.struck = 0
+    b.suspects = 0
     b.epoch = b.epoch + 1
   elseif b.state == 'closed' then
     b.down_since = step.now

@@ -1,6 +1,6 @@
 -- The members of a breaker. Member in internal/state documents the fields.
 --
--- A member is two fields. m:<instance> is "seen_at,epoch,failing_from,strike|window", which the first
+-- A member is two fields. m:<instance> is "seen_at,epoch,failing_from,probe_failure|window", which the first
 -- release reads too. v:<instance> is "vote,hold,cut_off,young,permits,ahead,failed_alone,successes_seen,
 -- clean_at|connections", and each connection is "client,stream,until,declaration;".
 local step = require('step')
@@ -24,7 +24,7 @@ local function current(m)
   if m.epoch ~= b.epoch then
     m.epoch = b.epoch
     m.failing_from = 0
-    m.strike = 0
+    m.probe_failure = 0
     m.window = ''
   end
   if m.extra_epoch ~= b.epoch then
@@ -39,12 +39,14 @@ end
 
 -- Reads a member from its two fields, either of which may be missing.
 function members.parse(instance, core, extra)
-  local _, core_end, seen_at, epoch, failing_from, strike = string.find(core or BLANK_CORE, '^(%d+),(%d+),(%d+),(%d+)|')
+  local _, core_end, seen_at, epoch, failing_from, probe_failure =
+    string.find(core or BLANK_CORE, '^(%d+),(%d+),(%d+),(%d+)|')
   local _, extra_end, vote, hold, cut_off, young, permits, ahead, failed_alone, successes_seen, clean_at =
     string.find(extra or BLANK_EXTRA, EXTRA)
   local m = {
     instance = instance, stored_extra = extra, seen_at = tonumber(seen_at), epoch = tonumber(epoch),
-    failing_from = tonumber(failing_from), strike = tonumber(strike), window = string.sub(core or '', core_end + 1),
+    failing_from = tonumber(failing_from), probe_failure = tonumber(probe_failure),
+    window = string.sub(core or '', core_end + 1),
     vote = vote, hold = hold, young_cast = tonumber(young), extra_epoch = tonumber(string.match(vote, ':(%d+)')),
     cut_off = tonumber(cut_off), young = tonumber(young), permits = tonumber(permits), ahead = tonumber(ahead),
     failed_alone = tonumber(failed_alone), successes_seen = tonumber(successes_seen), clean_at = tonumber(clean_at),
@@ -87,11 +89,11 @@ function members.edit(instance)
 end
 
 -- Sets the number of the failed probe that a member answers for, or 0.
-function members.set_strike(m, strike)
+function members.set_probe_failure(m, probe_failure)
   if edited[m.instance] then
-    b.struck = b.struck + (strike > 0 and 1 or 0) - (m.strike > 0 and 1 or 0)
+    b.suspects = b.suspects + (probe_failure > 0 and 1 or 0) - (m.probe_failure > 0 and 1 or 0)
   end
-  m.strike = strike
+  m.probe_failure = probe_failure
 end
 
 -- Returns the marks of the rules by which a member is failing.
@@ -163,7 +165,7 @@ function members.cast(m, latest)
 end
 
 function members.remove(m)
-  members.set_strike(m, 0)
+  members.set_probe_failure(m, 0)
   m.young = 0
   members.set_ballots(m, NO_BALLOT, NO_BALLOT)
   edited[m.instance] = nil
@@ -174,7 +176,8 @@ end
 -- Writes the members that were changed.
 function members.save()
   for instance, m in pairs(edited) do
-    record.put('m:' .. instance, string.format('%d,%d,%d,%d|', m.seen_at, m.epoch, m.failing_from, m.strike) .. m.window)
+    local core = string.format('%d,%d,%d,%d|', m.seen_at, m.epoch, m.failing_from, m.probe_failure)
+    record.put('m:' .. instance, core .. m.window)
     local extra = string.format('%s,%s,%d,%d,%d,%d,%d,%d,%d|', m.vote, m.hold, m.cut_off, m.young_cast, m.permits,
       m.ahead, m.failed_alone, m.successes_seen, m.clean_at)
     for _, c in ipairs(m.connections) do

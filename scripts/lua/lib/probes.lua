@@ -11,17 +11,17 @@ local MAX_LAPSED_LEASES = 100
 
 local probes = {}
 
-local function strike(m)
+local function note_failed_probe(m)
   b.strikes = b.strikes + 1
-  members.set_strike(m, b.strikes)
+  members.set_probe_failure(m, b.strikes)
 end
 
 local function failed_last_probe(m)
-  return m.strike > 0 and m.strike == b.strikes
+  return m.probe_failure > 0 and m.probe_failure == b.strikes
 end
 
 local function was_failing_alone(m)
-  return m.strike == 0 and m.failing_from > 0 and m.failing_from <= b.good_reports
+  return m.probe_failure == 0 and m.failing_from > 0 and m.failing_from <= b.good_reports
 end
 
 local function others_are_connected(m)
@@ -32,10 +32,10 @@ end
 -- the share of those, so even when all have failed a probe they take turns, and a sick one cannot always be first.
 local function head_start(asker, list)
   local others = b.members - 1
-  if others <= 0 or asker.strike == 0 and not was_failing_alone(asker) then
+  if others <= 0 or asker.probe_failure == 0 and not was_failing_alone(asker) then
     return 0
   end
-  local more_suspect = asker.strike > 0 and math.min(b.struck - 1, b.strikes - asker.strike) or b.struck
+  local more_suspect = asker.probe_failure > 0 and math.min(b.suspects - 1, b.strikes - asker.probe_failure) or b.suspects
   local ahead = others - math.max(0, math.min(more_suspect, others))
   local cooldown = math.max(b.cooldown, step.policy.cooldown)
   local wait = math.floor(math.floor(math.min(cooldown, step.policy.window) / 2) * ahead / others)
@@ -80,7 +80,7 @@ function probes.ask(asker, id)
   for _, lease in ipairs(list) do
     if lease.lapsed == 0 and lease.expires <= step.now then
       lease.lapsed = 1
-      strike(members.find(lease.instance) or members.edit(members.DEPARTED))
+      note_failed_probe(members.find(lease.instance) or members.edit(members.DEPARTED))
     end
   end
   local wait = leases.free_in(list)
@@ -112,15 +112,16 @@ function probes.settle(instance, c)
   b.probe_at = step.now
   step.changed = true
   if c.failures > 0 or c.slow > 0 and step.policy.slow_percent > 0 then
-    -- A suspect's failure does not shut out the connected instances that have yet to try, unless the dependency asked for a wait.
+    -- A suspect's failure does not shut out the connected instances that have yet to try,
+    -- unless the dependency asked for a wait.
     local excused = c.retry_after == 0 and (failed_last_probe(m) or was_failing_alone(m)) and others_are_connected(m)
-    strike(m)
+    note_failed_probe(m)
     if not excused then
       circuit.note_retry_after(c.retry_after)
       circuit.open('probe_failed', { labels = c.labels })
     end
   elseif c.successes > 0 then
-    members.set_strike(m, 0)
+    members.set_probe_failure(m, 0)
     m.failing_from = 0
     b.probe_successes = b.probe_successes + 1
     if b.probe_successes >= step.policy.probe_successes then

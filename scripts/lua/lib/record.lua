@@ -8,7 +8,7 @@ local FIELDS = {
   -- The rest are integers.
   'at', 'skew', 'version', 'notice', 'transitions', 'epoch', 'since', 'ends_at', 'down_since', 'cooldown',
   'healthy_at', 'ramp', 'busy', 'run', 'run_since', 'retry_after', 'retry_after_at', 'probe_successes', 'probe_at',
-  'good_reports', 'strikes', 'struck', 'forced', 'declared_at', 'declaration', 'declared_by_caller', 'enforced_at',
+  'good_reports', 'strikes', 'suspects', 'forced', 'declared_at', 'declaration', 'declared_by_caller', 'enforced_at',
   'conflict_at', 'file_at', 'members', 'next_sweep', 'cut_off_at', 'recount', 'recounted_at', 'events', 'indexed_at',
   'next_index', 'latency_at', 'roll_full_at', 'charted_window',
 }

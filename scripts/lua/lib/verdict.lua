@@ -3,7 +3,7 @@ local step = require('step')
 local window = require('window')
 local circuit = require('circuit')
 local ballots = require('ballots')
-local roll = require('roll')
+local membership = require('membership')
 local rules = require('rules')
 local throttle = require('throttle')
 local steer = require('steer')
@@ -61,14 +61,14 @@ local function check_rules()
   local count
   for _, rule in ipairs(rules) do
     if rule.met(sum) and not rejoining then
-      count = count or roll.count()
+      count = count or membership.count()
       if count and agreed(count, rule.mark, evidence) then
         evidence.failures = rule.name == 'consecutive_failures' and b.run or sum.failures
         return circuit.open(rule.name, evidence)
       end
     end
   end
-  count = b.cut_off_at > 0 and (count or roll.count())
+  count = b.cut_off_at > 0 and (count or membership.count())
   if count and are_cut_off(count, evidence) then
     circuit.open('instances_cut_off', evidence)
   end
@@ -77,7 +77,7 @@ end
 local function check_alarm()
   local t = throttle.load()
   local alarmed = t.ahead > 0 and throttle.failing(throttle.noise())
-  local count = (alarmed or b.cut_off_at > 0) and roll.count()
+  local count = (alarmed or b.cut_off_at > 0) and membership.count()
   if not count then
     return
   end

@@ -14,8 +14,8 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 )
 
-// Pulse is what one heartbeat learned from the store.
-type Pulse struct {
+// Heartbeat is what one heartbeat learned from the store.
+type Heartbeat struct {
 	// Identity changes when the store has been wiped.
 	Identity string
 	// PoliciesID changes when other file policies have been published.
@@ -33,7 +33,7 @@ type ownPolicies struct {
 	published atomic.Bool
 }
 
-// SetPolicies takes the policies of this replica's config file. The next pulse
+// SetPolicies takes the policies of this replica's config file. The next heartbeat
 // publishes them, and later ones do if the store has none.
 func (s *Store) SetPolicies(policies state.FilePolicies) {
 	text, _ := json.Marshal(policies)
@@ -43,63 +43,63 @@ func (s *Store) SetPolicies(policies state.FilePolicies) {
 
 // Policies returns the file policies that were last published, by any replica.
 func (s *Store) Policies() state.FilePolicies {
-	if pulse := s.latest.Load(); pulse != nil {
-		return pulse.policies
+	if heartbeat := s.latest.Load(); heartbeat != nil {
+		return heartbeat.policies
 	}
 	return nil
 }
 
 // WipedAt returns when a replica found that the store had lost its data, or 0 unless that was lately.
 func (s *Store) WipedAt() int64 {
-	if pulse := s.latest.Load(); pulse != nil && pulse.wipedAt > s.Now()-NoticeLength {
-		return pulse.wipedAt
+	if heartbeat := s.latest.Load(); heartbeat != nil && heartbeat.wipedAt > s.Now()-NoticeLength {
+		return heartbeat.wipedAt
 	}
 	return 0
 }
 
-// Pulse writes to the store, sets this replica's clock and policies from it,
+// Heartbeat writes to the store, sets this replica's clock and policies from it,
 // and publishes a message that comes back through the feed. If the store
-// refuses the write it only reads, and returns the pulse with an [ErrReadOnly].
-func (s *Store) Pulse(ctx context.Context) (Pulse, error) {
+// refuses the write it only reads, and returns the heartbeat with an [ErrReadOnly].
+func (s *Store) Heartbeat(ctx context.Context) (Heartbeat, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	s.pulseMu.Lock()
-	defer s.pulseMu.Unlock()
-	own, pulse := &ownPolicies{token: NewID()}, Pulse{}
+	s.heartbeatMu.Lock()
+	defer s.heartbeatMu.Unlock()
+	own, heartbeat := &ownPolicies{token: NewID()}, Heartbeat{}
 	if set := s.own.Load(); set != nil {
 		own = set
 	}
 	if latest := s.latest.Load(); latest != nil {
-		pulse = *latest
+		heartbeat = *latest
 	}
 
 	args := []string{
-		strconv.Itoa(Format), s.keys.channel(), s.id, NewID(), pulse.PoliciesID, own.id, own.text, bit(!own.published.Load()), own.token, pulse.Identity,
+		strconv.Itoa(Format), s.keys.channel(), s.id, NewID(), heartbeat.PoliciesID, own.id, own.text, bit(!own.published.Load()), own.token, heartbeat.Identity,
 	}
-	reply, err := pulseScript.Run(ctx, s.client, []string{s.keys.meta()}, args).StringSlice()
+	reply, err := heartbeatScript.Run(ctx, s.client, []string{s.keys.meta()}, args).StringSlice()
 	var refusal error
 	if refusesWrites(err) {
 		refusal = asReadOnly(err)
 		reply, err = s.readMeta(ctx)
 	}
 	if err != nil {
-		return Pulse{}, s.unavailable(err)
+		return Heartbeat{}, s.unavailable(err)
 	}
 	if reply[0] != strconv.Itoa(Format) {
-		return Pulse{}, fmt.Errorf("%w: namespace %s holds format %.10q and this breakerd reads format %d; upgrade breakerd",
+		return Heartbeat{}, fmt.Errorf("%w: namespace %s holds format %.10q and this breakerd reads format %d; upgrade breakerd",
 			ErrMisconfigured, s.opts.Namespace, reply[0], Format)
 	}
 	if refusal == nil {
 		own.published.Store(true)
 	}
-	if reply[3] != pulse.PoliciesID {
-		pulse.policies = nil
-		if err := json.Unmarshal([]byte(cmp.Or(reply[4], "null")), &pulse.policies); err != nil {
-			return Pulse{}, fmt.Errorf("%w: the published policies: %w", ErrMisconfigured, err)
+	if reply[3] != heartbeat.PoliciesID {
+		heartbeat.policies = nil
+		if err := json.Unmarshal([]byte(cmp.Or(reply[4], "null")), &heartbeat.policies); err != nil {
+			return Heartbeat{}, fmt.Errorf("%w: the published policies: %w", ErrMisconfigured, err)
 		}
 	}
-	pulse.time, pulse.received, pulse.Identity, pulse.PoliciesID = atoi(reply[1]), time.Now(), reply[2], reply[3]
-	pulse.wipedAt = atoi(reply[5])
-	s.latest.Store(&pulse)
-	return pulse, refusal
+	heartbeat.time, heartbeat.received, heartbeat.Identity, heartbeat.PoliciesID = atoi(reply[1]), time.Now(), reply[2], reply[3]
+	heartbeat.wipedAt = atoi(reply[5])
+	s.latest.Store(&heartbeat)
+	return heartbeat, refusal
 }

@@ -23,7 +23,7 @@ local SEQUENCE_MEMORY = 30000
 local SMALL_FLEET = 64
 local RECOUNT_EVERY = 1000
 
-local roll = { MAX_AHEAD = MAX_AHEAD }
+local membership = { MAX_AHEAD = MAX_AHEAD }
 
 local function find_connection(m, client)
   for i, connection in ipairs(m.connections) do
@@ -35,13 +35,13 @@ local function find_connection(m, client)
 end
 
 -- Returns the caller's member, marked as seen unless it is idle, and its connection if it has a stream.
-function roll.arrive(instance, client, stream, idle)
+function membership.arrive(instance, client, stream, idle)
   local m, new = members.edit(instance)
   m.seen_at = idle and m.seen_at or step.now
   -- A newcomer may be the box that failed a probe and then crashed, under a new name.
   if new and b.state ~= 'closed' and stream > 0 and ballots.count()('h') > 0 then
     local departed = members.find(members.DEPARTED)
-    members.set_strike(m, departed and departed.strike or 0)
+    members.set_probe_failure(m, departed and departed.probe_failure or 0)
   end
   if stream == 0 then
     return m, nil
@@ -64,7 +64,7 @@ end
 -- Adds a leaving member's evidence to that of all who have left. One that made no call has none.
 local function join_departed(m)
   local sum = window.sum(m.window)
-  if sum.successes + sum.failures + m.strike == 0 then
+  if sum.successes + sum.failures + m.probe_failure == 0 then
     return
   end
   local departed = members.edit(members.DEPARTED)
@@ -74,12 +74,12 @@ local function join_departed(m)
   departed.window = window.add(departed.window, step.policy.window, window.BUCKETS, sum)
   departed.failing_from = m.failing_from
   departed.ahead = m.ahead > 0 and math.min(departed.ahead + m.ahead, MAX_AHEAD) or 0
-  members.set_strike(departed, math.max(departed.strike, m.strike))
+  members.set_probe_failure(departed, math.max(departed.probe_failure, m.probe_failure))
   members.cast(departed)
 end
 
 -- Ends a client's connection, unless it has opened a later stream. Returns the connection if it did.
-function roll.leave(instance, client, stream, exited)
+function membership.leave(instance, client, stream, exited)
   local m = members.find(instance)
   local connection, position = find_connection(m or { connections = {} }, client)
   if not connection or connection.stream > stream or connection.ends <= step.now + GRACE then
@@ -90,13 +90,13 @@ function roll.leave(instance, client, stream, exited)
     last = last and (other == connection or other.ends <= step.now + GRACE)
   end
   -- A failing instance gets no grace, or a box that crashes in a loop would be many votes.
-  if last and not exited and members.failing_marks(m) == '' and m.strike == 0 then
+  if last and not exited and members.failing_marks(m) == '' and m.probe_failure == 0 then
     connection.ends = step.now + GRACE
     members.cast(m, connection.ends)
   elseif last then
-    local strike = m.strike
+    local probe_failure = m.probe_failure
     members.remove(m)
-    m.strike = strike
+    m.probe_failure = probe_failure
   else
     table.remove(m.connections, position)
     members.cast(m)
@@ -113,7 +113,7 @@ local function scan(cursor, count)
 end
 
 -- Drops some of the silent members and clients. The members must have been saved.
-function roll.sweep()
+function membership.sweep()
   if step.now < b.next_sweep then
     return
   end
@@ -141,14 +141,14 @@ end
 -- Returns the count of the ballots, as ballots.count does. If a replica of the first release has
 -- changed the members, it first casts every ballot anew. That is slow for a large
 -- fleet, so it is done at most once a second, and meanwhile the result is nil.
-function roll.count()
+function membership.count()
   if b.recount == 1 then
     if b.members > SMALL_FLEET and step.now < b.recounted_at + RECOUNT_EVERY then
       return nil
     end
     members.save()
     ballots.clear()
-    b.struck = 0
+    b.suspects = 0
     local counted = {}
     local cursor = '0'
     repeat
@@ -161,7 +161,7 @@ function roll.count()
           m.vote = '0:0:'
           m.hold = '0:0:'
           members.cast(m)
-          b.struck = b.struck + (m.strike > 0 and 1 or 0)
+          b.suspects = b.suspects + (m.probe_failure > 0 and 1 or 0)
         end
       end
       cursor = next_cursor
@@ -173,10 +173,10 @@ function roll.count()
 end
 
 -- Ends a script that changed members.
-function roll.save()
+function membership.save()
   members.save()
-  roll.sweep()
+  membership.sweep()
   ballots.save()
 end
 
-return roll
+return membership
