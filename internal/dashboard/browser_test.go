@@ -159,3 +159,14 @@ func (b tab) fitsItsWidth() {
 	b.t.Helper()
 	b.await("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
 }
+
+// lacks fails if an element's text holds any of the parts now.
+func (b tab) lacks(selector string, parts ...string) {
+	b.t.Helper()
+	text := b.value(node(selector) + ".innerText")
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			b.t.Fatalf("%s should not say %q", selector, part)
+		}
+	}
+}

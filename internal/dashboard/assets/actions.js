@@ -8,9 +8,7 @@ const ACTIONS = {
   release: {
     label: 'Release',
     offered: (breaker) => breaker.override,
-    effect: (breaker) => (breaker.state === 'open'
-      ? 'The override ends. The breaker goes half-open, and closes once a probe succeeds.'
-      : 'The override ends. The breaker stays closed with an empty window, and the rules apply again.'),
+    effect: (breaker) => `The override ends. ${afterRelease(breaker)}`,
     send: release,
   },
   'force-open': {
@@ -32,10 +30,23 @@ const ACTIONS = {
   reset: {
     label: 'Reset',
     offered: (breaker) => !breaker.override,
-    effect: () => 'The breaker closes at once, with no probe and no ramp, and its window is emptied. The rules can open it again.',
+    effect: ({ adaptive }) => (adaptive
+      ? 'The breaker closes and admits every call at once. It admits fewer again if they fail.'
+      : 'The breaker closes at once, with no probe and no ramp, and its window is emptied. The rules can open it again.'),
     send: reset,
   },
 };
+
+function afterRelease({ state, adaptive }) {
+  if (adaptive) {
+    return state === 'open'
+      ? 'The breaker goes half-open: it admits a share of calls, and more while they succeed.'
+      : 'The breaker stays closed, and admits fewer calls if they fail.';
+  }
+  return state === 'open'
+    ? 'The breaker goes half-open, and closes once a probe succeeds.'
+    : 'The breaker stays closed with an empty window, and the rules apply again.';
+}
 
 function obstacle({ status, connection }) {
   if (status.role !== 'operator') return `Token “${status.token}” has the ${status.role} role. Forcing, releasing and resetting need an operator's token.`;

@@ -1,6 +1,6 @@
-// Two charts on one time axis: calls per second, and the share that failed against the threshold.
+// Charts on one time axis: calls per second, the share admitted in adaptive mode, and the share that failed.
 import { byId } from './dom.js';
-import { clock, number } from './format.js';
+import { clock, number, share } from './format.js';
 import { cornersOf } from './timeline.js';
 
 const { uPlot } = window;
@@ -14,6 +14,7 @@ export class Charts {
   #corners = [];
   #shown = null;
   #calls;
+  #admitted;
   #failures;
 
   constructor() {
@@ -26,6 +27,10 @@ export class Charts {
       layer('Succeeded', 'succeeded', 'chart-succeeded'),
       layer('Failed', 'failed', 'chart-failed'),
     ]);
+    this.#admitted = this.#plot('admitted-chart', 130, { range: [0, 104], unit: '%' }, [{
+      label: 'Admitted', colour: 'recovering', width: 2, stroke: paint('recovering'), fill: paint('recovering-wash'),
+      value: this.#readout((step) => (step.admittedPercent === null ? '–' : share(step.admittedPercent))),
+    }]);
     const percent = (value) => (value === null ? '–' : `${number(value)}%`);
     this.#failures = this.#plot('failures-chart', 150, { range: [0, 104], unit: '%' }, [
       {
@@ -37,7 +42,11 @@ export class Charts {
         value: () => percent(this.#shown?.policy.failure_percent || null),
       },
     ]);
-    document.addEventListener('themechange', () => [this.#calls, this.#failures].forEach((plot) => plot.redraw(false, true)));
+    document.addEventListener('themechange', () => this.#plots.forEach((plot) => plot.redraw(false, true)));
+  }
+
+  get #plots() {
+    return [this.#calls, this.#admitted, this.#failures];
   }
 
   show(breaker) {
@@ -52,8 +61,10 @@ export class Charts {
       column((step) => step.failed + step.succeeded),
       column((step) => step.failed),
     ]);
+    byId('admitted').hidden = !breaker.adaptive;
+    this.#admitted.setData([times, column((step) => step.admittedPercent)]);
     this.#failures.setData([times, column((step) => step.failurePercent), column(() => breaker.policy.failure_percent || null)]);
-    for (const plot of [this.#calls, this.#failures]) plot.setLegend({ idx: plot.cursor.idx ?? null });
+    for (const plot of this.#plots) plot.setLegend({ idx: plot.cursor.idx ?? null });
   }
 
   // The legend gives the step under the pointer, or else the latest.

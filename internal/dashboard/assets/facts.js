@@ -1,13 +1,13 @@
 // The cards beside the chart: instances, the window, latency and the policy.
 import { el } from './dom.js';
-import { number, plural } from './format.js';
+import { number, parseDuration, plural, share } from './format.js';
 import { instanceName } from './story.js';
 
 const SOURCE_WORDS = { default: 'default', code: 'code', file: 'config file', live: 'live edit' };
 // For these fields zero is an amount; for the rest it turns a rule off.
 const ZERO_IS_AN_AMOUNT = new Set(['consecutive_for', 'min_calls']);
 
-export const facts = (breaker) => [conflict(breaker), instances(breaker), windowCounts(breaker), latency(breaker), policy(breaker)];
+export const facts = (breaker) => [conflict, adaptiveMode, instances, windowCounts, latency, policy].map((part) => part(breaker));
 
 const card = (key, title, ...content) => el('section', { class: `card ${key}`, 'data-key': key }, el('h2', {}, title), content);
 
@@ -17,6 +17,15 @@ function figures(values) {
 
 function names(colour, list) {
   return el('ul', { class: `names ${colour}` }, list.map((name) => el('li', { 'data-key': name }, instanceName(name))));
+}
+
+function adaptiveMode({ adaptive, policy: values }) {
+  if (!adaptive) return null;
+  return card('adaptive', 'Adaptive mode', figures({
+    Admitted: share(adaptive.share_percent),
+    Demand: `${number(adaptive.demand_per_second)}/s`,
+    'Hung after': `${number(adaptive.hang_after_ms / 1000)}s`,
+  }), el('small', {}, 'Demand counts refused calls too.', !parseDuration(values.hang_after) && ' The time after which a call counts as hung is learned.'));
 }
 
 function instances({ members, probes, policy: { quorum_percent: quorum, probes: slots } }) {
@@ -32,8 +41,8 @@ function instances({ members, probes, policy: { quorum_percent: quorum, probes: 
     ]);
 }
 
-function windowCounts({ window: counts, policy: { window: length } }) {
-  return card('window', `Window: the last ${length}`, figures({
+function windowCounts({ window: counts, adaptive, policy: { window: length } }) {
+  return card('window', adaptive ? `The last ${length}` : `Window: the last ${length}`, figures({
     Succeeded: number(counts.successes),
     Failed: number(counts.failures),
     Refused: number(counts.refused),
@@ -64,12 +73,18 @@ function table(headings, rows) {
 const fieldRow = (field, kind, ...cells) =>
   el('tr', { class: kind, 'data-key': field }, el('th', { scope: 'row' }, field), cells.map((cell) => el('td', {}, cell)));
 
-// What someone chose comes before the defaults.
-function policy({ policy: values, policy_sources: sources }) {
+// What someone chose comes before the defaults, and among each what counts comes before what is ignored.
+function policy({ policy: values, policy_sources: sources, adaptive }) {
   const isDefault = (field) => sources[field] === 'default';
-  const fields = Object.keys(values).sort((a, b) => isDefault(a) - isDefault(b));
-  return card('policy', 'Policy', table(['Field', 'Value', 'Source'], fields.map((field) =>
-    fieldRow(field, isDefault(field) ? 'muted' : 'chosen', policyValue(field, values[field]), SOURCE_WORDS[sources[field]]))));
+  const isIgnored = (field) => Boolean(adaptive?.ignored_fields.includes(field));
+  const fields = Object.keys(values).sort((a, b) => isDefault(a) - isDefault(b) || isIgnored(a) - isIgnored(b));
+  const row = (field) => {
+    const value = adaptive && field === 'hang_after' && !parseDuration(values[field]) ? 'learned' : policyValue(field, values[field]);
+    return fieldRow(field, isDefault(field) ? 'muted' : 'chosen',
+      isIgnored(field) ? [el('s', {}, value), ' ignored'] : value, SOURCE_WORDS[sources[field]]);
+  };
+  return card('policy', 'Policy', adaptive && el('small', {}, 'Adaptive mode replaces the fields marked ignored.'),
+    table(['Field', 'Value', 'Source'], fields.map(row)));
 }
 
 function conflict({ policy_conflict: declared }) {

@@ -5,7 +5,7 @@ const FEWEST_WINDOWS_SHOWN = 2;
 // A step that has only just begun holds a report or two, which would draw as a spike.
 const SETTLED_MS = 1000;
 
-const idle = (at) => ({ at, succeeded: 0, failed: 0, refused: 0, failurePercent: null });
+const idle = (at) => ({ at, succeeded: 0, failed: 0, refused: 0, failurePercent: null, admittedPercent: null });
 
 // Gives both ends of each step, so that a line through them is level and stops where the calls did.
 export function cornersOf(breaker) {
@@ -41,5 +41,6 @@ function rates({ at, successes, failures, refused }, lengthMs) {
     failed: perSecond(failures),
     refused: perSecond(refused),
     failurePercent: finished > 0 ? (100 * failures) / finished : null,
+    admittedPercent: finished + refused > 0 ? (100 * finished) / (finished + refused) : null,
   };
 }
