@@ -1,40 +1,16 @@
 package dashboard_test
 
 import (
-	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/breakerd/breakerd/internal/protocol"
-	"github.com/breakerd/breakerd/internal/server"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	. "github.com/breakerd/breakerd/internal/testfleet"
 )
 
-// reporter speaks for one instance, for tests that need exact counts.
-type reporter struct {
-	Service
-	instance string
-	sequence int64
-}
-
-// send reports on one breaker. The fields are JSON, without the braces.
-func (r *reporter) send(name, fields string) {
-	r.T.Helper()
-	r.sequence++
-	receipt := Do[protocol.Receipt](r.Service, "POST", "/v1/reports", fmt.Sprintf(
-		`{"instance":%q,"client":"client-%s","sequence":%d,"breakers":[{"name":%q,%s}]}`, r.instance, r.instance, r.sequence, name, fields))
-	Equal(r.T, "rejected entries", len(receipt.Rejected), 0)
-}
-
 func TestAdaptiveBreakerShowsItsShare(t *testing.T) {
-	t.Parallel()
-	file := filepath.Join(t.TempDir(), "breakerd.yaml")
-	Must(t, os.WriteFile(file, []byte("{}"), 0o600))
-	s := Start(t, server.Options{ConfigFile: file})
-	s.AwaitReady()
+	s, file := startWithConfig(t, "{}")
 	// The long window puts every call in one step of the chart.
 	s.Change("PATCH", "stripe/policy?create=true", `{"window":"1h"}`)
 	Must(t, os.WriteFile(file, []byte("policies: {stripe: {adaptive: true, cooldown: 7s}}"), 0o600))

@@ -2,18 +2,13 @@ package dashboard_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/breakerd/breakerd/internal/protocol"
-	"github.com/breakerd/breakerd/internal/server"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
 )
@@ -52,13 +47,12 @@ func TestCountdownIgnoresTheHostClock(t *testing.T) {
 	s.Change("PATCH", "stripe/policy?create=true", `{"jitter_percent":0}`)
 	s.Trip("stripe", "59s")
 	b := newTab(t)
-	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: `
+	b.beforeLoad(`
 		const Real = Date, ahead = () => Real.now() + 3 * 3600e3;
 		Date = class extends Real {
 			constructor(time = ahead()) { super(time); }
 			static now = ahead;
-		};`})
-	Must(t, err)
+		};`)
 	b.do(chromedp.Navigate(s.URL + "/#breaker=stripe"))
 	b.sees("#overview .next", "Next probe in")
 	b.await(`/^Down for \d+s$/.test(` + node("#overview .since strong") + ".innerText)")
@@ -90,6 +84,8 @@ func TestForceReleaseAndReset(t *testing.T) {
 	b.click("[value=release]")
 	b.press("over\r")
 	b.sees("#overview .badge", "Half-open")
+	// The button that had the focus has gone.
+	b.await(node("#overview button:focus"))
 
 	// Someone else forces it while the dialog is open.
 	b.click("[value=reset]")
@@ -102,41 +98,8 @@ func TestForceReleaseAndReset(t *testing.T) {
 	Equal(t, "history", s.Causes("stripe"), "policy_edited failure_count forced released forced released reset")
 }
 
-func TestTokens(t *testing.T) {
-	t.Parallel()
-	file := filepath.Join(t.TempDir(), "breakerd.yaml")
-	Must(t, os.WriteFile(file, []byte(`tokens:
-  - {name: wall, role: viewer, token: viewer-0123456789abcdef}
-  - {name: oncall, role: operator, token: operator-0123456789abcdef}`), 0o600))
-	s := Start(t, server.Options{ConfigFile: file})
-	s.Token = "operator-0123456789abcdef"
-	s.AwaitReady()
-	s.Trip("stripe", "50s")
-
-	b := open(t, s.URL+"/#breaker=stripe")
-	b.sees("#sign-in")
-	b.press("wrong\r")
-	b.sees("#sign-in-error", "not one that this server knows")
-	b.press("viewer-0123456789abcdef\r")
-	b.sees("#obstacle", "“wall” has the viewer role", "operator")
-	b.click("[value=force-open]")
-	Equal(t, "a viewer's dialog is open", b.value(node("dialog")+".open"), "false")
-
-	b.click("#sign-out")
-	b.sees("#sign-in")
-	b.press(s.Token + "\r")
-	b.sees("#standing", "oncall (operator)")
-	b.do(chromedp.Reload())
-	b.click("[value=force-closed]")
-	b.press("false alarm\r")
-	b.sees("#overview", "Forced closed", "false alarm by oncall")
-}
-
 func TestStaleAndDisconnectedDiffer(t *testing.T) {
-	t.Parallel()
-	redis := StartRedis(t, "appendonly yes", "appendfsync always")
-	s := OnRedis(t, redis.URL())
-	s.AwaitReady()
+	s, redis := startOnRedis(t, "appendonly yes", "appendfsync always")
 	s.Trip("stripe", "50s")
 	b := open(t, s.URL+"/#breaker=stripe")
 	b.sees(".connection", "Live")
@@ -150,20 +113,4 @@ func TestStaleAndDisconnectedDiffer(t *testing.T) {
 	s.Stop()
 	b.sees("#banner", "Disconnected", "last known state")
 	b.sees("#overview", "Open", "out of reach")
-}
-
-func TestThemeFollowsTheSystemUntilChosen(t *testing.T) {
-	b := open(t, start(t).URL)
-	is := func(scheme string) {
-		b.await(fmt.Sprintf("getComputedStyle(document.documentElement).colorScheme === %q", scheme))
-	}
-	is("light")
-	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}},
-	})
-	Must(t, err)
-	is("dark")
-	b.click("#theme")
-	b.do(chromedp.Reload())
-	is("light")
 }

@@ -2,6 +2,7 @@ package dashboard_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
 	. "github.com/breakerd/breakerd/internal/testenv"
@@ -23,6 +25,10 @@ var browser struct {
 }
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait for the page's next poll, so more can run at once than there are cores. A -parallel flag still wins.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
 	m.Run()
 	if browser.stop != nil {
 		browser.stop()
@@ -31,9 +37,9 @@ func TestMain(m *testing.M) {
 
 func startBrowser(program string) {
 	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(program)}
-	for flag := range strings.FieldsSeq(
+	for name := range strings.FieldsSeq(
 		"headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync") {
-		options = append(options, chromedp.Flag(flag, true))
+		options = append(options, chromedp.Flag(name, true))
 	}
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
@@ -83,6 +89,13 @@ func newTab(t *testing.T) tab {
 		reader.Wait()
 	})
 	return b
+}
+
+// beforeLoad runs a script at the start of every page that the tab loads.
+func (b tab) beforeLoad(code string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: code})
+	Must(b.t, err)
 }
 
 func open(t *testing.T, url string) tab {

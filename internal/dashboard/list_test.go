@@ -2,11 +2,6 @@ package dashboard_test
 
 import (
 	"fmt"
-	"log"
-	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 	"testing"
 
@@ -14,24 +9,8 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/breakerd/breakerd/internal/protocol"
-	"github.com/breakerd/breakerd/internal/server"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	. "github.com/breakerd/breakerd/internal/testfleet"
 )
-
-func start(t *testing.T) *Replica {
-	t.Helper()
-	t.Parallel()
-	replica := Start(t, server.Options{})
-	replica.AwaitReady()
-	return replica
-}
-
-func succeed(s Service, name string) {
-	s.T.Helper()
-	s.Change("POST", name+"/outcomes", `{"outcome":"success","duration_ms":40}`)
-}
 
 // filter replaces the filter's text, by way of its shortcut.
 func (b tab) filter(text string) {
@@ -99,26 +78,18 @@ func TestRefreshKeepsFocusAndSelection(t *testing.T) {
 }
 
 func TestFiveThousandBreakersOnAPhone(t *testing.T) {
-	t.Parallel()
-	s := OnRedis(t, StartRedis(t).URL())
-	s.AwaitReady()
-	for batch := range 20 {
-		report := protocol.Report{Instance: "web", Client: "seeding-client", Sequence: int64(batch + 1)}
-		for i := range 250 {
-			report.Entries = append(report.Entries, protocol.Entry{Name: fmt.Sprintf("host-%04d", batch*250+i)})
-		}
-		Do[protocol.Receipt](s.Service, "POST", "/v1/reports", string(protocol.JSON(report)))
-	}
+	s, _ := startOnRedis(t)
+	createHosts(s.Service, 5000)
 	long := strings.Repeat("z", 200)
 	s.Trip(long, "50s")
 
 	b := newTab(t)
 	b.do(chromedp.EmulateViewport(360, 740), chromedp.Navigate(s.URL))
 	b.sees("li.row:first-child", long, "Open")
-	b.sees(".tally", "The worst 100 of 5,001")
+	b.sees("#tally", "The worst 100 of 5,001")
 	b.fitsItsWidth()
 	b.click("#more")
-	b.sees(".tally", "The worst 200 of 5,001")
+	b.sees("#tally", "The worst 200 of 5,001")
 	b.filter("4999")
 	b.lists("host-4999")
 
@@ -127,24 +98,18 @@ func TestFiveThousandBreakersOnAPhone(t *testing.T) {
 	b.fitsItsWidth()
 }
 
-func TestWorksUnderAPathPrefix(t *testing.T) {
-	s := start(t)
-	s.Trip("stripe", "50s")
-	target, err := url.Parse(s.URL)
-	Must(t, err)
-	forward := httputil.NewSingleHostReverseProxy(target)
-	forward.ErrorLog = log.New(t.Output(), "", 0)
-	proxy := httptest.NewServer(http.StripPrefix("/ops/breakerd", forward))
-	t.Cleanup(proxy.Close)
+func TestTheEmptyPageGivesALineThatFillsIt(t *testing.T) {
+	Program(t, "curl")
+	s := startWithTokens(t)
+	b := open(t, s.URL)
+	b.signIn(viewerToken)
+	b.sees("#rows", "No breakers yet")
+	b.script("navigator.clipboard.writeText = async (text) => { window.copied = text; }")
+	b.click("button.copy")
+	b.sees("#toast", "Copied")
 
-	b := open(t, proxy.URL+"/ops/breakerd/")
-	b.click("li.open a")
-	b.click("[value=reset]")
-	b.press("fixed\r")
-	b.sees("#overview .badge", "Closed")
-	Equal(t, "requests outside the prefix", b.value(
-		"performance.getEntriesByType('resource').map((r) => r.name).filter((url) => !url.startsWith(location.origin + '/ops/breakerd/'))"), "")
-
-	s.Stop()
-	b.sees("#banner", "Disconnected")
+	shell := Command(t, "sh", "-c", b.value("copied"))
+	shell.Env = []string{"BREAKERD_TOKEN=" + operatorToken}
+	Equal(t, "the exit code", shell.Start().Wait(), 0)
+	b.lists("example")
 }

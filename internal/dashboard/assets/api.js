@@ -4,32 +4,55 @@ import { savedToken } from './storage.js';
 // The status is answered from memory, so silence soon means trouble. A long list can take a while.
 const STATUS_PATIENCE_MS = 4000;
 const PATIENCE_MS = 15000;
+// A balancer may send a read to a replica that is down, and the next try to one that is up.
+const READ_TRIES = 4;
 
 // A refusal by breakerd itself. Any other error means that it was not reached.
 export class Problem extends Error {
-  constructor({ status, detail, near_matches: nearMatches = [] }) {
-    super(detail);
-    this.status = status;
-    this.nearMatches = nearMatches;
+  constructor(document) {
+    super(document.detail);
+    this.status = document.status;
+    this.nearMatches = document.near_matches ?? [];
   }
 }
+
+// A proxy in front of breakerd wants a sign-in of its own, and did not pass the request on.
+export class ProxyRefusal extends Error {}
 
 async function request(method, path, { body, patience = PATIENCE_MS } = {}) {
   const headers = {};
   if (savedToken.get()) headers.Authorization = `Bearer ${savedToken.get()}`;
   if (body) headers['Content-Type'] = 'application/json';
-  const response = await fetch(`v1/${path}`, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(patience) });
+  const response = await fetch(`v1/${path}`, {
+    method, headers, body: JSON.stringify(body), redirect: 'manual', signal: AbortSignal.timeout(patience),
+  });
   if (response.ok) return response.json();
   if (response.headers.get('Content-Type') === 'application/problem+json') throw new Problem(await response.json());
+  if (response.type === 'opaqueredirect') throw new ProxyRefusal('a redirect');
+  if ([401, 403].includes(response.status)) throw new ProxyRefusal(String(response.status));
   throw new Error(`a proxy answered ${response.status}`);
+}
+
+const isFinal = (error) => error instanceof ProxyRefusal || error.name === 'TimeoutError' || error.status < 500;
+
+async function read(path, { patience, isGood = () => true } = {}) {
+  for (let tries = 1; tries < READ_TRIES; tries++) {
+    try {
+      const reply = await request('GET', path, { patience });
+      if (isGood(reply)) return reply;
+    } catch (error) {
+      if (isFinal(error)) throw error;
+    }
+  }
+  return request('GET', path, { patience });
 }
 
 const breakerPath = (name) => `breakers/${encodeURIComponent(name).replaceAll('%3A', ':')}`;
 
-export const getStatus = () => request('GET', 'status', { patience: STATUS_PATIENCE_MS });
-export const listWorst = (query) => request('GET', `breakers?${new URLSearchParams({ order: 'worst', ...query })}`);
-export const getBreaker = (name) => request('GET', breakerPath(name));
-export const getEvents = (name) => request('GET', `${breakerPath(name)}/events`);
+export const getStatus = () => read('status', { patience: STATUS_PATIENCE_MS, isGood: (status) => status.store_up });
+export const listWorst = (query) => read(`breakers?${new URLSearchParams({ order: 'worst', ...query })}`);
+export const getBreaker = (name) => read(breakerPath(name));
+export const getEvents = (name) => read(`${breakerPath(name)}/events`);
 export const force = (name, body) => request('PUT', `${breakerPath(name)}/override`, { body });
 export const release = (name, body) => request('DELETE', `${breakerPath(name)}/override`, { body });
 export const reset = (name, body) => request('POST', `${breakerPath(name)}/reset`, { body });

@@ -1,12 +1,13 @@
 // One breaker's page.
-import { ActionDialog, actionBar } from './actions.js';
+import { actionBar, ACTIONS } from './actions.js';
 import { getBreaker, getEvents, Problem } from './api.js';
 import { Charts } from './chart.js';
+import { ActionDialog } from './dialog.js';
 import { byId, el, patch } from './dom.js';
 import { facts } from './facts.js';
 import { sentence } from './format.js';
 import { historyOf } from './history.js';
-import { currentRoute, linkTo } from './route.js';
+import { linkTo } from './route.js';
 import { badge, serviceNow, stateWords, story, tone } from './story.js';
 
 const QUESTIONS = { since: 'Since when', why: 'Why', next: 'What happens next' };
@@ -20,16 +21,25 @@ export class BreakerPage {
     this.#dialog = new ActionDialog(() => feed.refresh());
     byId('overview').addEventListener('click', ({ target }) => {
       const button = target.closest('button[aria-disabled=false]');
-      if (button) this.#dialog.open(button.value, feed.data.breaker, feed.status);
+      if (button) this.#dialog.open(ACTIONS[button.value], feed.data.breaker, feed.status);
     });
   }
 
   enter(route) {
-    byId('back').href = linkTo({ ...route, breaker: '' });
+    const name = route.breaker;
+    byId('back').href = linkTo({ ...route, breaker: '', at: name });
+    return {
+      key: `breaker ${name}`,
+      load: () => this.#load(name),
+      // A row of the list has enough for the overview.
+      salvage({ matches }) {
+        const breaker = matches?.breakers.find((row) => row.name === name);
+        return breaker && { breaker };
+      },
+    };
   }
 
-  async load() {
-    const name = currentRoute().breaker;
+  async #load(name) {
     const [breaker, { events }] = await Promise.all([getBreaker(name), getEvents(name)]);
     return { breaker, events };
   }
@@ -39,13 +49,15 @@ export class BreakerPage {
   }
 
   render(feed) {
-    byId('details').hidden = !feed.data;
+    if (feed.connection === 'signed-out') this.#dialog.close();
+    byId('details').hidden = !feed.data?.events;
     if (!feed.data) {
       patch(byId('overview'), placeholder(feed));
       return;
     }
     const { breaker, events } = feed.data;
     patch(byId('overview'), overview(breaker, feed));
+    if (!events) return;
     patch(byId('facts'), facts(breaker));
     patch(byId('history'), historyOf(events, serviceNow(breaker, feed.elapsed)));
     this.#charts.show(breaker);

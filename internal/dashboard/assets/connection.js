@@ -7,8 +7,10 @@ const LAGGING_MS = 5000;
 export const CONNECTION_WORDS = {
   connecting: 'Connecting',
   live: 'Live',
+  waking: 'Catching up',
   stale: 'Stale',
   disconnected: 'Disconnected',
+  blocked: 'Blocked by a proxy',
   'signed-out': 'Signed out',
 };
 
@@ -24,11 +26,18 @@ export function renderConnection(feed) {
 }
 
 // The banner is an alert, so it holds nothing that ticks: a screen reader would repeat it.
-function banner({ connection, status, data }) {
+function banner({ connection, status, data, error }) {
   const aftermath = `${data ? 'This is the last known state. ' : ''}Retrying.`;
   if (connection === 'stale') {
     return el('p', { class: 'stale' }, el('strong', {}, 'Stale: breakerd answers, but its store is down. '),
       `${status ? `It cannot read ${status.store}, so ` : ''}applications rely on their local circuits. ${aftermath}`);
+  }
+  if (connection === 'waking') {
+    return el('p', { class: 'disconnected' }, el('strong', {}, 'Catching up: this tab was asleep. '), 'This is the last known state.');
+  }
+  if (connection === 'blocked') {
+    return el('p', { class: 'disconnected' }, el('strong', {}, `A proxy in front of breakerd answered with ${error?.message ?? 'a refusal'}. `),
+      `Reload the page to sign in to it. This says nothing about breakerd or your applications. ${aftermath}`);
   }
   if (connection === 'live' && status.store_read_only) {
     return el('p', { class: 'stale' }, el('strong', {}, 'The store takes no writes. '),

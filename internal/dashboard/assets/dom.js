@@ -74,3 +74,13 @@ function isInUse(node) {
   const { anchorNode, focusNode } = getSelection();
   return [document.activeElement, anchorNode, focusNode].some((used) => node.contains(used));
 }
+
+// Runs a change to the page. If it removes the element in focus, the nearest control that is left takes over.
+export function keepingFocus(change) {
+  const ancestors = [];
+  for (let node = document.activeElement; node && node !== document.body; node = node.parentElement) ancestors.push(node);
+  change();
+  if (ancestors.length === 0 || ancestors[0].isConnected || document.activeElement !== document.body) return;
+  const controls = ancestors.filter((node) => node.isConnected).flatMap((node) => [...node.querySelectorAll('a, button')]);
+  controls.find((control) => control.checkVisibility())?.focus({ preventScroll: true });
+}

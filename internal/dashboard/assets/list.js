@@ -2,8 +2,10 @@
 import { listWorst, Problem } from './api.js';
 import { byId, el, patch } from './dom.js';
 import { number, plural, sentence } from './format.js';
-import { currentRoute, linkTo } from './route.js';
+import { Place } from './place.js';
+import { currentRoute, linkTo, replaceRoute } from './route.js';
 import { badge, hasTripped, story, tone } from './story.js';
+import { welcome } from './welcome.js';
 
 // The service ranks and filters, so the page stays light however many breakers there are.
 const PAGE_ROWS = 100;
@@ -20,30 +22,45 @@ const TABS = [
 
 const total = (totals) => totals.open + totals.half_open + totals.closed;
 
+// The address gives the number of the last row. Past MOST_ROWS, the first ones make way.
+function rangeOf({ rows }) {
+  const end = Math.max(1, Math.ceil(Number.parseInt(rows, 10) / PAGE_ROWS) || 1) * PAGE_ROWS;
+  return { start: Math.max(0, end - MOST_ROWS), end };
+}
+
+const answers = (data, route) => ['q', 'show', 'rows'].every((field) => data.route[field] === route[field]);
+
 export class ListPage {
   element = byId('list-page');
   #search = byId('search');
-  #limit = PAGE_ROWS;
+  #place = new Place(this.element);
   #typing;
+  // The number of the row that takes the focus when it arrives.
+  #awaitedRow = null;
 
   constructor(feed) {
-    const refilter = (change) => {
-      history.replaceState(null, '', linkTo({ ...currentRoute(), ...change }));
-      this.#limit = PAGE_ROWS;
+    const change = (part) => {
+      replaceRoute(part);
       feed.refresh();
+      this.render(feed);
+    };
+    const refilter = (part) => {
+      this.#awaitedRow = null;
+      change({ ...part, rows: '', at: '' });
     };
     this.#search.addEventListener('input', () => {
       clearTimeout(this.#typing);
       this.#typing = setTimeout(() => this.element.hidden || refilter({ q: this.#search.value.trim() }), TYPING_PAUSE_MS);
     });
-    this.element.addEventListener('click', ({ target }) => {
-      const button = target.closest('button');
-      if (button?.id === 'more') {
-        this.#limit += PAGE_ROWS;
-        feed.refresh();
-      } else if (button) {
-        refilter({ show: button.value });
-      }
+    byId('tabs').addEventListener('click', ({ target }) => {
+      const tab = target.closest('button');
+      if (tab) refilter({ show: tab.value });
+    });
+    byId('rows').addEventListener('click', ({ target: { id } }) => {
+      if (id !== 'more' && id !== 'earlier') return;
+      const { start, end } = rangeOf(feed.data.route);
+      this.#awaitedRow = id === 'more' ? end : start - 1;
+      change({ rows: String(id === 'more' ? end + PAGE_ROWS : end - PAGE_ROWS) });
     });
     document.addEventListener('keydown', (event) => {
       if (event.key !== '/' || this.element.hidden || event.target === this.#search) return;
@@ -53,41 +70,56 @@ export class ListPage {
     });
   }
 
-  enter({ q }) {
-    this.#search.value = q;
-  }
-
-  // The whole fleet is read beside the matches, so that a filter never hides an outage.
-  async load() {
-    const { q, show } = currentRoute();
-    const filter = { ...TABS.find((tab) => tab.show === show)?.query };
-    if (q) filter[q.includes('*') ? 'match' : 'q'] = q;
-    const limit = this.#limit;
-    const [fleet, matches] = await Promise.all([
-      listWorst({ limit }),
-      Object.keys(filter).length > 0 && listWorst({ limit, ...filter }).catch(asRejectedFilter),
-    ]);
-    return { fleet, matches: matches || fleet, limit, q, show };
+  enter(route) {
+    this.#search.value = route.q;
+    this.#awaitedRow = null;
+    this.#place.returnTo(route);
+    return { key: 'list', load };
   }
 
   title({ data }) {
     return data && total(data.fleet.totals) > 0 ? verdict(data.fleet).text : '';
   }
 
-  render({ data, error, connection, elapsed }) {
+  render({ data, status, error, connection, elapsed }) {
     const populated = data && total(data.fleet.totals) > 0;
+    const current = data && answers(data, currentRoute());
     byId('filters').hidden = !populated;
     patch(byId('headline'), populated && headline(data.fleet, connection));
     patch(byId('tabs'), populated && TABS.map((tab) => tabButton(tab, data)));
+    patch(byId('filter-note'), populated && !current && connection !== 'live'
+      && 'The service does the filtering, so these are still the last known rows. Your choice applies as soon as it is back.');
     if (populated) patch(byId('rows'), results(data, elapsed));
-    else if (data) patch(byId('rows'), welcome());
+    else if (data) patch(byId('rows'), welcome(status));
     else patch(byId('rows'), notice(error || connection === 'stale' ? 'Nothing to show' : 'Loading…', error instanceof Problem && sentence(error.message)));
+    if (current) this.#settle(data);
   }
+
+  #settle({ matches, route }) {
+    const awaited = this.#awaitedRow !== null && matches.breakers[this.#awaitedRow - rangeOf(route).start];
+    this.#awaitedRow = null;
+    if (awaited) this.#place.moveTo(awaited.name);
+    this.#place.settle();
+  }
+}
+
+// The headline is about the whole fleet, so that a filter never hides an outage. The tabs count the names that match.
+async function load() {
+  const route = currentRoute();
+  const { start, end } = rangeOf(route);
+  const byName = route.q && { [route.q.includes('*') ? 'match' : 'q']: route.q };
+  const byTab = TABS.find((tab) => tab.show && tab.show === route.show)?.query;
+  const [matches, fleet, named] = await Promise.all([
+    listWorst({ limit: end, ...byName, ...byTab }).then((list) => ({ ...list, breakers: list.breakers.slice(start) })).catch(asRejectedFilter),
+    (byName || byTab || start > 0) && listWorst({ limit: PAGE_ROWS }),
+    byName && byTab && listWorst({ limit: 1, ...byName }).catch(asRejectedFilter),
+  ]);
+  return { route, matches, fleet: fleet || matches, counts: (named || (byTab ? fleet : matches)).totals };
 }
 
 function asRejectedFilter(error) {
   if (error.status !== 400) throw error;
-  return { breakers: [], rejection: error.message };
+  return { breakers: [], totals: { open: 0, half_open: 0, closed: 0 }, rejection: error.message };
 }
 
 function verdict({ breakers, totals }) {
@@ -107,38 +139,41 @@ function headline(fleet, connection) {
 }
 
 // The tab that is pressed is the one that the rows answer, which during a fault may not be the one asked for.
-function tabButton({ show, label }, { fleet: { totals }, show: shown }) {
-  const count = show ? totals[show] : total(totals);
-  return el('button', { value: show, 'aria-pressed': shown === show, class: count > 0 ? show : '' },
+function tabButton({ show, label }, { counts, route }) {
+  const count = show ? counts[show] ?? 0 : total(counts);
+  return el('button', { value: show, 'aria-pressed': route.show === show, class: count > 0 ? show : '' },
     `${label} `, el('b', {}, number(count)));
 }
 
-function results({ matches, limit, q }, elapsed) {
+function results({ matches, route }, elapsed) {
+  const { q } = route;
+  const { start, end } = rangeOf(route);
   const { breakers, totals, rejection } = matches;
-  if (breakers.length === 0) return notice('No breaker matches', rejection ? sentence(rejection) : 'Change the filter, or choose All.');
-  const cutShort = total(totals) > limit;
+  if (total(totals) === 0) return notice('No breaker matches', rejection ? sentence(rejection) : 'Change the filter, or choose All.');
   const found = plural(total(totals), 'breaker') + (q && ` matching “${q}”`);
+  const last = Math.min(end, total(totals));
   return [
+    start > 0 && el('p', { class: 'tally', 'data-key': 'earlier' }, el('button', { id: 'earlier' }, 'Show earlier')),
     el('div', { class: 'card table' },
       el('div', { class: 'row heading', 'aria-hidden': true }, ['State', 'Breaker', 'Since', 'Why', 'Next'].map((text) => el('span', {}, text))),
       el('ol', {}, breakers.map((breaker) => row(breaker, elapsed)))),
-    el('p', { class: 'tally muted' },
-      cutShort ? `The worst ${number(breakers.length)} of ${found}. Filter to find any other.` : `${found}, worst first`,
-      cutShort && limit < MOST_ROWS && el('button', { id: 'more' }, 'Show more')),
+    el('p', { id: 'tally', class: 'tally muted' },
+      tally(start, last, total(totals), found),
+      last < total(totals) && el('button', { id: 'more' }, 'Show more')),
   ];
 }
 
+function tally(start, last, count, found) {
+  if (start >= last) return `There are only ${found}`;
+  if (start > 0) return `Rows ${number(start + 1)} to ${number(last)} of ${found}, worst first`;
+  return last < count ? `The worst ${number(last)} of ${found}` : `${found}, worst first`;
+}
+
 function row(breaker, elapsed) {
-  const answers = Object.entries(story(breaker, elapsed));
   return el('li', { class: `row ${tone(breaker)}`, 'data-key': breaker.name },
     badge(breaker),
-    el('a', { href: linkTo({ ...currentRoute(), breaker: breaker.name }) }, breaker.name),
-    answers.map(([question, { brief, note }]) => el('div', { class: question }, el('span', {}, brief), ' ', el('small', {}, note))));
+    el('a', { href: linkTo({ ...currentRoute(), at: '', breaker: breaker.name }) }, breaker.name),
+    Object.entries(story(breaker, elapsed)).map(([question, { brief, note }]) => el('div', { class: question }, el('span', {}, brief), ' ', el('small', {}, note))));
 }
 
 const notice = (title, ...text) => el('div', { class: 'notice', 'data-key': 'notice' }, el('h2', {}, title), el('p', {}, text));
-
-function welcome() {
-  return notice('No breakers yet', 'A breaker appears here when an application first uses it. To watch some at work, run ',
-    el('code', {}, 'breakerd demo'), '.');
-}

@@ -19,5 +19,7 @@ function stored(area, name) {
 }
 
 export const savedToken = stored('sessionStorage', 'token');
-export const savedActor = stored('localStorage', 'actor');
+// The name lasts no longer than the token, so that the next person at this browser does not act under it.
+export const savedActor = stored('sessionStorage', 'actor');
+export const savedPlace = stored('sessionStorage', 'place');
 export const savedTheme = stored('localStorage', 'theme');
