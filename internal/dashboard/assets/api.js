@@ -13,6 +13,7 @@ export class Problem extends Error {
     super(document.detail);
     this.status = document.status;
     this.nearMatches = document.near_matches ?? [];
+    this.deleted = document.deleted;
   }
 }
 
@@ -53,6 +54,8 @@ export const getStatus = () => read('status', { patience: STATUS_PATIENCE_MS, is
 export const listWorst = (query) => read(`breakers?${new URLSearchParams({ order: 'worst', ...query })}`);
 export const getBreaker = (name) => read(breakerPath(name));
 export const getEvents = (name) => read(`${breakerPath(name)}/events`);
+export const listIncidents = (query) => read(`incidents?${new URLSearchParams(query)}`);
+export const getIncident = (id) => read(`incidents/${encodeURIComponent(id)}`);
 export const force = (name, body) => request('PUT', `${breakerPath(name)}/override`, { body });
 export const release = (name, body) => request('DELETE', `${breakerPath(name)}/override`, { body });
 export const reset = (name, body) => request('POST', `${breakerPath(name)}/reset`, { body });

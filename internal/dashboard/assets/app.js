@@ -2,13 +2,16 @@
 import { BreakerPage } from './breaker.js';
 import { CONNECTION_WORDS, renderConnection } from './connection.js';
 import { startCopying } from './copy.js';
-import { keepingFocus } from './dom.js';
+import { byId, keepingFocus } from './dom.js';
 import { Feed } from './feed.js';
+import { IncidentPage } from './incident.js';
+import { IncidentsPage } from './incidents.js';
 import { ListPage } from './list.js';
 import { currentRoute } from './route.js';
 import { SignIn } from './signin.js';
 import { startTheme } from './theme.js';
 import { announce } from './toast.js';
+import { renderWarnings } from './warnings.js';
 
 // Countdowns run between polls.
 const TICK_MS = 500;
@@ -18,6 +21,8 @@ startCopying(announce);
 const feed = new Feed(render);
 const listPage = new ListPage(feed);
 const breakerPage = new BreakerPage(feed);
+const incidentsPage = new IncidentsPage();
+const incidentPage = new IncidentPage();
 const signIn = new SignIn({
   onSignIn: navigate,
   onSignOut() {
@@ -27,9 +32,18 @@ const signIn = new SignIn({
 });
 let page;
 
+function pageFor(route) {
+  if (route.breaker) return breakerPage;
+  if (route.incident) return incidentPage;
+  return route.page === 'incidents' ? incidentsPage : listPage;
+}
+
 function navigate() {
   const route = currentRoute();
-  page = route.breaker ? breakerPage : listPage;
+  page = pageFor(route);
+  const aboutIncidents = page === incidentsPage || page === incidentPage;
+  byId('to-breakers').setAttribute('aria-current', !aboutIncidents);
+  byId('to-incidents').setAttribute('aria-current', aboutIncidents);
   feed.follow(page.enter(route));
   render();
 }
@@ -40,8 +54,9 @@ function render() {
 
 function draw() {
   const { connection } = feed;
-  for (const each of [listPage, breakerPage]) each.element.hidden = each !== page || connection === 'signed-out';
+  for (const each of [listPage, breakerPage, incidentsPage, incidentPage]) each.element.hidden = each !== page || connection === 'signed-out';
   renderConnection(feed);
+  renderWarnings(feed);
   page.render(feed);
   signIn.render(feed);
   const title = [connection === 'live' ? page.title(feed) : CONNECTION_WORDS[connection], 'breakerd'].filter(Boolean).join(' · ');

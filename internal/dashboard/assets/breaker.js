@@ -1,16 +1,20 @@
 // One breaker's page.
 import { actionBar, ACTIONS } from './actions.js';
-import { getBreaker, getEvents, Problem } from './api.js';
+import { getBreaker, getEvents, listIncidents } from './api.js';
 import { Charts } from './chart.js';
 import { ActionDialog } from './dialog.js';
 import { byId, el, patch } from './dom.js';
 import { facts } from './facts.js';
-import { sentence } from './format.js';
+import { dated, sentence } from './format.js';
+import { HEALTH_WORDS, healthBadge, shadowMark } from './health.js';
 import { historyOf } from './history.js';
+import { recentIncidents } from './incidents.js';
+import { notice, placeholder } from './notice.js';
 import { linkTo } from './route.js';
-import { badge, serviceNow, stateWords, story, tone } from './story.js';
+import { answerList, serviceNow, stateMark, story, tokenNote } from './story.js';
 
-const QUESTIONS = { since: 'Since when', why: 'Why', next: 'What happens next' };
+const QUESTIONS = { since: 'Since when', who: 'For whom', why: 'Why', next: 'What happens next' };
+const INCIDENTS_SHOWN = 3;
 
 export class BreakerPage {
   element = byId('breaker-page');
@@ -40,45 +44,51 @@ export class BreakerPage {
   }
 
   async #load(name) {
-    const [breaker, { events }] = await Promise.all([getBreaker(name), getEvents(name)]);
-    return { breaker, events };
+    const [breaker, { events }, recent] = await Promise.all([
+      getBreaker(name),
+      getEvents(name),
+      // The breaker is worth showing without its incidents.
+      listIncidents({ match: name, limit: INCIDENTS_SHOWN }).catch(() => ({ incidents: [] })),
+    ]);
+    return { breaker, events, recent };
   }
 
   title({ data }) {
-    return data ? `${data.breaker.name}: ${stateWords(data.breaker)}` : '';
+    return data ? `${data.breaker.name}: ${HEALTH_WORDS[data.breaker.health]}` : '';
   }
 
   render(feed) {
     if (feed.connection === 'signed-out') this.#dialog.close();
     byId('details').hidden = !feed.data?.events;
     if (!feed.data) {
-      patch(byId('overview'), placeholder(feed));
+      patch(byId('overview'), absence(feed));
       return;
     }
-    const { breaker, events } = feed.data;
+    const { breaker, events, recent } = feed.data;
     patch(byId('overview'), overview(breaker, feed));
     if (!events) return;
     patch(byId('facts'), facts(breaker));
-    patch(byId('history'), historyOf(events, serviceNow(breaker, feed.elapsed)));
+    patch(byId('history'), historyOf(events, breaker.deleted, serviceNow(breaker, feed.elapsed)));
+    byId('recent-incidents').hidden = recent.incidents.length === 0;
+    patch(byId('recent-incidents'), recentIncidents(breaker.name, recent));
     this.#charts.show(breaker);
   }
 }
 
 function overview(breaker, feed) {
-  const answers = Object.entries(story(breaker, feed.elapsed));
-  return el('section', { class: `card overview ${tone(breaker)}` },
-    el('header', {}, el('h1', {}, breaker.name), badge(breaker)),
-    el('dl', {}, answers.map(([question, { brief, note }]) =>
-      el('div', { class: question }, el('dt', {}, QUESTIONS[question]), el('dd', {}, el('strong', {}, brief), ' ', el('small', {}, note))))),
+  return el('section', { class: `card overview ${breaker.health}` },
+    el('header', {}, el('h1', {}, breaker.name), healthBadge(breaker), stateMark(breaker), shadowMark(breaker)),
+    breaker.health !== 'ok' && el('p', { class: 'explanation', 'data-key': 'explanation' }, breaker.health_summary),
+    breaker.deleted && el('p', { class: 'deleted', 'data-key': 'deleted' }, deletion(breaker.deleted), ' An application still uses it, so it was made anew.'),
+    answerList(story(breaker, feed.elapsed), QUESTIONS),
     actionBar(breaker, feed));
 }
 
-function placeholder({ error, connection }) {
-  if (!(error instanceof Problem)) {
-    return el('div', { class: 'notice' }, el('h2', {}, error || connection === 'stale' ? 'Nothing to show' : 'Loading…'));
-  }
-  return el('div', { class: 'notice' },
-    el('h2', {}, error.status === 404 ? 'No such breaker' : 'Nothing to show'),
-    el('p', {}, sentence(error.message)),
-    el('p', { class: 'suggestions' }, error.nearMatches.map((name) => el('a', { href: linkTo({ breaker: name }) }, name))));
+const deletion = (event) => `${sentence(event.summary)}${tokenNote(event)}, at ${dated(Date.parse(event.at))}.`;
+
+function absence(feed) {
+  const { deleted, nearMatches = [] } = feed.error ?? {};
+  if (deleted) return notice('This breaker was deleted', `${deletion(deleted)} It comes back if an application uses it again.`);
+  return placeholder(feed, 'No such breaker',
+    el('p', { class: 'suggestions' }, nearMatches.map((name) => el('a', { href: linkTo({ breaker: name }) }, name))));
 }

@@ -1,5 +1,5 @@
 // Charts on one time axis: calls per second, the share admitted in adaptive mode, and the share that failed.
-import { byId } from './dom.js';
+import { byId, patch } from './dom.js';
 import { clock, number, share } from './format.js';
 import { cornersOf } from './timeline.js';
 
@@ -26,6 +26,10 @@ export class Charts {
       layer('Refused', 'refused', 'chart-refused'),
       layer('Succeeded', 'succeeded', 'chart-succeeded'),
       layer('Failed', 'failed', 'chart-failed'),
+      {
+        label: 'Would be refused', colour: 'ink', class: 'would-refuse', width: 1.5, dash: [3, 3], stroke: paint('ink'),
+        value: this.#readout((step) => number(step.wouldRefuse)),
+      },
     ]);
     this.#admitted = this.#plot('admitted-chart', 130, { range: [0, 104], unit: '%' }, [{
       label: 'Admitted', colour: 'recovering', width: 2, stroke: paint('recovering'), fill: paint('recovering-wash'),
@@ -60,7 +64,10 @@ export class Charts {
       column((step) => step.failed + step.succeeded + step.refused),
       column((step) => step.failed + step.succeeded),
       column((step) => step.failed),
+      column((step) => step.wouldRefuse || null),
     ]);
+    byId('calls-chart').classList.toggle('shadowed', Boolean(breaker.shadow) || this.#corners.some((step) => step.wouldRefuse > 0));
+    patch(byId('admitted-title'), breaker.shadow ? 'Share of calls that would be admitted' : 'Share of calls admitted');
     byId('admitted').hidden = !breaker.adaptive;
     this.#admitted.setData([times, column((step) => step.admittedPercent)]);
     this.#failures.setData([times, column((step) => step.failurePercent), column(() => breaker.policy.failure_percent || null)]);

@@ -18,10 +18,10 @@ export function renderConnection(feed) {
   const { connection, status, data, age } = feed;
   const lagging = data && (connection !== 'live' || age > LAGGING_MS);
   document.body.dataset.connection = connection;
-  patch(byId('standing'),
-    status && el('span', { class: 'muted context', title: `breakerd ${status.version}, store ${status.store}` },
-      `namespace ${status.namespace}`, status.token && ` · ${status.token} (${status.role})`),
-    el('span', { class: `connection ${connection}`, 'data-key': 'connection' }, CONNECTION_WORDS[connection], lagging && ` · ${duration(age)} old`));
+  patch(byId('standing'), status && el('span', { title: `breakerd ${status.version}, store ${status.store}` },
+    `namespace ${status.namespace}`, status.token && ` · ${status.token} (${status.role})`));
+  patch(byId('connection'),
+    el('span', { class: `connection ${connection}` }, CONNECTION_WORDS[connection], lagging && ` · ${duration(age)} old`));
   patch(byId('banner'), banner(feed));
 }
 

@@ -1,13 +1,18 @@
 // The cards beside the chart: instances, the window, latency and the policy.
 import { el } from './dom.js';
 import { number, parseDuration, plural, share } from './format.js';
+import { outcomes, rankKinds } from './health.js';
 import { instanceName } from './story.js';
 
 const SOURCE_WORDS = { default: 'default', code: 'code', file: 'config file', live: 'live edit' };
 // For these fields zero is an amount; for the rest it turns a rule off.
 const ZERO_IS_AN_AMOUNT = new Set(['consecutive_for', 'min_calls']);
+// A list that scrolls must be within the keyboard's reach.
+const NAMES_WITHOUT_SCROLLING = 4;
 
-export const facts = (breaker) => [conflict, adaptiveMode, instances, windowCounts, latency, policy].map((part) => part(breaker));
+export const facts = (breaker) => [
+  conflict(breaker), instances(breaker), kindsCard(breaker.window.kinds), adaptiveMode(breaker), windowCounts(breaker), latency(breaker), policy(breaker),
+];
 
 const card = (key, title, ...content) => el('section', { class: `card ${key}`, 'data-key': key }, el('h2', {}, title), content);
 
@@ -15,8 +20,15 @@ function figures(values) {
   return el('dl', { class: 'figures' }, Object.entries(values).map(([label, value]) => el('div', {}, el('dt', {}, label), el('dd', {}, value))));
 }
 
-function names(colour, list) {
-  return el('ul', { class: `names ${colour}` }, list.map((name) => el('li', { 'data-key': name }, instanceName(name))));
+export function names(colour, list) {
+  return el('ul', { class: `names ${colour}`, tabindex: list.length > NAMES_WITHOUT_SCROLLING ? 0 : -1 },
+    list.map((name) => el('li', { 'data-key': name }, instanceName(name))));
+}
+
+export function kindsCard(kinds) {
+  const ranked = rankKinds(kinds);
+  return ranked.length > 0 && card('kinds', 'Kinds of failure', el('ul', {}, ranked.map(([kind, failures]) => el('li', { 'data-key': kind },
+    el('code', {}, kind), el('meter', { value: failures, max: ranked[0][1], 'aria-hidden': true }), el('b', {}, number(failures))))));
 }
 
 function adaptiveMode({ adaptive, policy: values }) {
@@ -29,11 +41,13 @@ function adaptiveMode({ adaptive, policy: values }) {
 }
 
 function instances({ members, probes, policy: { quorum_percent: quorum, probes: slots } }) {
+  const cutOff = members.cut_off ?? [];
   const unlisted = members.failing_count - members.failing.length;
   return card('instances', 'Instances',
     el('p', {}, el('strong', {}, `${number(members.failing_count)} of ${number(members.count)} failing`), ' ',
       quorum > 0 && el('small', {}, `(the quorum is over ${quorum}%)`)),
-    names('open', members.failing),
+    names('open', members.failing.filter((name) => !cutOff.includes(name))),
+    cutOff.length > 0 && el('div', { class: 'cut-off' }, el('small', {}, 'These have stopped their own calls:'), names('open', cutOff)),
     el('p', { class: 'muted' }, unlisted > 0 && `and ${number(unlisted)} more`),
     probes.in_flight.length > 0 && [
       el('p', {}, el('strong', {}, `Probing: ${probes.in_flight.length} of ${plural(slots, 'slot')}`)),
@@ -41,14 +55,17 @@ function instances({ members, probes, policy: { quorum_percent: quorum, probes: 
     ]);
 }
 
-function windowCounts({ window: counts, adaptive, policy: { window: length } }) {
+function windowCounts({ window: counts, adaptive, shadow, hanging_calls: hanging, policy: { window: length } }) {
+  const { succeeded, failed, refused, wouldRefuse, stale } = outcomes(counts);
   return card('window', adaptive ? `The last ${length}` : `Window: the last ${length}`, figures({
-    Succeeded: number(counts.successes),
-    Failed: number(counts.failures),
-    Refused: number(counts.refused),
+    Succeeded: number(succeeded),
+    Failed: number(failed),
+    Refused: number(refused),
+    ...((shadow || wouldRefuse > 0) && { 'Would be refused': number(wouldRefuse) }),
+    ...(hanging && { 'Not finishing': number(hanging) }),
     Slow: number(counts.slow),
     Ignored: number(counts.ignored),
-    Stale: number(counts.stale),
+    Stale: number(stale),
   }));
 }
 

@@ -15,6 +15,7 @@ export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const clock = (time) => clockOnly.format(time);
 export const timeZone = (time) => zoned.formatToParts(time).find((part) => part.type === 'timeZoneName').value;
+export const dated = (time) => `${dateAndClock.format(time)} ${timeZone(time)}`;
 
 // Gives the date too, unless it is the same day as now.
 export function moment(time, now) {

@@ -1,10 +1,11 @@
-// The front page: what is down, then the breakers, worst first.
-import { listWorst, Problem } from './api.js';
+// The front page: the service's headline, then the breakers, worst first.
+import { listWorst } from './api.js';
 import { byId, el, patch } from './dom.js';
 import { number, plural, sentence } from './format.js';
+import { notice, placeholder } from './notice.js';
 import { Place } from './place.js';
-import { currentRoute, linkTo, replaceRoute } from './route.js';
-import { badge, hasTripped, story, tone } from './story.js';
+import { currentRoute, replaceRoute } from './route.js';
+import { breakerTable } from './rows.js';
 import { welcome } from './welcome.js';
 
 // The service ranks and filters, so the page stays light however many breakers there are.
@@ -14,6 +15,8 @@ const TYPING_PAUSE_MS = 150;
 
 const TABS = [
   { show: '', label: 'All', query: {} },
+  { show: 'down', label: 'Down', query: { health: 'down' } },
+  { show: 'degraded', label: 'Degraded', query: { health: 'degraded' } },
   { show: 'open', label: 'Open', query: { state: 'open' } },
   { show: 'half_open', label: 'Half-open', query: { state: 'half_open' } },
   { show: 'forced', label: 'Forced', query: { forced: true } },
@@ -78,20 +81,21 @@ export class ListPage {
   }
 
   title({ data }) {
-    return data && total(data.fleet.totals) > 0 ? verdict(data.fleet).text : '';
+    return data && total(data.fleet.totals) > 0 ? data.fleet.headline.text : '';
   }
 
-  render({ data, status, error, connection, elapsed }) {
+  render(feed) {
+    const { data, status, connection, elapsed } = feed;
     const populated = data && total(data.fleet.totals) > 0;
     const current = data && answers(data, currentRoute());
     byId('filters').hidden = !populated;
-    patch(byId('headline'), populated && headline(data.fleet, connection));
+    patch(byId('headline'), populated && heading(data.fleet.headline, connection));
     patch(byId('tabs'), populated && TABS.map((tab) => tabButton(tab, data)));
     patch(byId('filter-note'), populated && !current && connection !== 'live'
       && 'The service does the filtering, so these are still the last known rows. Your choice applies as soon as it is back.');
     if (populated) patch(byId('rows'), results(data, elapsed));
     else if (data) patch(byId('rows'), welcome(status));
-    else patch(byId('rows'), notice(error || connection === 'stale' ? 'Nothing to show' : 'Loading…', error instanceof Problem && sentence(error.message)));
+    else patch(byId('rows'), placeholder(feed));
     if (current) this.#settle(data);
   }
 
@@ -103,43 +107,28 @@ export class ListPage {
   }
 }
 
-// The headline is about the whole fleet, so that a filter never hides an outage. The tabs count the names that match.
+// The whole fleet is read beside the matches, so that a filter never hides an outage from the headline.
 async function load() {
   const route = currentRoute();
   const { start, end } = rangeOf(route);
-  const byName = route.q && { [route.q.includes('*') ? 'match' : 'q']: route.q };
-  const byTab = TABS.find((tab) => tab.show && tab.show === route.show)?.query;
-  const [matches, fleet, named] = await Promise.all([
-    listWorst({ limit: end, ...byName, ...byTab }).then((list) => ({ ...list, breakers: list.breakers.slice(start) })).catch(asRejectedFilter),
-    (byName || byTab || start > 0) && listWorst({ limit: PAGE_ROWS }),
-    byName && byTab && listWorst({ limit: 1, ...byName }).catch(asRejectedFilter),
-  ]);
-  return { route, matches, fleet: fleet || matches, counts: (named || (byTab ? fleet : matches)).totals };
+  const query = { offset: start, limit: end - start, ...(route.q && { q: route.q }), ...TABS.find((tab) => tab.show === route.show)?.query };
+  const [matches, unfiltered] = await Promise.all([listWorst(query).catch(asRejectedFilter), route.q && listWorst({ limit: 1 })]);
+  const { headline, name_totals: totals } = unfiltered || matches;
+  return { route, matches, fleet: { headline, totals } };
 }
 
 function asRejectedFilter(error) {
-  if (error.status !== 400) throw error;
-  return { breakers: [], totals: { open: 0, half_open: 0, closed: 0 }, rejection: error.message };
+  if (error.status !== 400 || !currentRoute().q) throw error;
+  const none = { open: 0, half_open: 0, closed: 0 };
+  return { breakers: [], totals: none, name_totals: none, rejection: error.message };
 }
 
-function verdict({ breakers, totals }) {
-  const [first, second] = breakers.filter(hasTripped).map((breaker) => breaker.name);
-  const forcedOpen = breakers.filter((breaker) => breaker.override?.state === 'open').length;
-  const others = totals.open + totals.half_open - forcedOpen - 2;
-  if (second && others > 0) return { tone: 'open', text: `${first}, ${second} and ${number(others)} more are down` };
-  if (second) return { tone: 'open', text: `${first} and ${second} are down` };
-  if (first) return { tone: 'open', text: `${first} is down` };
-  if (totals.forced > 0) return { tone: 'forced', text: `Nothing has tripped; ${plural(totals.forced, 'override')} in force` };
-  return { tone: 'closed', text: 'Nothing is down' };
-}
-
-function headline(fleet, connection) {
-  const { tone: colour, text } = verdict(fleet);
-  return el('h1', { class: colour }, connection === 'live' ? text : `Last known: ${text}`);
+function heading({ health, text }, connection) {
+  return el('h1', { class: health }, connection === 'live' ? text : `Last known: ${text}`);
 }
 
 // The tab that is pressed is the one that the rows answer, which during a fault may not be the one asked for.
-function tabButton({ show, label }, { counts, route }) {
+function tabButton({ show, label }, { matches: { name_totals: counts }, route }) {
   const count = show ? counts[show] ?? 0 : total(counts);
   return el('button', { value: show, 'aria-pressed': route.show === show, class: count > 0 ? show : '' },
     `${label} `, el('b', {}, number(count)));
@@ -154,9 +143,7 @@ function results({ matches, route }, elapsed) {
   const last = Math.min(end, total(totals));
   return [
     start > 0 && el('p', { class: 'tally', 'data-key': 'earlier' }, el('button', { id: 'earlier' }, 'Show earlier')),
-    el('div', { class: 'card table' },
-      el('div', { class: 'row heading', 'aria-hidden': true }, ['State', 'Breaker', 'Since', 'Why', 'Next'].map((text) => el('span', {}, text))),
-      el('ol', {}, breakers.map((breaker) => row(breaker, elapsed)))),
+    breakerTable(breakers, route, elapsed),
     el('p', { id: 'tally', class: 'tally muted' },
       tally(start, last, total(totals), found),
       last < total(totals) && el('button', { id: 'more' }, 'Show more')),
@@ -168,12 +155,3 @@ function tally(start, last, count, found) {
   if (start > 0) return `Rows ${number(start + 1)} to ${number(last)} of ${found}, worst first`;
   return last < count ? `The worst ${number(last)} of ${found}` : `${found}, worst first`;
 }
-
-function row(breaker, elapsed) {
-  return el('li', { class: `row ${tone(breaker)}`, 'data-key': breaker.name },
-    badge(breaker),
-    el('a', { href: linkTo({ ...currentRoute(), at: '', breaker: breaker.name }) }, breaker.name),
-    Object.entries(story(breaker, elapsed)).map(([question, { brief, note }]) => el('div', { class: question }, el('span', {}, brief), ' ', el('small', {}, note))));
-}
-
-const notice = (title, ...text) => el('div', { class: 'notice', 'data-key': 'notice' }, el('h2', {}, title), el('p', {}, text));

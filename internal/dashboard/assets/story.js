@@ -1,34 +1,36 @@
-// Puts a breaker into words: its state, since when, why, and what happens next.
+// Puts a breaker into words: its state, since when, for whom, why, and what happens next.
 import { el } from './dom.js';
 import { countdown, duration, moment, number, plural, sentence, share, timeZone } from './format.js';
+import { outcomes, topKinds } from './health.js';
 
 export const STATE_WORDS = { open: 'Open', half_open: 'Half-open', closed: 'Closed' };
+const NAMES_IN_BRIEF = 4;
 
-export const hasTripped = (breaker) => breaker.state !== 'closed' && !breaker.override;
+const hasTripped = (breaker) => breaker.state !== 'closed' && !breaker.override;
 export const instanceName = (name) => name || '(unnamed)';
+export const tokenNote = ({ actor, token }) => (token && token !== actor ? ` (token ${token})` : '');
 
-// The service's time, run forward by the monotonic clock. This host's own time is never read.
+// A closed circuit can lose calls in many ways, and only the service's own words tell which.
+export const isClosedButUnwell = (breaker) => breaker.state === 'closed' && breaker.health !== 'ok';
+
+// The service's time, run forward by the time since it answered. This host's own time of day is never shown.
 export const serviceNow = (breaker, elapsed) => Date.parse(breaker.now) + elapsed;
-
-// Calls still running count, as they do in the service's own rates.
-const callsIn = (counts) => Math.max(counts.successes + counts.failures, counts.started - counts.ignored);
-
-export function tone(breaker) {
-  if (breaker.override) return 'forced';
-  return breaker.state === 'closed' && breaker.admit_percent < 100 ? 'recovering' : breaker.state;
-}
 
 export function stateWords(breaker) {
   if (breaker.override) return `Forced ${breaker.state}`;
-  if (tone(breaker) === 'recovering') return 'Recovering';
-  return STATE_WORDS[breaker.state] + (breaker.policy.shadow && hasTripped(breaker) ? ' (shadow)' : '');
+  return breaker.state === 'closed' && breaker.admit_percent < 100 ? 'Recovering' : STATE_WORDS[breaker.state];
 }
 
-export const badge = (breaker) => el('span', { class: `badge ${tone(breaker)}` }, stateWords(breaker));
+export const stateMark = (breaker) => el('span', { class: `mark state ${breaker.override ? 'forced' : ''}` }, stateWords(breaker));
 
-// Each of the three answers is a few words to take in at a glance, and a note.
+// Each answer is a few words to take in at a glance, and a note. One that is not known is left out.
 export function story(breaker, elapsed) {
-  return { since: since(breaker, serviceNow(breaker, elapsed)), why: why(breaker), next: next(breaker, elapsed) };
+  return { since: since(breaker, serviceNow(breaker, elapsed)), who: who(breaker), why: why(breaker), next: next(breaker, elapsed) };
+}
+
+export function answerList(answers, questions = {}) {
+  return el('dl', {}, Object.entries(answers).map(([key, answer]) => answer && el('div', { class: key in questions ? key : '', 'data-key': key },
+    el('dt', {}, questions[key] ?? key), el('dd', {}, el('strong', {}, answer.brief), ' ', el('small', {}, answer.note)))));
 }
 
 function since(breaker, now) {
@@ -39,45 +41,63 @@ function since(breaker, now) {
 function condition(breaker) {
   if (breaker.override) return 'Forced';
   if (breaker.state === 'closed') return 'Closed';
-  return breaker.adaptive && breaker.state === 'half_open' ? 'Limited' : 'Down';
+  return breaker.health === 'down' ? 'Down' : 'Limited';
+}
+
+function who({ health, state, members, admit_percent: admitted, lost_percent: lost, policy }) {
+  if (health === 'ok' || !members) return null;
+  const note = `${number(lost)}% of calls lost in the last ${policy.window}`;
+  if (state !== 'closed' || admitted < 100 || [0, members.count].includes(members.failing_count)) return { brief: 'The whole fleet', note };
+  const listed = members.failing.slice(0, NAMES_IN_BRIEF).map(instanceName);
+  const others = members.failing_count - listed.length;
+  return {
+    brief: listed.join(', ') + (others > 0 ? ` and ${number(others)} more` : ''),
+    note: `${number(members.failing_count)} of ${plural(members.count, 'instance')}; ${note}`,
+  };
 }
 
 function why(breaker) {
   const { override, trip, policy, window: counts } = breaker;
   if (override) return { brief: override.reason, note: `by ${override.actor}${tokenNote(override)}` };
+  const withKinds = (kinds, note) => [topKinds(kinds), note].filter(Boolean).join(' · ');
   if (hasTripped(breaker)) {
     if (!trip || trip.cause === 'forced') return { brief: 'It was forced open', note: 'and has not closed since' };
-    if (trip.cause === 'instances_cut_off') return { brief: sentence(trip.summary), note: 'which is a quorum, so the whole fleet followed' };
-    return { brief: sentence(trip.summary), note: `tripped by the ${trip.cause} rule` };
+    const rule = trip.cause === 'instances_cut_off' ? 'that is a quorum, so the whole fleet followed' : `tripped by the ${trip.cause} rule`;
+    return { brief: sentence(trip.summary), note: rule };
   }
-  const calls = callsIn(counts);
-  const brief = calls ? `${number(counts.failures)} of ${plural(calls, 'call')} failed (${number(counts.failure_percent)}%)` : 'No calls';
-  return { brief, note: `in the last ${policy.window}` };
+  const note = withKinds(counts.kinds, `in the last ${policy.window}`);
+  if (breaker.health_reason === 'hanging') return { brief: `${plural(breaker.hanging_calls, 'call')} not finishing`, note: topKinds(counts.kinds) };
+  const { succeeded, failed, refused } = outcomes(counts);
+  const finished = succeeded + failed;
+  if (finished === 0) return { brief: refused > 0 ? `${plural(refused, 'call')} refused` : 'No call finished', note };
+  return { brief: `${number(failed)} of ${plural(finished, 'call')} failed (${number((100 * failed) / finished)}%)`, note };
 }
-
-export const tokenNote = ({ actor, token }) => (token && token !== actor ? ` (token ${token})` : '');
 
 function next(breaker, elapsed) {
   if (breaker.override) return endOfOverride(breaker, elapsed);
-  const { policy, probes } = breaker;
-  const meanwhile = (effect) => (policy.shadow ? 'shadow mode: no call is really refused' : effect);
-  if (breaker.adaptive) {
-    const { brief, note } = nextShare(breaker, elapsed);
-    return { brief, note: meanwhile(note) };
-  }
+  if (isClosedButUnwell(breaker) && !breaker.ramp) return null;
+  const answer = breaker.adaptive ? nextShare(breaker, elapsed) : nextStep(breaker, elapsed);
+  return breaker.shadow ? { brief: answer.brief.replace('admitted', 'would be admitted'), note: 'shadow mode: no call is really refused' } : answer;
+}
+
+function nextStep(breaker, elapsed) {
+  const { policy, probes, ramp } = breaker;
   if (breaker.state === 'open') {
     const wait = (breaker.next_probe_ms ?? 0) - elapsed;
-    return { brief: wait > 0 ? `Next probe in ${countdown(wait)}` : 'A probe is due', note: meanwhile('calls are refused until one succeeds') };
+    return { brief: wait > 0 ? `Next probe in ${countdown(wait)}` : 'A probe is due', note: 'calls are refused until one succeeds' };
   }
   if (breaker.state === 'half_open') {
     const flying = probes.in_flight.length;
     return {
       brief: flying ? `${plural(flying, 'probe')} in flight` : 'The next call will probe',
-      note: meanwhile(`closes after ${plural(Math.max(1, policy.probe_successes - probes.successes), 'successful probe')}`),
+      note: `closes after ${plural(Math.max(1, policy.probe_successes - probes.successes), 'successful probe')}`,
     };
   }
-  if (breaker.admit_percent < 100) return { brief: `${breaker.admit_percent}% of calls admitted`, note: meanwhile('and rising to 100%') };
-  return { brief: 'Calls go through', note: meanwhile(policy.failure_percent ? `opens at ${policy.failure_percent}% failures` : '') };
+  if (ramp) {
+    const shortened = ramp.shortened ? `; the ramp is ${countdown(ramp.length_ms)}, not ${policy.ramp}, since it never outlasts the outage` : '';
+    return { brief: `${breaker.admit_percent}% of calls admitted`, note: `all of them in ${countdown(ramp.left_ms - elapsed)}${shortened}` };
+  }
+  return { brief: 'Calls go through', note: policy.failure_percent ? `opens at ${policy.failure_percent}% failures` : '' };
 }
 
 function nextShare({ state, adaptive, policy, next_probe_ms: pause = 0 }, elapsed) {
@@ -92,8 +112,9 @@ function nextShare({ state, adaptive, policy, next_probe_ms: pause = 0 }, elapse
 
 function endOfOverride(breaker, elapsed) {
   const { expires_at: expiry } = breaker.override;
+  const afterOpen = breaker.adaptive ? 'a rising share is admitted' : 'it probes';
   return {
     brief: expiry ? `Expires in ${countdown(Date.parse(expiry) - serviceNow(breaker, elapsed))}` : 'Stays until released',
-    note: breaker.state === 'open' ? `every call is refused; then ${breaker.adaptive ? 'a rising share is admitted' : 'it probes'}` : 'every call is admitted; then the rules apply',
+    note: breaker.state === 'open' ? `every call is refused; then ${afterOpen}` : 'every call is admitted; then the rules apply',
   };
 }

@@ -1,11 +1,12 @@
 // Turns the API's timeline into the points that the charts draw.
 import { parseDuration } from './format.js';
+import { outcomes } from './health.js';
 
 const FEWEST_WINDOWS_SHOWN = 2;
 // A step that has only just begun holds a report or two, which would draw as a spike.
 const SETTLED_MS = 1000;
 
-const idle = (at) => ({ at, succeeded: 0, failed: 0, refused: 0, failurePercent: null, admittedPercent: null });
+const idle = (at) => ({ at, succeeded: 0, failed: 0, refused: 0, wouldRefuse: 0, failurePercent: null, admittedPercent: null });
 
 // Gives both ends of each step, so that a line through them is level and stops where the calls did.
 export function cornersOf(breaker) {
@@ -32,15 +33,19 @@ function stepsOf(breaker, now) {
   return steps;
 }
 
-function rates({ at, successes, failures, refused }, lengthMs) {
+function rates(point, lengthMs) {
   const perSecond = (count) => (1000 * count) / lengthMs;
-  const finished = successes + failures;
+  const percent = (part, whole) => (whole > 0 ? (100 * part) / whole : null);
+  const { succeeded, failed, refused, wouldRefuse } = outcomes(point);
+  // The share is what the breaker decided, whether or not shadow mode overruled it.
+  const admitted = point.successes + point.failures;
   return {
-    at,
-    succeeded: perSecond(successes),
-    failed: perSecond(failures),
+    at: point.at,
+    succeeded: perSecond(succeeded),
+    failed: perSecond(failed),
     refused: perSecond(refused),
-    failurePercent: finished > 0 ? (100 * failures) / finished : null,
-    admittedPercent: finished + refused > 0 ? (100 * finished) / (finished + refused) : null,
+    wouldRefuse: perSecond(wouldRefuse),
+    failurePercent: percent(failed, succeeded + failed),
+    admittedPercent: percent(admitted, admitted + point.refused),
   };
 }
