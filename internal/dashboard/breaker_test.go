@@ -72,7 +72,7 @@ func TestForceReleaseAndReset(t *testing.T) {
 	// A refresh leaves the dialog, its text and its focus alone.
 	b.press(kb.Backspace + markup)
 	s.Trip("stripe", "50s")
-	b.sees("#overview .badge", "Open")
+	b.sees("#overview .state", "Open")
 	b.press("\t" + kb.ArrowUp + "\t" + markup + "\r")
 	b.sees("#overview", "Forced open", markup+" by "+markup, "Expires in")
 	b.sees("#history", markup)
@@ -83,7 +83,7 @@ func TestForceReleaseAndReset(t *testing.T) {
 
 	b.click("[value=release]")
 	b.press("over\r")
-	b.sees("#overview .badge", "Half-open")
+	b.sees("#overview .state", "Half-open")
 	// The button that had the focus has gone.
 	b.await(node("#overview button:focus"))
 

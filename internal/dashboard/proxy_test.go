@@ -92,7 +92,7 @@ func TestWorksUnderAPathPrefix(t *testing.T) {
 	b.click("li.row a")
 	b.click("[value=reset]")
 	b.press("fixed\r")
-	b.sees("#overview .badge", "Closed")
+	b.sees("#overview .state", "Closed")
 	Equal(t, "requests outside the prefix", b.value(
 		"performance.getEntriesByType('resource').map((r) => r.name).filter((url) => !url.startsWith(location.origin + '/ops/breakerd/'))"), "")
 

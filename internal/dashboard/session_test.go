@@ -109,7 +109,7 @@ func TestATabThatWakesDoesNotPassForLive(t *testing.T) {
 	// The held poll must not time out, however slow the machine.
 	b.beforeLoad("AbortSignal.timeout = () => undefined")
 	b.do(chromedp.Navigate(p.URL + "/#breaker=stripe"))
-	b.sees("#overview .badge", "Closed")
+	b.sees("#overview .state", "Closed")
 
 	// In a sleep the wall clock runs on, and the monotonic one does not.
 	release := p.hold(func(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/v1/") })
@@ -119,6 +119,6 @@ func TestATabThatWakesDoesNotPassForLive(t *testing.T) {
 	b.sees("#obstacle", "caught up")
 	s.Trip("stripe", "50s")
 	release()
-	b.sees("#overview .badge", "Open")
+	b.sees("#overview .state", "Open")
 	b.sees(".connection", "Live")
 }

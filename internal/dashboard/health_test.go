@@ -1,0 +1,182 @@
+package dashboard_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/server"
+	"github.com/breakerd/breakerd/internal/state"
+	. "github.com/breakerd/breakerd/internal/testenv"
+	. "github.com/breakerd/breakerd/internal/testfleet"
+)
+
+// declare creates a breaker with a live edit, whose window outlasts the test.
+func declare(s Service, name string, fields ...string) {
+	s.T.Helper()
+	s.Change("PATCH", name+"/policy?create=true", "{"+strings.Join(append(fields, `"window":"10m"`), ",")+"}")
+}
+
+// probe waits for a breaker to be half-open, and reports the outcome of its probe.
+func probe(s Service, name, outcome string) {
+	s.T.Helper()
+	s.AwaitState(name, state.HalfOpen)
+	permit := Do[protocol.Permit](s, "POST", "/v1/breakers/"+name+"/permits", "")
+	s.Change("POST", name+"/outcomes", fmt.Sprintf(`{"outcome":%q,"permit":%q}`, outcome, permit.Permit))
+}
+
+func TestAClosedBreakerSaysWhatItWaitsFor(t *testing.T) {
+	s := start(t)
+	for _, name := range []string{"quorum", "few", "forced"} {
+		declare(s.Service, name)
+	}
+	declare(s.Service, "slow", `"slow_call":"100ms"`)
+	s.Force("forced", "closed", "1h")
+	for _, instance := range []string{"web-2", "web-3"} {
+		(&reporter{Service: s.Service, instance: instance}).send("quorum", `"started":5,"successes":5`)
+	}
+	web := &reporter{Service: s.Service, instance: "web-1"}
+	web.send("quorum", `"started":100,"failures":100,"kinds":{"http_503":70,"timeout":30}`)
+	web.send("few", `"started":14,"failures":14`)
+	web.send("slow", `"started":10,"successes":10,"slow":10`)
+	web.send("forced", `"started":50,"failures":50`)
+
+	b := open(t, s.URL)
+	b.sees("#headline .degraded", "and 1 more are degraded")
+	b.sees("[data-key=quorum]", "100 of 110 calls failed", "http_503 70", "web-1", "only when more than 50% of instances")
+	b.sees("[data-key=few]", "14 of 14 calls failed", "only once 20 calls have finished")
+	b.sees("[data-key=slow]", "10 of 10 calls ran slow")
+	b.sees("[data-key=forced]", "Degraded Forced closed", "50 of 50 calls failed", "It ends in")
+	b.lacks("#rows", "Calls go through", "opens at 50%")
+	b.click("[data-key=quorum] a")
+	b.sees(".kinds", "http_503 70 timeout 30")
+	b.sees("#overview .who", "web-1", "1 of 3 instances")
+}
+
+func TestARampIsNearTheTopAndExplainsItsLength(t *testing.T) {
+	s, redis := startOnRedis(t)
+	createHosts(s.Service, 110)
+	b := open(t, s.URL)
+	b.sees("#headline .ok", "Nothing is down")
+	s.Trip("stripe", "1ms")
+	s.Change("PATCH", "stripe/policy", `{"ramp":"1h"}`)
+	// A ramp lasts as long as its outage, so the outage is dated ten minutes back. Only a busy breaker has one.
+	redis.Run("HINCRBY breakerd:default:b:stripe down_since -600000")
+	(&reporter{Service: s.Service, instance: "web"}).send("stripe", `"refused":1000`)
+	probe(s.Service, "stripe", "success")
+
+	b.sees("#headline .degraded", "stripe is degraded")
+	b.sees("li.row:first-child", "stripe", "Recovering", "% of calls are admitted", "not the policy's 1h")
+	b.click("li.row a")
+	b.sees("#overview .next", "% of calls admitted", "all of them in", "not 1h")
+}
+
+func TestTheHeadlinePutsRealRefusalsFirst(t *testing.T) {
+	s := start(t)
+	declare(s.Service, "email", `"shadow":true`)
+	for _, name := range []string{"email", "postgres", "stripe"} {
+		s.Trip(name, "10m")
+	}
+	s.Force("twilio", "open", "1h")
+	b := open(t, s.URL)
+	b.lists("postgres", "stripe", "twilio", "email")
+	b.sees("#headline .down", "postgres and stripe are down. twilio is forced open. email is in trouble in shadow mode")
+	b.sees("[data-key=email]", "Shadow", "no call is really refused")
+	b.lacks("[data-key=email]", "Down")
+	b.click("#tabs [value=down]")
+	b.lists("postgres", "stripe", "twilio")
+}
+
+func TestShadowModeShowsRealOutcomes(t *testing.T) {
+	s := start(t)
+	declare(s.Service, "email", `"shadow":true`, `"cooldown":"10m"`)
+	web := &reporter{Service: s.Service, instance: "web"}
+	web.send("email", `"started":20,"failures":20`)
+	s.AwaitState("email", state.Open)
+	web.send("email", `"refused":280,"stale":280,"shadowed":{"refused":280,"successes":0,"failures":280}`)
+
+	b := open(t, s.URL+"/#breaker=email")
+	b.sees(".window", "Succeeded 0 Failed 300 Refused 0 Would be refused 280", "Stale 0")
+	b.sees("#calls-chart", "Refused0 ", "Would be refused")
+	b.sees("#history li:first-child", "Open Shadow")
+}
+
+func TestALongOutageKeepsWhoAndWhyInItsHistory(t *testing.T) {
+	s, _ := startOnRedis(t)
+	declare(s.Service, "stripe", `"backoff":1`)
+	s.Change("POST", "stripe/reset", `{"actor":"alice","reason":"new key"}`)
+	s.Trip("stripe", "1ms")
+	for range 60 {
+		probe(s.Service, "stripe", "failure")
+	}
+	b := open(t, s.URL+"/#breaker=stripe")
+	b.sees("#history", "60 times", "the first at", "1 of 1 call failed", "Reset by alice: new key")
+}
+
+func TestEditingTheWindowLeavesTheChartsPast(t *testing.T) {
+	s := start(t)
+	s.Change("PATCH", "stripe/policy?create=true", `{"window":"3s"}`)
+	(&reporter{Service: s.Service, instance: "web"}).send("stripe", `"started":20,"successes":20`)
+	// A step of this chart is one second.
+	s.Await("stripe", "has a whole step", func(b protocol.Breaker) bool { return b.Now.Sub(b.Timeline[0].At) > 2*time.Second })
+	s.Change("PATCH", "stripe/policy", `{"window":"1m"}`)
+
+	b := newTab(t)
+	b.beforeLoad(`Object.defineProperty(window, 'uPlot', {configurable: true, set(Real) {
+		Object.defineProperty(window, 'uPlot', {value: function (...options) { const plot = new Real(...options); window.calls ??= plot; return plot; }});
+	}})`)
+	b.do(chromedp.Navigate(s.URL + "/#breaker=stripe"))
+	b.sees(".policy", "window 1m")
+	Equal(t, "the chart's highest rate", b.value("Math.max(...calls.data[1])"), "20")
+}
+
+func TestADeletedBreakerSaysByWhom(t *testing.T) {
+	s := start(t)
+	succeed(s.Service, "stripe")
+	succeed(s.Service, "stripes")
+	b := open(t, s.URL+"/#breaker=stripe")
+	b.sees("#overview .state", "Closed")
+	s.Change("DELETE", "stripe", `{"actor":"alice","reason":"`+markup+`"}`)
+	b.sees("#overview", "This breaker was deleted", "by alice: "+markup)
+	b.lacks("#overview", "stripes")
+
+	succeed(s.Service, "stripe")
+	b.sees("#overview .deleted", "Deleted by alice", "made anew")
+	b.sees("#history", "Deleted by alice")
+}
+
+func TestAWipedStoreIsNotAnEmptyOne(t *testing.T) {
+	s, redis := startOnRedis(t)
+	s.Force("stripe", "open", "1h")
+	b := open(t, s.URL)
+	b.lists("stripe")
+	redis.Run("FLUSHALL")
+	b.sees("#rows", "The store was lost")
+	succeed(s.Service, "stripe")
+	b.lists("stripe")
+	b.sees("#warnings", "The store lost its data", "Overrides")
+}
+
+func TestTheHistoryOutlastsARestartOfTheEmbeddedStore(t *testing.T) {
+	t.Parallel()
+	options := server.Options{Listen: FreeAddr(t), DataDir: t.TempDir()}
+	s := Start(t, options)
+	s.AwaitReady()
+	s.Trip("stripe", "10m")
+	s.Force("stripe", "open", "1h")
+	b := open(t, s.URL+"/#breaker=stripe")
+	b.sees("#history", "Forced open for 1h")
+	dates := node("#overview .since small") + ".innerText + [...document.querySelectorAll('#history time')].map((time) => time.dateTime)"
+	before := b.value(dates)
+
+	s.Stop()
+	b.sees("#banner", "Disconnected")
+	Start(t, options)
+	b.sees(".connection", "Live")
+	b.sees("#history", "Forced open for 1h", "1 of 1 call failed")
+	Equal(t, "the times", b.value(dates), before)
+}
