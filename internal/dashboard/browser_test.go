@@ -36,9 +36,10 @@ func TestMain(m *testing.M) {
 }
 
 func startBrowser(program string) {
-	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(program)}
-	for name := range strings.FieldsSeq(
-		"headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync") {
+	// No name resolves, so it can reach only the addresses that the tests give it.
+	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(program), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")}
+	for name := range strings.FieldsSeq(`headless disable-gpu disable-quic no-first-run no-proxy-server disable-background-networking
+		disable-breakpad disable-component-update disable-default-apps disable-extensions disable-sync metrics-recording-only`) {
 		options = append(options, chromedp.Flag(name, true))
 	}
 	if os.Geteuid() == 0 {
@@ -101,6 +102,17 @@ func (b tab) beforeLoad(code string) {
 func open(t *testing.T, url string) tab {
 	t.Helper()
 	b := newTab(t)
+	b.do(chromedp.Navigate(url))
+	return b
+}
+
+// openWithPlots is open, and keeps the page's charts in the array "plots", since a canvas has no text to read.
+func openWithPlots(t *testing.T, url string) tab {
+	t.Helper()
+	b := newTab(t)
+	b.beforeLoad(`window.plots = []; Object.defineProperty(window, 'uPlot', {configurable: true, set(Real) {
+		Object.defineProperty(window, 'uPlot', {value: function (...options) { plots.push(new Real(...options)); return plots.at(-1); }});
+	}})`)
 	b.do(chromedp.Navigate(url))
 	return b
 }

@@ -30,6 +30,15 @@ func startFirefox(t *testing.T) firefox {
 	// Without DNS it can reach only the addresses that the test gives it.
 	Must(t, os.WriteFile(filepath.Join(profile, "user.js"), []byte(`user_pref("marionette.port", `+Port(addr)+`);
 		user_pref("network.dns.disabled", true);
+		user_pref("network.trr.mode", 5);
+		user_pref("network.proxy.type", 0);
+		user_pref("network.captive-portal-service.enabled", false);
+		user_pref("network.connectivity-service.enabled", false);
+		user_pref("app.update.disabledForTesting", true);
+		user_pref("extensions.update.enabled", false);
+		user_pref("datareporting.policy.dataSubmissionEnabled", false);
+		user_pref("datareporting.healthreport.uploadEnabled", false);
+		user_pref("toolkit.telemetry.enabled", false);
 		user_pref("dom.ipc.processPrelaunch.enabled", false);`), 0o600))
 	process := Command(t, program, "--headless", "--marionette", "--no-remote", "--profile", profile)
 	process.Env = []string{"HOME=" + profile}

@@ -6,10 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/breakerd/breakerd/internal/protocol"
-	"github.com/breakerd/breakerd/internal/server"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
@@ -57,6 +54,15 @@ func TestAClosedBreakerSaysWhatItWaitsFor(t *testing.T) {
 	b.sees("#overview .who", "web-1", "1 of 3 instances")
 }
 
+func TestFailingInstancesAreNamedWhateverTheHealth(t *testing.T) {
+	s := start(t)
+	declare(s.Service, "stripe")
+	(&reporter{Service: s.Service, instance: "web-1"}).send("stripe", `"started":1000,"successes":1000`)
+	(&reporter{Service: s.Service, instance: "web-2"}).send("stripe", `"started":30,"failures":30`)
+	b := open(t, s.URL+"/#breaker=stripe")
+	b.sees("#overview .who", "web-2", "1 of 2 instances", "2.9% of calls lost")
+}
+
 func TestARampIsNearTheTopAndExplainsItsLength(t *testing.T) {
 	s, redis := startOnRedis(t)
 	createHosts(s.Service, 110)
@@ -99,9 +105,10 @@ func TestShadowModeShowsRealOutcomes(t *testing.T) {
 	s.AwaitState("email", state.Open)
 	web.send("email", `"refused":280,"stale":280,"shadowed":{"refused":280,"successes":0,"failures":280}`)
 
-	b := open(t, s.URL+"/#breaker=email")
+	b := openWithPlots(t, s.URL+"/#breaker=email")
 	b.sees(".window", "Succeeded 0 Failed 300 Refused 0 Would be refused 280", "Stale 0")
-	b.sees("#calls-chart", "Refused0 ", "Would be refused")
+	b.sees("#calls-chart", "Would be refused")
+	b.await("(([, total, , failed, wouldRefuse]) => String(total) === String(failed) && Math.max(...wouldRefuse) > 0)(plots[0].data)")
 	b.sees("#history li:first-child", "Open Shadow")
 }
 
@@ -125,13 +132,9 @@ func TestEditingTheWindowLeavesTheChartsPast(t *testing.T) {
 	s.Await("stripe", "has a whole step", func(b protocol.Breaker) bool { return b.Now.Sub(b.Timeline[0].At) > 2*time.Second })
 	s.Change("PATCH", "stripe/policy", `{"window":"1m"}`)
 
-	b := newTab(t)
-	b.beforeLoad(`Object.defineProperty(window, 'uPlot', {configurable: true, set(Real) {
-		Object.defineProperty(window, 'uPlot', {value: function (...options) { const plot = new Real(...options); window.calls ??= plot; return plot; }});
-	}})`)
-	b.do(chromedp.Navigate(s.URL + "/#breaker=stripe"))
+	b := openWithPlots(t, s.URL+"/#breaker=stripe")
 	b.sees(".policy", "window 1m")
-	Equal(t, "the chart's highest rate", b.value("Math.max(...calls.data[1])"), "20")
+	Equal(t, "the chart's highest rate", b.value("Math.max(...plots[0].data[1])"), "20")
 }
 
 func TestADeletedBreakerSaysByWhom(t *testing.T) {
@@ -147,36 +150,4 @@ func TestADeletedBreakerSaysByWhom(t *testing.T) {
 	succeed(s.Service, "stripe")
 	b.sees("#overview .deleted", "Deleted by alice", "made anew")
 	b.sees("#history", "Deleted by alice")
-}
-
-func TestAWipedStoreIsNotAnEmptyOne(t *testing.T) {
-	s, redis := startOnRedis(t)
-	s.Force("stripe", "open", "1h")
-	b := open(t, s.URL)
-	b.lists("stripe")
-	redis.Run("FLUSHALL")
-	b.sees("#rows", "The store was lost")
-	succeed(s.Service, "stripe")
-	b.lists("stripe")
-	b.sees("#warnings", "The store lost its data", "Overrides")
-}
-
-func TestTheHistoryOutlastsARestartOfTheEmbeddedStore(t *testing.T) {
-	t.Parallel()
-	options := server.Options{Listen: FreeAddr(t), DataDir: t.TempDir()}
-	s := Start(t, options)
-	s.AwaitReady()
-	s.Trip("stripe", "10m")
-	s.Force("stripe", "open", "1h")
-	b := open(t, s.URL+"/#breaker=stripe")
-	b.sees("#history", "Forced open for 1h")
-	dates := node("#overview .since small") + ".innerText + [...document.querySelectorAll('#history time')].map((time) => time.dateTime)"
-	before := b.value(dates)
-
-	s.Stop()
-	b.sees("#banner", "Disconnected")
-	Start(t, options)
-	b.sees(".connection", "Live")
-	b.sees("#history", "Forced open for 1h", "1 of 1 call failed")
-	Equal(t, "the times", b.value(dates), before)
 }

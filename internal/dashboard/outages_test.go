@@ -66,8 +66,8 @@ func TestTheFirstScreenExplainsAnOutage(t *testing.T) {
 				return nil
 			},
 			headline: "dep is degraded",
-			row:      []string{"Degraded Closed", "calls failed in the last", "It opens at 50% failures"},
-			page:     []string{"For whom The whole fleet", "% of calls lost", "It opens at 50% failures"},
+			row:      []string{"Degraded Closed", "calls failed in the last", "Across the fleet", "It opens at 50% failures"},
+			page:     []string{"Losing calls for", "For whom Across the fleet", "% of calls lost", "It opens at 50% failures"},
 		},
 		"hang": {
 			answer: func(ctx context.Context, _, n int) error {
@@ -77,8 +77,8 @@ func TestTheFirstScreenExplainsAnOutage(t *testing.T) {
 				return nil
 			},
 			headline: "dep is degraded",
-			row:      []string{"Degraded Closed", "Calls are not finishing", "cannot open until they end"},
-			page:     []string{"For whom The whole fleet", "Why 6 calls not finishing", "hang_after"},
+			row:      []string{"Degraded Closed", "Calls are not finishing", "Across the fleet", "cannot open until they end"},
+			page:     []string{"Losing calls for", "For whom Across the fleet", "Why 6 calls not finishing", "hang_after"},
 		},
 		"two sick instances": {
 			answer: func(_ context.Context, instance, _ int) error {
@@ -89,7 +89,7 @@ func TestTheFirstScreenExplainsAnOutage(t *testing.T) {
 			},
 			headline: "dep is degraded",
 			row:      []string{"Degraded Closed", "2 of 6 instances have stopped calling: i4 and i5", "calls failed", "the rest keep calling"},
-			page:     []string{"For whom i4, i5", "2 of 6 instances", "the rest keep calling"},
+			page:     []string{"Losing calls for", "For whom i4, i5", "2 of 6 instances", "the rest keep calling"},
 			refused:  [6]bool{4: true, 5: true},
 		},
 	} {

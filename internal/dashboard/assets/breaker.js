@@ -80,7 +80,7 @@ function overview(breaker, feed) {
     el('header', {}, el('h1', {}, breaker.name), healthBadge(breaker), stateMark(breaker), shadowMark(breaker)),
     breaker.health !== 'ok' && el('p', { class: 'explanation', 'data-key': 'explanation' }, breaker.health_summary),
     breaker.deleted && el('p', { class: 'deleted', 'data-key': 'deleted' }, deletion(breaker.deleted), ' An application still uses it, so it was made anew.'),
-    answerList(story(breaker, feed.elapsed), QUESTIONS),
+    answerList(story(breaker, feed.elapsed, feed.data.recent?.incidents[0]), QUESTIONS),
     actionBar(breaker, feed));
 }
 

@@ -14,7 +14,7 @@ export const losses = ({ failed, refused, would_refuse: wouldRefuse, hanging_cal
   `${number(failed)} failed`,
   `${number(refused)} refused`,
   wouldRefuse && `${number(wouldRefuse)} would be refused`,
-  hanging && `up to ${number(hanging)} hung`,
+  hanging && `at least ${number(hanging)} hung`,
 ].filter(Boolean).join(', ');
 
 export class IncidentsPage {

@@ -2,7 +2,7 @@
 import { el } from './dom.js';
 import { healthBadge, shadowMark } from './health.js';
 import { linkTo } from './route.js';
-import { isClosedButUnwell, stateMark, story } from './story.js';
+import { extent, isClosedButUnwell, stateMark, story } from './story.js';
 
 export function breakerTable(breakers, route, elapsed) {
   return el('div', { class: 'card table' },
@@ -18,5 +18,7 @@ function row(breaker, route, elapsed) {
     el('div', { class: 'marks' }, healthBadge(breaker), stateMark(breaker), shadowMark(breaker)),
     el('a', { href: linkTo({ ...route, at: '', breaker: breaker.name }) }, breaker.name),
     cell('since', since),
-    isClosedButUnwell(breaker) ? cell('explanation', { brief: breaker.health_summary }) : [cell('why', why), cell('next', next)]);
+    isClosedButUnwell(breaker)
+      ? cell('explanation', { brief: breaker.health_summary, note: `Across the fleet: ${extent(breaker)}` })
+      : [cell('why', why), cell('next', next)]);
 }

@@ -24,8 +24,8 @@ export function stateWords(breaker) {
 export const stateMark = (breaker) => el('span', { class: `mark state ${breaker.override ? 'forced' : ''}` }, stateWords(breaker));
 
 // Each answer is a few words to take in at a glance, and a note. One that is not known is left out.
-export function story(breaker, elapsed) {
-  return { since: since(breaker, serviceNow(breaker, elapsed)), who: who(breaker), why: why(breaker), next: next(breaker, elapsed) };
+export function story(breaker, elapsed, latestIncident) {
+  return { since: since(breaker, serviceNow(breaker, elapsed), latestIncident), who: who(breaker), why: why(breaker), next: next(breaker, elapsed) };
 }
 
 export function answerList(answers, questions = {}) {
@@ -33,9 +33,11 @@ export function answerList(answers, questions = {}) {
     el('dt', {}, questions[key] ?? key), el('dd', {}, el('strong', {}, answer.brief), ' ', el('small', {}, answer.note)))));
 }
 
-function since(breaker, now) {
-  const began = Date.parse(hasTripped(breaker) ? breaker.down_since : breaker.since);
-  return { brief: `${condition(breaker)} for ${duration(now - began)}`, note: `since ${moment(began, now)} ${timeZone(began)}` };
+function since(breaker, now, incident) {
+  const lasting = (what, began) => ({ brief: `${what} for ${duration(now - began)}`, note: `since ${moment(began, now)} ${timeZone(began)}` });
+  // When the circuit last closed says nothing of when this trouble began.
+  if (isClosedButUnwell(breaker) && !breaker.override && incident && !incident.ended_at) return lasting('Losing calls', Date.parse(incident.started_at));
+  return lasting(condition(breaker), Date.parse(hasTripped(breaker) ? breaker.down_since : breaker.since));
 }
 
 function condition(breaker) {
@@ -44,10 +46,16 @@ function condition(breaker) {
   return breaker.health === 'down' ? 'Down' : 'Limited';
 }
 
-function who({ health, state, members, admit_percent: admitted, lost_percent: lost, policy }) {
-  if (health === 'ok' || !members) return null;
-  const note = `${number(lost)}% of calls lost in the last ${policy.window}`;
-  if (state !== 'closed' || admitted < 100 || [0, members.count].includes(members.failing_count)) return { brief: 'The whole fleet', note };
+// Callers that hang make no more calls, so a share of the calls would make a hang look small.
+export const extent = ({ health_reason: reason, lost_percent: lost, policy }) =>
+  (reason === 'hanging' ? 'hung calls are counted together, not by instance' : `${number(lost)}% of calls lost in the last ${policy.window}`);
+
+function who(breaker) {
+  const { health, state, members, admit_percent: admitted } = breaker;
+  if (!members || (health === 'ok' && members.failing_count === 0)) return null;
+  const note = extent(breaker);
+  if (state !== 'closed' || admitted < 100 || members.failing_count === members.count) return { brief: 'The whole fleet', note };
+  if (members.failing_count === 0) return { brief: 'Across the fleet', note };
   const listed = members.failing.slice(0, NAMES_IN_BRIEF).map(instanceName);
   const others = members.failing_count - listed.length;
   return {
