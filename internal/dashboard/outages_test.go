@@ -1,6 +1,7 @@
 package dashboard_test
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -46,6 +47,7 @@ func TestTheFirstScreenExplainsAnOutage(t *testing.T) {
 	t.Parallel()
 	for name, outage := range map[string]struct {
 		answer   dependency
+		window   time.Duration
 		headline string
 		// row and page say what is wrong, for whom, why and what happens next.
 		row, page []string
@@ -76,6 +78,7 @@ func TestTheFirstScreenExplainsAnOutage(t *testing.T) {
 				}
 				return nil
 			},
+			window:   20 * time.Second, // a hang shows once a tenth of the window has passed
 			headline: "dep is degraded",
 			row:      []string{"Degraded Closed", "Calls are not finishing", "Across the fleet", "cannot open until they end"},
 			page:     []string{"Losing calls for", "For whom Across the fleet", "Why 6 calls not finishing", "hang_after"},
@@ -97,7 +100,7 @@ func TestTheFirstScreenExplainsAnOutage(t *testing.T) {
 			s, _ := startOnRedis(t)
 			b := newTab(t)
 			// The long times keep the outage as it is while a slow machine looks at it.
-			fleet := Join(6, client.Policy{Window: 2 * time.Minute, Cooldown: 10 * time.Minute}, s.Service)
+			fleet := Join(6, client.Policy{Window: cmp.Or(outage.window, 2*time.Minute), Cooldown: 10 * time.Minute}, s.Service)
 			isRefused := keepCalling(t, fleet, outage.answer)
 			b.do(chromedp.EmulateViewport(390, 740), chromedp.Navigate(s.URL))
 			b.seesAtOnce("#headline", outage.headline)

@@ -24,6 +24,15 @@ func TestAWipedStoreIsNotAnEmptyOne(t *testing.T) {
 	b.sees("#warnings", "The store lost its data", "Overrides")
 }
 
+func TestAStoreThatTakesNoWritesIsListedUnderABanner(t *testing.T) {
+	s, redis := startOnRedis(t)
+	s.Force("stripe", "open", "1h")
+	redis.Run("CONFIG SET maxmemory 1")
+	b := open(t, s.URL)
+	b.sees("#banner", "The store takes no writes")
+	b.lists("stripe")
+}
+
 func TestTheHistoryOutlastsARestartOfTheEmbeddedStore(t *testing.T) {
 	t.Parallel()
 	options := server.Options{Listen: FreeAddr(t), DataDir: t.TempDir()}

@@ -38,7 +38,7 @@ function describe(incident) {
   return [
     el('section', { class: `card overview ${end ? 'ended' : incident.health}` },
       el('header', {}, el('h1', {}, 'Incident of ', el('a', { href: linkTo({ breaker }) }, breaker)), healthBadge(incident), shadowMark(incident)),
-      el('p', { class: 'explanation' }, incident.cause_summary),
+      el('p', { class: 'explanation' }, el('b', {}, 'As seen then: '), incident.cause_summary),
       answerList({
         When: { brief: lasted(incident), note: `from ${dated(Date.parse(start))}${end ? ` to ${dated(Date.parse(end))}` : ''}` },
         'Calls lost': { brief: losses(incident), note: trips > 0 ? `the circuit opened ${plural(trips, 'time')}` : 'the circuit stayed closed' },

@@ -42,7 +42,7 @@ function results({ incidents, next, q, at }) {
     incidents.length === 0
       ? notice('No incidents', 'An incident begins when a breaker loses calls, and is kept for 30 days.')
       : el('div', { class: 'card table' },
-        el('div', { class: 'row heading', 'aria-hidden': true }, ['At worst', 'Breaker', 'When', 'Why', 'Calls lost'].map((text) => el('span', {}, text))),
+        el('div', { class: 'row heading', 'aria-hidden': true }, ['At worst', 'Breaker', 'When', 'As seen then', 'Calls lost'].map((text) => el('span', {}, text))),
         el('ol', {}, incidents.map(row))),
     el('p', { class: 'tally' }, q && link('Every breaker', {}), at && link('Newest', { q }), next && link('Older', { q, at: next })),
   ];
