@@ -19,7 +19,25 @@ import (
 
 func TestTheAlertRules(t *testing.T) {
 	quick(t)
-	Contains(t, run(t, "../deploy/prometheus", nil, "promtool", "test", "rules", "rules_test.yaml"), "SUCCESS")
+	Contains(t, run(t, "../deploy/prometheus", nil, "promtool", "test", "rules", "rules_test.yaml", "outages_test.yaml"), "SUCCESS")
+}
+
+func TestEveryAlertIsDocumented(t *testing.T) {
+	quick(t)
+	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "deploy/prometheus/rules.yaml"), -1) {
+		Contains(t, read(t, "docs/monitoring.md"), "`"+match[1]+"`")
+		Contains(t, read(t, "docs/runbook.md"), "`"+match[1]+"`")
+	}
+}
+
+func TestTheAlertmanagerExample(t *testing.T) {
+	quick(t)
+	const file = "deploy/prometheus/alertmanager.yaml"
+	Contains(t, run(t, "..", nil, "amtool", "check-config", file), "SUCCESS")
+	for severity, receivers := range map[string]string{"page": "on-call,chat", "warning": "chat"} {
+		routed := run(t, "..", nil, "amtool", "config", "routes", "test", "--config.file", file, "severity="+severity)
+		Equal(t, "the receivers of a "+severity, strings.TrimSpace(routed), receivers)
+	}
 }
 
 func TestTheExampleConfigIsValid(t *testing.T) {
@@ -40,8 +58,9 @@ func shippedQueries(t *testing.T) []string {
 		}
 	}
 	// The rules' own tests make up their series, so they would not notice a misspelt one.
+	// Nor would a panel that has a fallback.
 	series := regexp.MustCompile(`[ (]((?:circuit_breaker|breakerd)_\w+)`)
-	for _, match := range series.FindAllStringSubmatch(read(t, "deploy/prometheus/rules.yaml"), -1) {
+	for _, match := range series.FindAllStringSubmatch(read(t, "deploy/prometheus/rules.yaml")+strings.Join(queries, " "), -1) {
 		queries = append(queries, match[1])
 	}
 	return queries
@@ -59,6 +78,8 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	demo.Force("mail", "open", "1h")
 	demo.Trip("trial", "1h")
 	demo.Change("PATCH", "trial/policy", `{"shadow":true}`)
+	// The demo has no hang of its own.
+	Do[any](demo, "POST", "/v1/reports", `{"instance":"web","client":"hung-client","sequence":1,"breakers":[{"name":"hung","started":5}]}`)
 
 	queries := shippedQueries(t)
 	defer func() { Equal(t, "queries without data", strings.Join(queries, "\n"), "") }()

@@ -1,25 +1,53 @@
 # docs/runbook.md says what to do about each alert.
 groups:
   - name: breakerd
+    # The alerts count samples of the records below, so they depend on this interval.
+    interval: 15s
     rules:
-      # Present when calls arrive at a circuit that is already a minute into an outage.
-      # irate looks at the latest two scrapes, so calls from just after the trip do not count.
-      - record: job_name:circuit_breaker_blocking_seconds:max
+      # Present while the service says that a breaker is degraded or down, unless an operator forced it open.
+      - record: job_name:circuit_breaker_unwell:max
         expr: |
-          max by (job, name) (circuit_breaker_not_closed_seconds) > 60
+          max by (job, name) (circuit_breaker_health) > 0
+          unless on (job, name) (circuit_breaker_forced and on (job, instance, name) circuit_breaker_state == 2)
+
+      # Present when calls arrive at a breaker that is already a minute into an outage.
+      # irate looks at the latest two scrapes, so calls from just after the trip do not count.
+      - record: job_name:circuit_breaker_called_while_down:max
+        expr: |
+          job_name:circuit_breaker_unwell:max == 2
+          and max by (job, name) (circuit_breaker_not_closed_seconds) > 60
           and sum by (job, name) (irate(circuit_breaker_refusals_total[5m]) or irate(circuit_breaker_calls_total[5m])) > 0
 
-      # not_closed_seconds runs on through each probe's half-open.
-      - alert: CircuitBreakerNotClosed
+      # The share of calls lost, while it is a tenth or more. A breaker that is down and
+      # still called loses them all, even if the calls are too rare to be in its window.
+      - record: job_name:circuit_breaker_losing_share:max
         expr: |
-          max by (job, name) (circuit_breaker_not_closed_seconds) > 60
-          and on (job, name) present_over_time(job_name:circuit_breaker_blocking_seconds:max[5m])
+          (
+            present_over_time(job_name:circuit_breaker_called_while_down:max[5m]) and job_name:circuit_breaker_unwell:max == 2
+            or max by (job, name) (circuit_breaker_lost_share) >= 0.1 and job_name:circuit_breaker_unwell:max
+          )
           unless on (job, name) (circuit_breaker_forced or circuit_breaker_shadow)
-        # Leaves time for the probe that follows a long override.
-        for: 15s
+
+      # Five samples are a minute. They need not be in a row, so neither a
+      # successful probe nor a missed scrape starts the count again, as each would with "for".
+      - alert: CircuitBreakerLosingCalls
+        expr: |
+          last_over_time(job_name:circuit_breaker_losing_share:max[2m])
+          and count_over_time(job_name:circuit_breaker_losing_share:max[5m]) >= 5
         labels: {severity: page}
         annotations:
-          summary: '{{ $labels.name }} has been refusing calls for {{ $value | humanizeDuration }}. Run: breakerd show {{ $labels.name }}'
+          summary: '{{ $labels.name }} is losing {{ $value | humanizePercentage }} of its calls. Run: breakerd show {{ $labels.name }}'
+
+      # Forty samples are ten minutes. An idle breaker can stay half-open for good, which harms nobody.
+      - alert: CircuitBreakerDegraded
+        expr: |
+          count_over_time(job_name:circuit_breaker_unwell:max[15m]) >= 40
+          and present_over_time(job_name:circuit_breaker_unwell:max[2m])
+          and max by (job, name) (max_over_time(circuit_breaker_lost_share[5m])) > 0
+          unless present_over_time(job_name:circuit_breaker_losing_share:max[2m])
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.name }} has been losing some calls for ten minutes. Run: breakerd show {{ $labels.name }}'
 
       - alert: CircuitBreakerFlapping
         expr: round(sum by (job, name) (increase(circuit_breaker_trips_total[15m]))) >= 4
@@ -27,29 +55,34 @@ groups:
         annotations:
           summary: '{{ $labels.name }} keeps tripping. Run: breakerd events {{ $labels.name }}'
 
+      # Here and below, last_over_time carries a series over a missed scrape, which would restart "for".
       - alert: CircuitBreakerOverrideForgotten
-        expr: max by (job, name) (circuit_breaker_forced)
+        expr: max by (job, name) (last_over_time(circuit_breaker_forced[3m]))
         for: 4h
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.name }} has been forced for four hours. Run: breakerd show {{ $labels.name }}'
 
+      # Replicas that answer come first, so that the last word of one that has died delays no page.
+      - record: job:breakerd_store_up:max
+        expr: max by (job) (breakerd_store_up) or max by (job) (last_over_time(breakerd_store_up[3m]))
+
       - alert: BreakerdStoreDown
-        expr: max by (job) (breakerd_store_up) == 0 unless on (job) breakerd_store_read_only == 1
+        expr: job:breakerd_store_up:max == 0 unless on (job) last_over_time(breakerd_store_read_only[3m]) == 1
         for: 1m
         labels: {severity: page}
         annotations:
           summary: No replica reaches Redis. Calls go through on local circuits, and nothing can be forced.
 
       - alert: BreakerdStoreReadOnly
-        expr: max by (job) (breakerd_store_up) == 0 and on (job) breakerd_store_read_only == 1
+        expr: job:breakerd_store_up:max == 0 and on (job) last_over_time(breakerd_store_read_only[3m]) == 1
         for: 1m
         labels: {severity: page}
         annotations:
           summary: Redis is full or read-only. Overrides hold, other calls go through on local circuits, and nothing can be changed.
 
       - alert: BreakerdReplicaCutOff
-        expr: breakerd_store_up == 0 and on (job) max by (job) (breakerd_store_up) == 1
+        expr: last_over_time(breakerd_store_up[3m]) == 0 and on (job) max by (job) (last_over_time(breakerd_store_up[3m])) == 1
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -81,7 +114,7 @@ groups:
           summary: 'The limit {{ $labels.limit }} is being reached. The replicas'' logs say by what.'
 
       - alert: BreakerdDataDirFailing
-        expr: breakerd_data_dir_failing == 1
+        expr: last_over_time(breakerd_data_dir_failing[3m]) == 1
         for: 1m
         labels: {severity: warning}
         annotations:

@@ -1,52 +1,6 @@
 rule_files: [rules.yaml]
 evaluation_interval: 15s
 tests:
-  - name: an outage pages once for two replicas, through each probe, until the circuit closes
-    interval: 15s
-    input_series:
-      - {series: 'circuit_breaker_state{job="j",instance="a",name="stripe"}', values: 2 2 1 2 2 1 2 1 2 2 1 2 2 0x4}
-      - {series: 'circuit_breaker_not_closed_seconds{job="j",instance="a",name="stripe"}', values: 0+15x12 stale}
-      - {series: 'circuit_breaker_not_closed_seconds{job="j",instance="b",name="stripe"}', values: 0+15x12 stale}
-      - {series: 'circuit_breaker_refusals_total{job="j",instance="a",name="stripe"}', values: 0x16}
-      - {series: 'circuit_breaker_refusals_total{job="j",instance="b",name="stripe"}', values: 0+50x16}
-    alert_rule_test:
-      - {eval_time: 60s, alertname: CircuitBreakerNotClosed}
-      - eval_time: 105s
-        alertname: CircuitBreakerNotClosed
-        exp_alerts:
-          - exp_labels: &stripe {job: j, name: stripe, severity: page}
-            exp_annotations: {summary: 'stripe has been refusing calls for 1m 45s. Run: breakerd show stripe'}
-      - {eval_time: 195s, alertname: CircuitBreakerNotClosed}
-
-  - name: traffic so sparse that every call is a probe keeps the page firing
-    interval: 15s
-    input_series:
-      - {series: 'circuit_breaker_not_closed_seconds{job="j",name="stripe"}', values: 0+15x20}
-      - {series: 'circuit_breaker_refusals_total{job="j",name="stripe"}', values: 0x20}
-      - {series: 'circuit_breaker_calls_total{job="j",name="stripe",outcome="failure"}', values: 5x7 6x7 7x4}
-    alert_rule_test:
-      - eval_time: 210s
-        alertname: CircuitBreakerNotClosed
-        exp_alerts:
-          - exp_labels: *stripe
-            exp_annotations: {summary: 'stripe has been refusing calls for 3m 30s. Run: breakerd show stripe'}
-
-  - name: forced, shadow and idle breakers do not page, nor does the probe after a release
-    interval: 15s
-    input_series:
-      - {series: 'circuit_breaker_not_closed_seconds{job="j",name="forced"}', values: 0+15x12 stale}
-      - {series: 'circuit_breaker_refusals_total{job="j",name="forced"}', values: 0+50x20}
-      - {series: 'circuit_breaker_forced{job="j",name="forced"}', values: 1x11 stale}
-      - {series: 'circuit_breaker_not_closed_seconds{job="j",name="shadow"}', values: 0+15x20}
-      - {series: 'circuit_breaker_refusals_total{job="j",name="shadow"}', values: 0+50x20}
-      - {series: 'circuit_breaker_shadow{job="j",name="shadow"}', values: 1x20}
-      - {series: 'circuit_breaker_not_closed_seconds{job="j",name="idle"}', values: 0+15x20}
-      - {series: 'circuit_breaker_refusals_total{job="j",name="idle"}', values: 0 50 90x18}
-    alert_rule_test:
-      - {eval_time: 90s, alertname: CircuitBreakerNotClosed}
-      - {eval_time: 180s, alertname: CircuitBreakerNotClosed}
-      - {eval_time: 5m, alertname: CircuitBreakerNotClosed}
-
   - name: trips are summed over replicas
     interval: 1m
     input_series:
@@ -170,3 +124,50 @@ tests:
         exp_alerts:
           - exp_labels: {job: j, instance: a, severity: warning}
             exp_annotations: {summary: 'a is dropping log lines, because nothing takes them from its stderr.'}
+
+  - name: a missed scrape restarts no timer
+    interval: 15s
+    input_series:
+      - {series: 'circuit_breaker_forced{job="j",name="stripe"}', values: 1x900 stale 1x100}
+      - {series: 'breakerd_store_up{job="down",instance="a"}', values: 0 0 stale 0x3}
+      - {series: 'breakerd_store_up{job="full",instance="a"}', values: 0 0 stale 0x3}
+      - {series: 'breakerd_store_read_only{job="full",instance="a"}', values: 1 1 stale 1x3}
+      - {series: 'breakerd_store_up{job="j",instance="a"}', values: 0x9 stale 0x12}
+      - {series: 'breakerd_store_up{job="j",instance="b"}', values: 1x14 stale 1x7}
+      - {series: 'breakerd_data_dir_failing{job="j",instance="a"}', values: 1 1 stale 1x3}
+    alert_rule_test:
+      - eval_time: 4h
+        alertname: CircuitBreakerOverrideForgotten
+        exp_alerts:
+          - exp_labels: {job: j, name: stripe, severity: warning}
+            exp_annotations: {summary: 'stripe has been forced for four hours. Run: breakerd show stripe'}
+      - eval_time: 1m
+        alertname: BreakerdStoreDown
+        exp_alerts:
+          - exp_labels: {job: down, severity: page}
+            exp_annotations: &down {summary: 'No replica reaches Redis. Calls go through on local circuits, and nothing can be forced.'}
+      - eval_time: 1m
+        alertname: BreakerdStoreReadOnly
+        exp_alerts:
+          - exp_labels: {job: full, severity: page}
+            exp_annotations: {summary: 'Redis is full or read-only. Overrides hold, other calls go through on local circuits, and nothing can be changed.'}
+      - eval_time: 5m
+        alertname: BreakerdReplicaCutOff
+        exp_alerts:
+          - exp_labels: {job: j, instance: a, severity: warning}
+            exp_annotations: {summary: 'a does not reach Redis, though other replicas do.'}
+      - eval_time: 1m
+        alertname: BreakerdDataDirFailing
+        exp_alerts:
+          - exp_labels: {job: j, instance: a, severity: warning}
+            exp_annotations: {summary: 'a cannot write its data directory. A restart would undo the latest overrides and live edits.'}
+
+  - name: a replica that dies with the store delays no page
+    interval: 15s
+    input_series:
+      - {series: 'breakerd_store_up{job="j",instance="a"}', values: 1 0x6}
+      - {series: 'breakerd_store_up{job="j",instance="b"}', values: 1 stale}
+    alert_rule_test:
+      - eval_time: 75s
+        alertname: BreakerdStoreDown
+        exp_alerts: [{exp_labels: {job: j, severity: page}, exp_annotations: *down}]
