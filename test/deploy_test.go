@@ -35,8 +35,7 @@ func TestTheAlertmanagerExample(t *testing.T) {
 	const file = "deploy/prometheus/alertmanager.yaml"
 	Contains(t, run(t, "..", nil, "amtool", "check-config", file), "SUCCESS")
 	for severity, receivers := range map[string]string{"page": "on-call,chat", "warning": "chat"} {
-		routed := run(t, "..", nil, "amtool", "config", "routes", "test", "--config.file", file, "severity="+severity)
-		Equal(t, "the receivers of a "+severity, strings.TrimSpace(routed), receivers)
+		Contains(t, run(t, "..", nil, "amtool", "config", "routes", "test", "--config.file", file, "--verify.receivers", receivers, "severity="+severity), receivers)
 	}
 }
 
