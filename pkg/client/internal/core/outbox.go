@@ -14,10 +14,10 @@ const (
 
 // outbox is what the next report will say.
 type outbox struct {
-	counts  state.Outcomes
-	trial   state.Trial
-	overdue int64
-	// shadowed is the part of counts that only shadow mode let through.
+	counts   state.Outcomes
+	trial    state.Trial
+	overdue  int64
+	kinds    state.Kinds
 	shadowed state.Shadowed
 	// since is when the oldest of the counts was added.
 	since int64
@@ -37,6 +37,13 @@ func (o *outbox) add(now int64, outcomes state.Outcomes) {
 	o.usedAt = now
 }
 
+// trialOf takes back the starts of the calls that were ignored, or they would seem to be still running and hold back a cut.
+// Started is negative when those starts were counted earlier.
+func trialOf(o state.Outcomes, step int64) state.Trial {
+	o.Started -= o.Ignored
+	return o.Trial(step)
+}
+
 func (o *outbox) addTrial(trial state.Trial) {
 	if trial.Step != o.trial.Step {
 		o.trial = state.Trial{Step: trial.Step}
@@ -46,14 +53,13 @@ func (o *outbox) addTrial(trial state.Trial) {
 
 func (o *outbox) dropLate(now int64) {
 	if now-o.since > outboxLimit {
-		o.counts, o.trial = state.Outcomes{}, state.Trial{}
-		o.shadowed = state.Shadowed{}
+		o.counts, o.trial, o.kinds, o.shadowed = state.Outcomes{}, state.Trial{}, nil, state.Shadowed{}
 	}
 }
 
 // expire makes the counts stale, because their generation has ended.
 func (o *outbox) expire() {
-	o.counts, o.trial = state.Outcomes{Counts: o.counts.AsStale()}, state.Trial{}
+	o.counts, o.trial, o.kinds = state.Outcomes{Counts: o.counts.AsStale()}, state.Trial{}, nil
 }
 
 // ReportDue returns when the breaker next has something to report, or 0 if it has nothing.
@@ -93,9 +99,10 @@ func (b *Breaker) TakeReport(now int64) (entry protocol.Entry, since int64, ok b
 		*count = min(*count, protocol.MaxCount)
 	}
 	entry.SetOutcomes(o.counts)
-	entry.Shadowed = o.shadowed
+	entry.Kinds, entry.Shadowed = o.kinds, o.shadowed
 	if b.view.Share > 0 {
 		o.addTrial(state.Trial{Step: b.view.Step})
+		o.trial.Started = max(0, o.trial.Started)
 		entry.Trial = new(o.trial)
 	}
 	*o = outbox{usedAt: o.usedAt, sentAt: now, sentVote: entry.CutOff}
