@@ -68,8 +68,10 @@ func shippedQueries(t *testing.T) []string {
 func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	quick(t)
 	dir, demoAddr, prometheusAddr := t.TempDir(), FreeAddr(t), FreeAddr(t)
+	// The demo has no receivers, so a replica beside it gives their series.
+	notify := write(t, dir, "breakerd.yaml", fmt.Sprintf("notify: [{name: audit, format: webhook, url: %q}]", NewInbox(t).URL))
 	config := write(t, dir, "prometheus.yml", fmt.Sprintf(
-		"scrape_configs: [{job_name: demo, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", demoAddr))
+		"scrape_configs: [{job_name: demo, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}]", demoAddr, newReplica(t, "--config", notify).start().addr))
 	Command(t, Program(t, "prometheus"), "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", prometheusAddr).Start()
 	Command(t, binary, "demo", "--for", "2m", "--listen", demoAddr).Start()
 	demo, prometheus := At(t, "http://"+demoAddr), At(t, "http://"+prometheusAddr)

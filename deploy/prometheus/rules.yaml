@@ -125,3 +125,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: '{{ $labels.instance }} is dropping log lines, because nothing takes them from its stderr.'
+
+      - alert: BreakerdNotificationsFailing
+        expr: max by (job, receiver) (last_over_time(breakerd_notify_failing[3m])) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'Notifications to {{ $labels.receiver }} are failing. Run: breakerd notify test {{ $labels.receiver }}'
+
+      - alert: BreakerdNotificationsDropped
+        expr: sum by (job, receiver) (increase(breakerd_notify_dropped_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: 'Some notifications will never reach {{ $labels.receiver }}. Run: breakerd incidents'

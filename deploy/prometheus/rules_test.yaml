@@ -171,3 +171,25 @@ tests:
       - eval_time: 75s
         alertname: BreakerdStoreDown
         exp_alerts: [{exp_labels: {job: j, severity: page}, exp_annotations: *down}]
+
+  - name: a delivery that keeps failing warns once for two replicas, and one that soon succeeds does not
+    interval: 1m
+    input_series:
+      - {series: 'breakerd_notify_failing{job="j",instance="a",receiver="on-call"}', values: 1 1 stale 1 1 1 0}
+      - {series: 'breakerd_notify_failing{job="j",instance="b",receiver="on-call"}', values: 1 1 stale 1 1 1 0}
+      - {series: 'breakerd_notify_failing{job="j",instance="a",receiver="chat"}', values: 1 1 0 0 1 1 0}
+      - {series: 'breakerd_notify_dropped_total{job="j",instance="a",receiver="on-call"}', values: 0x5 3}
+      - {series: 'breakerd_notify_dropped_total{job="j",instance="a",receiver="chat"}', values: 0x6}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: BreakerdNotificationsFailing
+        exp_alerts:
+          - exp_labels: &receiver {job: j, receiver: on-call, severity: warning}
+            exp_annotations: {summary: 'Notifications to on-call are failing. Run: breakerd notify test on-call'}
+      - {eval_time: 6m, alertname: BreakerdNotificationsFailing}
+      - {eval_time: 5m, alertname: BreakerdNotificationsDropped}
+      - eval_time: 6m
+        alertname: BreakerdNotificationsDropped
+        exp_alerts:
+          - exp_labels: *receiver
+            exp_annotations: {summary: 'Some notifications will never reach on-call. Run: breakerd incidents'}

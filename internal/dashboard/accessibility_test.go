@@ -43,7 +43,7 @@ func TestEveryPageIsAccessible(t *testing.T) {
 	s := startWithTokens(t)
 	succeed(s.Service, "auth")
 	s.Force("mail", "open", "1h")
-	s.Change("PATCH", "search/policy?create=true", `{"shadow":true}`)
+	declare(s.Service, "search", `"shadow":true`)
 	(&reporter{Service: s.Service, instance: "web"}).send("search", `"started":5,"failures":5,"kinds":{"timeout":5}`)
 	s.Trip("stripe", "10m")
 

@@ -42,6 +42,8 @@ func startBrowser(program string) {
 		disable-breakpad disable-component-update disable-default-apps disable-extensions disable-sync metrics-recording-only`) {
 		options = append(options, chromedp.Flag(name, true))
 	}
+	// Starting a renderer costs more than most tests do, so the tabs share one.
+	options = append(options, chromedp.Flag("renderer-process-limit", "1"), chromedp.Flag("disable-site-isolation-trials", true))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
@@ -62,7 +64,8 @@ type tab struct {
 
 func newTab(t *testing.T) tab {
 	t.Helper()
-	program := Program(t, "chromium", "chromium-browser", "google-chrome")
+	// The headless shell has no windows to draw, and takes half the CPU.
+	program := Program(t, "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 	browser.once.Do(func() { startBrowser(program) })
 	Must(t, browser.err)
 	ctx, closeTab := chromedp.NewContext(browser.ctx, chromedp.WithNewWindow(true))
@@ -145,7 +148,7 @@ func (b tab) value(expression string) string {
 func (b tab) await(condition string) {
 	b.t.Helper()
 	_, err := chromedp.Run(b.ctx, chromedp.Poll[bool]("Boolean("+condition+")",
-		chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(Patience)))
+		chromedp.WithPollingInterval(100*time.Millisecond), chromedp.WithPollingTimeout(Patience)))
 	if err != nil {
 		b.t.Fatalf("gave up waiting until %s: %v", condition, err)
 	}

@@ -35,11 +35,17 @@ func startOnRedis(t *testing.T, settings ...string) (*Replica, *Redis) {
 	return replica, redis
 }
 
+func configFile(t *testing.T, config string) string {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "breakerd.yaml")
+	Must(t, os.WriteFile(file, []byte(config), 0o600))
+	return file
+}
+
 func startWithConfig(t *testing.T, config string) (replica *Replica, file string) {
 	t.Helper()
 	t.Parallel()
-	file = filepath.Join(t.TempDir(), "breakerd.yaml")
-	Must(t, os.WriteFile(file, []byte(config), 0o600))
+	file = configFile(t, config)
 	replica = Start(t, server.Options{ConfigFile: file})
 	replica.AwaitReady()
 	return replica, file

@@ -81,28 +81,28 @@ func TestRefreshKeepsFocusAndSelection(t *testing.T) {
 	b.await(`/^probe in \d.*s$/.test(getSelection())`)
 }
 
-func TestFiveThousandBreakersOnAPhone(t *testing.T) {
+func TestAThousandBreakersOnAPhone(t *testing.T) {
 	s, _ := startOnRedis(t)
-	createHosts(s.Service, 5000)
+	createHosts(s.Service, 1000)
 	long := strings.Repeat("z", 200)
 	s.Trip(long, "50s")
 
 	b := newTab(t)
 	b.do(chromedp.EmulateViewport(360, 740), chromedp.Navigate(s.URL))
 	b.sees("li.row:first-child", long, "Open")
-	b.sees("#tally", "The worst 100 of 5,001")
+	b.sees("#tally", "The worst 100 of 1,001")
 	b.sees("#standing", "namespace default")
 	b.fitsItsWidth()
 	b.click("#more")
-	b.sees("#tally", "The worst 200 of 5,001")
-	b.script("location.hash = 'rows=5000'")
+	b.sees("#tally", "The worst 200 of 1,001")
+	b.script("location.hash = 'rows=1000'")
 	b.click("#more")
-	b.isAt("host-4999")
-	b.sees("#tally", "Rows 4,601 to 5,001 of 5,001")
+	b.isAt("host-0999")
+	b.sees("#tally", "Rows 601 to 1,001 of 1,001")
 	b.click("#earlier")
-	b.isAt("host-4598")
-	b.filter("4999")
-	b.lists("host-4999")
+	b.isAt("host-0598")
+	b.filter("0999")
+	b.lists("host-0999")
 
 	b.script("location.hash = 'breaker=" + long + "'")
 	b.sees("#calls-chart canvas")

@@ -1,38 +1,138 @@
 package dashboard_test
 
 import (
-	"cmp"
-	"context"
-	"sync"
-	"sync/atomic"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/server"
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
-// dependency answers one instance's nth call.
-type dependency func(ctx context.Context, instance, n int) error
+type outage struct {
+	fault   fault
+	health  protocol.Health
+	trouble protocol.Trouble
+	// row and page say what is wrong, for whom, why and what happens next.
+	row, page []string
+	// advice is part of the runbook's row for what the page says.
+	advice  string
+	clients []experience
+}
 
-// keepCalling has each instance call until the test ends. It returns whether an instance's latest call was refused.
-func keepCalling(t *testing.T, fleet []*Instance, answer dependency) (isRefused func(instance int) bool) {
-	refused := make([]atomic.Bool, len(fleet))
-	var callers sync.WaitGroup
-	t.Cleanup(callers.Wait)
-	for i, instance := range fleet {
-		callers.Go(func() {
-			for n := 0; t.Context().Err() == nil; n++ {
-				err := instance.Do(t.Context(), func(ctx context.Context) error { return answer(ctx, i, n) })
-				refused[i].Store(Reason(err) != "")
-				time.Sleep(25 * time.Millisecond)
+func failsIf(condition bool) int {
+	if condition {
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusOK
+}
+
+func times(n int, each experience) []experience { return slices.Repeat([]experience{each}, n) }
+
+var outages = map[string]outage{
+	"total": {
+		fault:  func(int, int) int { return failsIf(true) },
+		health: protocol.Down, trouble: protocol.Tripped,
+		row:     []string{"Down Open", "of 6 instances", "http_503", "Next probe in", "calls are refused"},
+		page:    []string{"Every call but the probes is refused", "For whom The whole fleet", "http_503", "Next probe in"},
+		advice:  "The dependency is down",
+		clients: times(6, experience{Failed: true, Refused: true}),
+	},
+	"brown-out": {
+		fault:  func(_, n int) int { return failsIf(n%3 == 2) },
+		health: protocol.Degraded, trouble: protocol.Failing,
+		row:     []string{"Degraded Closed", "calls failed in the last", "http_503", "Across the fleet", "It opens at 50% failures"},
+		page:    []string{"Losing calls for", "For whom Across the fleet", "% of calls lost", "http_503", "It opens at 50% failures"},
+		advice:  "A brown-out",
+		clients: times(6, experience{Failed: true}),
+	},
+	"hang": {
+		fault: func(_, n int) int {
+			if n >= 5 {
+				return noAnswer
 			}
+			return http.StatusOK
+		},
+		health: protocol.Degraded, trouble: protocol.Hanging,
+		row:     []string{"Degraded Closed", "Calls are not finishing", "Across the fleet", "cannot open until they end"},
+		page:    []string{"Losing calls for", "For whom Across the fleet", "Why 6 calls not finishing", "hang_after"},
+		advice:  "hang_after=",
+		clients: times(6, experience{Hung: true}),
+	},
+	"two sick instances": {
+		fault:  func(instance, _ int) int { return failsIf(instance >= 4) },
+		health: protocol.Degraded, trouble: protocol.CutOff,
+		row:     []string{"Degraded Closed", "2 of 6 instances have stopped calling: i4 and i5", "http_503", "the rest keep calling"},
+		page:    []string{"Losing calls for", "For whom i4, i5", "2 of 6 instances", "http_503", "the rest keep calling"},
+		advice:  "Those instances are sick",
+		clients: append(times(4, experience{}), times(2, experience{Failed: true, Refused: true})...),
+	},
+}
+
+func TestOnCallIsToldOfAnOutageFromStartToEnd(t *testing.T) {
+	t.Parallel()
+	for name, outage := range outages {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			inbox, b := NewInbox(t), newTab(t)
+			s := Start(t, server.Options{Redis: store.Address{URL: StartRedis(t).URL()}, ConfigFile: notifying(t, inbox)})
+			s.AwaitReady()
+			b.do(chromedp.EmulateViewport(390, 740), chromedp.Navigate(s.URL))
+			fleet := Join(6, client.Policy{Window: 20 * time.Second, Cooldown: 3 * time.Second, MaxCooldown: 3 * time.Second, Ramp: time.Second}, s.Service)
+			calls := keepCalling(t, fleet, outage.fault)
+
+			b.seesAtOnce("#headline", "dep is "+string(outage.health))
+			b.seesAtOnce("li.row", outage.row...)
+			b.click("li.row a")
+			b.sees("#overview", outage.page...)
+			b.seesAtOnce("#overview dl")
+			b.lacks("#overview", "Calls go through")
+			calls.await(t, "the clients do as the page says", func() bool { return slices.Equal(calls.instances, outage.clients) })
+			Eventually(t, "the runbook has a row for what the page says", func() bool {
+				return strings.Contains(runbookRow(t, b.value(node("#overview .explanation")+"?.innerText")), outage.advice)
+			})
+			Eventually(t, "the metrics are those that page", func() bool {
+				return s.Metric(`circuit_breaker_health{name="dep"}`) == float64(outage.health.Severity()) &&
+					s.Metric(`circuit_breaker_lost_share{name="dep"}`) >= 0.1
+			})
+			started := incidentIn(t, inbox.Await(1), "incident.started")
+
+			calls.heal()
+			calls.await(t, "every client succeeds again", func() bool { return !slices.Contains(calls.succeeding, false) })
+			s.AwaitState("dep", state.Closed)
+			// An incident ends after a window without losses, which is long only to ride out a slow machine.
+			s.Change("PATCH", "dep/policy", `{"window":"3s"}`)
+			ended := incidentIn(t, inbox.Await(2), "incident.ended")
+			Equal(t, "the incident that ended", ended.ID, started.ID)
+			Equal(t, "its cause", ended.Cause, outage.trouble)
+			Equal(t, "its health at worst", ended.Health, outage.health)
+			calls.locked(func() {
+				// Calls that end after a circuit has opened are stale, and are not counted.
+				if ended.Failed > calls.failures || ended.Failed < calls.failures && ended.Refused == 0 {
+					t.Errorf("the incident has %d failures, and the clients had %d", ended.Failed, calls.failures)
+				}
+			})
+			b.sees("#overview", "OK Closed", "Calls go through")
+			b.sees("#recent-incidents", "Lasted")
+
+			// Messages keep their order, so a repeat would come before this one.
+			s.Force("marker", "open", "1h")
+			Contains(t, inbox.Await(3).Body, `"type":"override.changed"`)
 		})
 	}
-	return func(instance int) bool { return refused[instance].Load() }
 }
 
 // seesAtOnce is sees, for an element that must be whole on the first screen.
@@ -43,75 +143,33 @@ func (b tab) seesAtOnce(selector string, parts ...string) {
 		&& [...it.querySelectorAll('*')].every((part) => part.scrollHeight <= part.clientHeight + 1 || part.clientHeight === 0))(` + node(selector) + `)`)
 }
 
-func TestTheFirstScreenExplainsAnOutage(t *testing.T) {
-	t.Parallel()
-	for name, outage := range map[string]struct {
-		answer   dependency
-		window   time.Duration
-		headline string
-		// row and page say what is wrong, for whom, why and what happens next.
-		row, page []string
-		refused   [6]bool
-	}{
-		"total": {
-			answer:   func(context.Context, int, int) error { return ErrDown },
-			headline: "dep is down",
-			row:      []string{"Down Open", "of 6 instances", "Next probe in", "calls are refused"},
-			page:     []string{"Every call but the probes is refused", "For whom The whole fleet", "Next probe in"},
-			refused:  [6]bool{true, true, true, true, true, true},
-		},
-		"brown-out": {
-			answer: func(_ context.Context, _, n int) error {
-				if n%3 == 2 {
-					return ErrDown
-				}
-				return nil
-			},
-			headline: "dep is degraded",
-			row:      []string{"Degraded Closed", "calls failed in the last", "Across the fleet", "It opens at 50% failures"},
-			page:     []string{"Losing calls for", "For whom Across the fleet", "% of calls lost", "It opens at 50% failures"},
-		},
-		"hang": {
-			answer: func(ctx context.Context, _, n int) error {
-				if n >= 5 {
-					<-ctx.Done()
-				}
-				return nil
-			},
-			window:   20 * time.Second, // a hang shows once a tenth of the window has passed
-			headline: "dep is degraded",
-			row:      []string{"Degraded Closed", "Calls are not finishing", "Across the fleet", "cannot open until they end"},
-			page:     []string{"Losing calls for", "For whom Across the fleet", "Why 6 calls not finishing", "hang_after"},
-		},
-		"two sick instances": {
-			answer: func(_ context.Context, instance, _ int) error {
-				if instance >= 4 {
-					return ErrDown
-				}
-				return nil
-			},
-			headline: "dep is degraded",
-			row:      []string{"Degraded Closed", "2 of 6 instances have stopped calling: i4 and i5", "calls failed", "the rest keep calling"},
-			page:     []string{"Losing calls for", "For whom i4, i5", "2 of 6 instances", "the rest keep calling"},
-			refused:  [6]bool{4: true, 5: true},
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			s, _ := startOnRedis(t)
-			b := newTab(t)
-			// The long times keep the outage as it is while a slow machine looks at it.
-			fleet := Join(6, client.Policy{Window: cmp.Or(outage.window, 2*time.Minute), Cooldown: 10 * time.Minute}, s.Service)
-			isRefused := keepCalling(t, fleet, outage.answer)
-			b.do(chromedp.EmulateViewport(390, 740), chromedp.Navigate(s.URL))
-			b.seesAtOnce("#headline", outage.headline)
-			b.seesAtOnce("li.row", outage.row...)
-			b.click("li.row a")
-			b.sees("#overview", outage.page...)
-			b.seesAtOnce("#overview dl")
-			b.lacks("#overview", "Calls go through")
-			for instance, want := range outage.refused {
-				Eventually(t, "the clients do as the page says", func() bool { return isRefused(instance) == want })
-			}
-		})
+// notifying returns a config file whose one receiver is the inbox.
+func notifying(t *testing.T, inbox *Inbox) string {
+	return configFile(t, fmt.Sprintf("notify: [{name: audit, format: webhook, url: %q, after: 1s}]", inbox.URL))
+}
+
+func incidentIn(t *testing.T, letter Letter, wantType string) protocol.Incident {
+	t.Helper()
+	var message struct {
+		Type string
+		Data struct{ Incidents []protocol.Incident }
 	}
+	Must(t, json.Unmarshal([]byte(letter.Body), &message))
+	Equal(t, "the message's type", message.Type, wantType)
+	Equal(t, "its incidents", len(message.Data.Incidents), 1)
+	return message.Data.Incidents[0]
+}
+
+var quotingRow = regexp.MustCompile("(?m)^\\| `([^`]+)`.*")
+
+// runbookRow returns the first row that opens by quoting part of an explanation, as a reader would find it.
+func runbookRow(t *testing.T, explanation string) string {
+	runbook, err := os.ReadFile("../../docs/runbook.md")
+	Must(t, err)
+	for _, row := range quotingRow.FindAllStringSubmatch(string(runbook), -1) {
+		if strings.Contains(explanation, row[1]) {
+			return row[0]
+		}
+	}
+	return ""
 }

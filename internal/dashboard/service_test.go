@@ -2,9 +2,8 @@ package dashboard_test
 
 import (
 	"net/http"
-	"sync/atomic"
+	"strings"
 	"testing"
-	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
@@ -54,26 +53,24 @@ func TestTheHistoryOutlastsARestartOfTheEmbeddedStore(t *testing.T) {
 }
 
 func TestADeliveryThatKeepsFailing(t *testing.T) {
-	s := start(t)
-	status := Do[protocol.Status](s.Service, "GET", "/v1/status", "")
-	status.Receivers = []protocol.Receiver{
-		{Name: "chat", Format: "slack"},
-		{Name: "audit", Format: "webhook", Pending: 2, FailingSince: new(time.Now()), Error: markup},
-	}
-	var mended atomic.Bool
-	p := proxyTo(s)
-	p.use(func(w http.ResponseWriter, r *http.Request) bool {
-		if r.URL.Path != "/v1/status" || mended.Load() {
-			return false
-		}
-		w.Write(protocol.JSON(status))
-		return true
-	})
-	b := open(t, p.URL)
-	b.sees("#warnings", "Notifications to “audit” (webhook) are failing", markup, "2 updates waiting")
-	b.lacks("#warnings", "chat")
+	t.Parallel()
+	inbox := NewInbox(t)
+	inbox.Answer(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	s := Start(t, server.Options{ConfigFile: notifying(t, inbox)})
+	s.AwaitReady()
+	b := open(t, s.URL)
+	b.sees(".connection", "Live")
+	b.lacks("body", "audit")
+
+	s.Force("stripe", "open", "1h")
+	b.sees("#warnings", "Notifications to “audit” (webhook) are failing", "502", "1 update waiting")
+	b.lacks("body", strings.TrimPrefix(inbox.URL, "http://"))
+	Equal(t, "the metric that alerts", s.Metric(`breakerd_notify_failing{receiver="audit"}`), 1)
 	b.click("#to-incidents")
 	b.sees("#warnings", "audit")
-	mended.Store(true)
+
+	// The runbook's check also cuts the backoff short.
+	inbox.Answer(nil)
+	Do[protocol.Receiver](s.Service, "POST", "/v1/notify/audit/test", "")
 	b.await(node("#warnings") + ".innerText === ''")
 }
