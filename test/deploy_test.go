@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
@@ -76,11 +78,23 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	Command(t, binary, "demo", "--for", "2m", "--listen", demoAddr).Start()
 	demo, prometheus := At(t, "http://"+demoAddr), At(t, "http://"+prometheusAddr)
 	demo.AwaitReady()
-	demo.Force("mail", "open", "1h")
-	demo.Trip("trial", "1h")
-	demo.Change("PATCH", "trial/policy", `{"shadow":true}`)
-	// The demo has no hang of its own.
-	Do[any](demo, "POST", "/v1/reports", `{"instance":"web","client":"hung-client","sequence":1,"breakers":[{"name":"hung","started":5}]}`)
+	// The demo has no override, shadow or hang of its own. It keeps its store busy, so a change may answer 503.
+	for _, change := range [][3]string{
+		{"PUT", "mail/override?create=true", `{"state":"open","reason":"test","duration":"1h"}`},
+		{"PATCH", "trial/policy?create=true", `{"shadow":true,"failure_count":1,"quorum_percent":0,"cooldown":"1h"}`},
+		{"POST", "trial/outcomes", `{"outcome":"failure"}`},
+	} {
+		Eventually(t, change[1]+" is taken", func() bool {
+			status, _ := demo.Try(change[0], "/v1/breakers/"+change[1], change[2])
+			return status/100 == 2
+		})
+	}
+	hung := NewInstance(t, "web", client.Policy{Window: 3 * time.Second}, demo.URL)
+	hung.AwaitConnected(true)
+	Must(t, hung.Return(nil))
+	for range 5 {
+		go hung.Do(t.Context(), func(ctx context.Context) error { <-ctx.Done(); return nil })
+	}
 
 	queries := shippedQueries(t)
 	defer func() { Equal(t, "queries without data", strings.Join(queries, "\n"), "") }()

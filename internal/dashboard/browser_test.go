@@ -42,8 +42,6 @@ func startBrowser(program string) {
 		disable-breakpad disable-component-update disable-default-apps disable-extensions disable-sync metrics-recording-only`) {
 		options = append(options, chromedp.Flag(name, true))
 	}
-	// Starting a renderer costs more than most tests do, so the tabs share one.
-	options = append(options, chromedp.Flag("renderer-process-limit", "1"), chromedp.Flag("disable-site-isolation-trials", true))
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
 	}
@@ -175,7 +173,15 @@ func (b tab) lists(names ...string) {
 func (b tab) click(selector string) {
 	b.t.Helper()
 	b.sees(selector)
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	// A refresh can move the element between aiming and clicking. Such a click is swallowed, and made again.
+	Eventually(b.t, "a click lands on "+selector, func() bool {
+		b.script(fmt.Sprintf(`window.landed = false; addEventListener('click', (event) => {
+			landed = Boolean(event.target.closest(%q));
+			if (!landed) { event.preventDefault(); event.stopImmediatePropagation(); }
+		}, {capture: true, once: true, signal: (window.aim?.abort(), window.aim = new AbortController()).signal})`, selector))
+		b.do(chromedp.Click(chromedp.CSS(selector)))
+		return b.value("landed") == "true"
+	})
 }
 
 func (b tab) press(keys string) {
