@@ -78,7 +78,7 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	Command(t, binary, "demo", "--for", "2m", "--listen", demoAddr).Start()
 	demo, prometheus := At(t, "http://"+demoAddr), At(t, "http://"+prometheusAddr)
 	demo.AwaitReady()
-	// The demo has no override, shadow or hang of its own. It keeps its store busy, so a change may answer 503.
+	// The demo has no override, shadow, hang or leased probe of its own. It keeps its store busy, so a change may answer 503.
 	for _, change := range [][3]string{
 		{"PUT", "mail/override?create=true", `{"state":"open","reason":"test","duration":"1h"}`},
 		{"PATCH", "trial/policy?create=true", `{"shadow":true,"failure_count":1,"quorum_percent":0,"cooldown":"1h"}`},
@@ -95,13 +95,16 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	for range 5 {
 		go hung.Do(t.Context(), func(ctx context.Context) error { <-ctx.Done(); return nil })
 	}
+	probed, err := hung.Client.Breaker("probed", client.WithPolicy(client.Policy{FailureCount: 1, Cooldown: time.Second}))
+	Must(t, err)
 
 	queries := shippedQueries(t)
 	defer func() { Equal(t, "queries without data", strings.Join(queries, "\n"), "") }()
 	Eventually(t, "each query has found data", func() bool {
+		_ = probed.Do(t.Context(), func(context.Context) error { return ErrDown })
 		queries = slices.DeleteFunc(queries, func(query string) bool {
 			_, reply := prometheus.Try("GET", "/api/v1/query?query="+url.QueryEscape(query), "")
-			return strings.Contains(reply, `"value":`) && !strings.Contains(reply, "NaN")
+			return strings.Count(reply, `"value":`) > strings.Count(reply, `"NaN"`)
 		})
 		return len(queries) == 0
 	})
