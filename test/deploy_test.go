@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/pkg/client"
@@ -81,7 +82,7 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	// The demo has no override, shadow, hang or leased probe of its own. It keeps its store busy, so a change may answer 503.
 	for _, change := range [][3]string{
 		{"PUT", "mail/override?create=true", `{"state":"open","reason":"test","duration":"1h"}`},
-		{"PATCH", "trial/policy?create=true", `{"shadow":true,"failure_count":1,"quorum_percent":0,"cooldown":"1h"}`},
+		{"PATCH", "trial/policy?create=true", `{"shadow":true,"failure_count":1,"quorum_percent":0,"cooldown":"100ms","backoff":1}`},
 		{"POST", "trial/outcomes", `{"outcome":"failure"}`},
 	} {
 		Eventually(t, change[1]+" is taken", func() bool {
@@ -93,15 +94,20 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	hung.AwaitConnected(true)
 	Must(t, hung.Return(nil))
 	for range 5 {
-		go hung.Do(t.Context(), func(ctx context.Context) error { <-ctx.Done(); return nil })
+		go func() { _ = hung.Do(t.Context(), func(ctx context.Context) error { <-ctx.Done(); return nil }) }()
 	}
-	probed, err := hung.Client.Breaker("probed", client.WithPolicy(client.Policy{FailureCount: 1, Cooldown: time.Second}))
-	Must(t, err)
 
-	queries := shippedQueries(t)
+	queries, sequence := shippedQueries(t), 0
 	defer func() { Equal(t, "queries without data", strings.Join(queries, "\n"), "") }()
 	Eventually(t, "each query has found data", func() bool {
-		_ = probed.Do(t.Context(), func(context.Context) error { return ErrDown })
+		// One instance of three has cut itself off, and a vote lasts only while it is repeated.
+		sequence++
+		for i, counts := range []string{`"started":1,"successes":1`, `"started":1,"successes":1`, `"refused":1,"cut_off":true`} {
+			demo.Try("POST", "/v1/reports", fmt.Sprintf(`{"instance":"web-%d","client":"zoned-client-%[1]d","sequence":%d,"breakers":[{"name":"zoned",%s}]}`, i, sequence, counts))
+		}
+		if permit, err := protocol.Call[protocol.Permit](t.Context(), demo.Endpoint, "POST", "/v1/breakers/trial/permits", nil); err == nil {
+			demo.Try("POST", "/v1/breakers/trial/outcomes", fmt.Sprintf(`{"outcome":"failure","permit":%q}`, permit.Permit))
+		}
 		queries = slices.DeleteFunc(queries, func(query string) bool {
 			_, reply := prometheus.Try("GET", "/api/v1/query?query="+url.QueryEscape(query), "")
 			return strings.Count(reply, `"value":`) > strings.Count(reply, `"NaN"`)

@@ -18,7 +18,7 @@ const markup = "<b id=injected>x</b>"
 func TestBreakerPageExplains(t *testing.T) {
 	s := start(t)
 	permit := func(body string) { Do[protocol.Permit](s.Service, "POST", "/v1/breakers/stripe/permits", body) }
-	declare(s.Service, "stripe")
+	declare(s.Service, "stripe", `"probe_lease":"10m"`)
 	permit(`{"instance":"old","policy":{"failure_percent":30}}`)
 	permit(`{"instance":"new","policy":{"failure_percent":40}}`)
 	succeed(s.Service, "stripe")

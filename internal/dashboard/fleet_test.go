@@ -69,7 +69,8 @@ func succeed(s Service, name string) {
 // createHosts creates healthy breakers named host-0000, host-0001 and so on.
 func createHosts(s Service, count int) {
 	s.T.Helper()
-	const batch = 100
+	// A small batch meets the service's deadline even on a busy machine.
+	const batch = 20
 	for first := 0; first < count; first += batch {
 		report := protocol.Report{Instance: "web", Client: "seeding-client", Sequence: int64(first + 1)}
 		for i := first; i < min(count, first+batch); i++ {

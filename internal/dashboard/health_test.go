@@ -127,9 +127,12 @@ func TestALongOutageKeepsWhoAndWhyInItsHistory(t *testing.T) {
 func TestEditingTheWindowLeavesTheChartsPast(t *testing.T) {
 	s := start(t)
 	s.Change("PATCH", "stripe/policy?create=true", `{"window":"3s"}`)
-	(&reporter{Service: s.Service, instance: "web"}).send("stripe", `"started":20,"successes":20`)
+	web := &reporter{Service: s.Service, instance: "web"}
+	web.send("stripe", `"started":20,"successes":20`)
 	// A step of this chart is one second.
 	s.Await("stripe", "has a whole step", func(b protocol.Breaker) bool { return b.Now.Sub(b.Timeline[0].At) > 2*time.Second })
+	// The newest step goes on taking counts after the edit, so only an earlier one is past.
+	web.send("stripe", `"started":1,"successes":1`)
 	s.Change("PATCH", "stripe/policy", `{"window":"1m"}`)
 
 	b := openWithPlots(t, s.URL+"/#breaker=stripe")
