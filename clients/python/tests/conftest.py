@@ -1,0 +1,201 @@
+import json
+import os
+import queue
+import re
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.error
+import urllib.request
+from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+import breakerd.testing
+
+PACKAGE = Path(__file__).parent.parent
+REPOSITORY = PACKAGE.parent.parent
+# How long a test waits for something that should happen at once.
+PATIENCE = 30
+HOUR = 3600
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return result
+
+
+def fail(breaker, error=None):
+    error = error or RuntimeError("down")
+    with pytest.raises(type(error)), breaker.guard():
+        raise error
+
+
+def refusal(breaker):
+    """Returns why a call is refused, or None. A call that is made proves nothing."""
+    try:
+        with breaker.guard() as call:
+            call.ignore()
+    except breakerd.Refused as refused:
+        return refused.reason
+    return None
+
+
+def tally(breaker):
+    stats = breaker.stats()
+    return {name: count for name in ("successes", "failures", "ignored") if (count := getattr(stats, name))}
+
+
+def python(*argv, **env):
+    """Runs a program that can import the package, and returns what it printed."""
+    env = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join([str(PACKAGE / "src"), *filter(None, [os.environ.get("PYTHONPATH")])]),
+        **env,
+    }
+    result = subprocess.run([sys.executable, *argv], env=env, text=True, capture_output=True, timeout=2 * PATIENCE)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+@pytest.fixture(autouse=True)
+def _plain_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("BREAKERD_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def offline():
+    with breakerd.testing.Client() as client:
+        yield client
+
+
+@pytest.fixture
+def dead_url():
+    """An address that refuses connections, and that nothing else can take."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{held.getsockname()[1]}"
+
+
+class Service:
+    def __init__(self, url):
+        self.url = url
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def send(self, method, path, body=None):
+        request = urllib.request.Request(self.url + path, body and json.dumps(body).encode(), method=method)
+        with self._opener.open(request, timeout=PATIENCE) as reply:
+            return json.load(reply)
+
+    def show(self, name):
+        with suppress(urllib.error.HTTPError):
+            return self.send("GET", f"/v1/breakers/{name}")
+        return {"state": None, "window": {}}
+
+    def force_open(self, name):
+        self.send("PUT", f"/v1/breakers/{name}/override?create=true", {"state": "open", "reason": "test", "duration": "1h"})
+
+    def half_open(self, name):
+        self.force_open(name)
+        self.send("DELETE", f"/v1/breakers/{name}/override")
+
+    def connect(self, **options):
+        client = breakerd.Client([self.url], **options)
+        eventually(lambda: client.status().connected)
+        return client
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    """The real service. Tests share it, each with breakers of its own."""
+    binary = os.environ.get("TEST_BREAKERD") or pytest.skip(
+        "TEST_BREAKERD names no binary; `go test ./test -run Python` builds one"
+    )
+    argv = [binary, "serve", "--listen", "127.0.0.1:0", "--data-dir", tmp_path_factory.mktemp("data")]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("BREAKERD_")}
+    with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            url = next(found[1] for line in process.stdout if (found := re.search(r"listening on (http://[\d.:]+)", line)))
+            threading.Thread(target=process.stdout.read, daemon=True).start()
+            yield Service(url)
+        finally:
+            process.kill()
+
+
+@contextmanager
+def serving(handle):
+    """Serves HTTP on loopback, and gives its URL. handle gets each request, with its body read."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def serve(self):
+            self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            handle(self)
+
+        def answer(self, status, headers, body=b""):
+            self.send_response_only(status)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_GET = do_POST = do_HEAD = serve
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *_: None  # clients hang up
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+class StandIn:
+    """A service that says only what a test tells it to, and when."""
+
+    def __init__(self):
+        self.url, self.asked, self.reports, self.streams = "", [], [], []
+        self.permits, self.first_event, self.ended = queue.Queue(), None, threading.Event()
+        self.on_report = lambda report: None
+
+    def snapshot(self, *views):
+        self.first_event = f"event: snapshot\ndata: {json.dumps({'protocol': 2, 'views': views})}\n\n".encode()
+
+    def entries(self):
+        return [entry for report in self.reports for entry in report["breakers"]]
+
+    def handle(self, request):
+        if request.command == "GET":
+            self.streams.append(request)
+            request.answer(200, {"Connection": "close"}, eventually(lambda: self.first_event))
+            while not self.ended.wait(0.5):
+                request.wfile.write(b"event: heartbeat\ndata: {}\n\n")
+            return
+        body, reply = json.loads(request.body), {"protocol": 2}
+        if request.path.endswith("/permits"):
+            self.asked.append(body)
+            reply = self.permits.get(timeout=PATIENCE)
+        else:
+            self.on_report(body)
+            self.reports.append(body)
+        text = json.dumps(reply).encode()
+        request.answer(200, {"Content-Length": len(text)}, text)
+
+
+@pytest.fixture
+def stand_in():
+    service = StandIn()
+    with serving(service.handle) as service.url:
+        yield service
+        service.ended.set()
