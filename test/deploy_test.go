@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -11,7 +12,9 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/pkg/client"
@@ -19,7 +22,24 @@ import (
 
 func TestTheAlertRules(t *testing.T) {
 	quick(t)
-	Contains(t, run(t, "../deploy/prometheus", nil, "promtool", "test", "rules", "rules_test.yaml"), "SUCCESS")
+	Contains(t, run(t, "../deploy/prometheus", nil, "promtool", "test", "rules", "rules_test.yaml", "outages_test.yaml"), "SUCCESS")
+}
+
+func TestEveryAlertIsDocumented(t *testing.T) {
+	quick(t)
+	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "deploy/prometheus/rules.yaml"), -1) {
+		Contains(t, read(t, "docs/monitoring.md"), "`"+match[1]+"`")
+		Contains(t, read(t, "docs/runbook.md"), "`"+match[1]+"`")
+	}
+}
+
+func TestTheAlertmanagerExample(t *testing.T) {
+	quick(t)
+	const file = "deploy/prometheus/alertmanager.yaml"
+	Contains(t, run(t, "..", nil, "amtool", "check-config", file), "SUCCESS")
+	for severity, receivers := range map[string]string{"page": "on-call,chat", "warning": "chat"} {
+		Contains(t, run(t, "..", nil, "amtool", "config", "routes", "test", "--config.file", file, "--verify.receivers", receivers, "severity="+severity), receivers)
+	}
 }
 
 func TestTheExampleConfigIsValid(t *testing.T) {
@@ -40,8 +60,9 @@ func shippedQueries(t *testing.T) []string {
 		}
 	}
 	// The rules' own tests make up their series, so they would not notice a misspelt one.
+	// Nor would a panel that has a fallback.
 	series := regexp.MustCompile(`[ (]((?:circuit_breaker|breakerd)_\w+)`)
-	for _, match := range series.FindAllStringSubmatch(read(t, "deploy/prometheus/rules.yaml"), -1) {
+	for _, match := range series.FindAllStringSubmatch(read(t, "deploy/prometheus/rules.yaml")+strings.Join(queries, " "), -1) {
 		queries = append(queries, match[1])
 	}
 	return queries
@@ -50,22 +71,46 @@ func shippedQueries(t *testing.T) []string {
 func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	quick(t)
 	dir, demoAddr, prometheusAddr := t.TempDir(), FreeAddr(t), FreeAddr(t)
+	// The demo has no receivers, so a replica beside it gives their series.
+	notify := write(t, dir, "breakerd.yaml", fmt.Sprintf("notify: [{name: audit, format: webhook, url: %q}]", NewInbox(t).URL))
 	config := write(t, dir, "prometheus.yml", fmt.Sprintf(
-		"scrape_configs: [{job_name: demo, scrape_interval: 1s, static_configs: [{targets: [%q]}]}]", demoAddr))
+		"scrape_configs: [{job_name: demo, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}]", demoAddr, newReplica(t, "--config", notify).start().addr))
 	Command(t, Program(t, "prometheus"), "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", prometheusAddr).Start()
 	Command(t, binary, "demo", "--for", "2m", "--listen", demoAddr).Start()
 	demo, prometheus := At(t, "http://"+demoAddr), At(t, "http://"+prometheusAddr)
 	demo.AwaitReady()
-	demo.Force("mail", "open", "1h")
-	demo.Trip("trial", "1h")
-	demo.Change("PATCH", "trial/policy", `{"shadow":true}`)
+	// The demo has no override, shadow, hang or leased probe of its own. It keeps its store busy, so a change may answer 503.
+	for _, change := range [][3]string{
+		{"PUT", "mail/override?create=true", `{"state":"open","reason":"test","duration":"1h"}`},
+		{"PATCH", "trial/policy?create=true", `{"shadow":true,"failure_count":1,"quorum_percent":0,"cooldown":"100ms","backoff":1}`},
+		{"POST", "trial/outcomes", `{"outcome":"failure"}`},
+	} {
+		Eventually(t, change[1]+" is taken", func() bool {
+			status, _ := demo.Try(change[0], "/v1/breakers/"+change[1], change[2])
+			return status/100 == 2
+		})
+	}
+	hung := NewInstance(t, "web", client.Policy{Window: 3 * time.Second}, demo.URL)
+	hung.AwaitConnected(true)
+	Must(t, hung.Return(nil))
+	for range 5 {
+		go func() { _ = hung.Do(t.Context(), func(ctx context.Context) error { <-ctx.Done(); return nil }) }()
+	}
 
-	queries := shippedQueries(t)
+	queries, sequence := shippedQueries(t), 0
 	defer func() { Equal(t, "queries without data", strings.Join(queries, "\n"), "") }()
 	Eventually(t, "each query has found data", func() bool {
+		// One instance of three has cut itself off, and a vote lasts only while it is repeated.
+		sequence++
+		for i, counts := range []string{`"started":1,"successes":1`, `"started":1,"successes":1`, `"refused":1,"cut_off":true`} {
+			demo.Try("POST", "/v1/reports", fmt.Sprintf(`{"instance":"web-%d","client":"zoned-client-%[1]d","sequence":%d,"breakers":[{"name":"zoned",%s}]}`, i, sequence, counts))
+		}
+		if permit, err := protocol.Call[protocol.Permit](t.Context(), demo.Endpoint, "POST", "/v1/breakers/trial/permits", nil); err == nil {
+			demo.Try("POST", "/v1/breakers/trial/outcomes", fmt.Sprintf(`{"outcome":"failure","permit":%q}`, permit.Permit))
+		}
 		queries = slices.DeleteFunc(queries, func(query string) bool {
 			_, reply := prometheus.Try("GET", "/api/v1/query?query="+url.QueryEscape(query), "")
-			return strings.Contains(reply, `"value":`) && !strings.Contains(reply, "NaN")
+			return strings.Count(reply, `"value":`) > strings.Count(reply, `"NaN"`)
 		})
 		return len(queries) == 0
 	})

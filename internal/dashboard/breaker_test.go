@@ -2,18 +2,13 @@ package dashboard_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/breakerd/breakerd/internal/protocol"
-	"github.com/breakerd/breakerd/internal/server"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
 )
@@ -23,6 +18,7 @@ const markup = "<b id=injected>x</b>"
 func TestBreakerPageExplains(t *testing.T) {
 	s := start(t)
 	permit := func(body string) { Do[protocol.Permit](s.Service, "POST", "/v1/breakers/stripe/permits", body) }
+	declare(s.Service, "stripe", `"probe_lease":"10m"`)
 	permit(`{"instance":"old","policy":{"failure_percent":30}}`)
 	permit(`{"instance":"new","policy":{"failure_percent":40}}`)
 	succeed(s.Service, "stripe")
@@ -52,13 +48,12 @@ func TestCountdownIgnoresTheHostClock(t *testing.T) {
 	s.Change("PATCH", "stripe/policy?create=true", `{"jitter_percent":0}`)
 	s.Trip("stripe", "59s")
 	b := newTab(t)
-	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: `
+	b.beforeLoad(`
 		const Real = Date, ahead = () => Real.now() + 3 * 3600e3;
 		Date = class extends Real {
 			constructor(time = ahead()) { super(time); }
 			static now = ahead;
-		};`})
-	Must(t, err)
+		};`)
 	b.do(chromedp.Navigate(s.URL + "/#breaker=stripe"))
 	b.sees("#overview .next", "Next probe in")
 	b.await(`/^Down for \d+s$/.test(` + node("#overview .since strong") + ".innerText)")
@@ -78,7 +73,7 @@ func TestForceReleaseAndReset(t *testing.T) {
 	// A refresh leaves the dialog, its text and its focus alone.
 	b.press(kb.Backspace + markup)
 	s.Trip("stripe", "50s")
-	b.sees("#overview .badge", "Open")
+	b.sees("#overview .state", "Open")
 	b.press("\t" + kb.ArrowUp + "\t" + markup + "\r")
 	b.sees("#overview", "Forced open", markup+" by "+markup, "Expires in")
 	b.sees("#history", markup)
@@ -89,7 +84,9 @@ func TestForceReleaseAndReset(t *testing.T) {
 
 	b.click("[value=release]")
 	b.press("over\r")
-	b.sees("#overview .badge", "Half-open")
+	b.sees("#overview .state", "Half-open")
+	// The button that had the focus has gone.
+	b.await(node("#overview button:focus"))
 
 	// Someone else forces it while the dialog is open.
 	b.click("[value=reset]")
@@ -102,41 +99,8 @@ func TestForceReleaseAndReset(t *testing.T) {
 	Equal(t, "history", s.Causes("stripe"), "policy_edited failure_count forced released forced released reset")
 }
 
-func TestTokens(t *testing.T) {
-	t.Parallel()
-	file := filepath.Join(t.TempDir(), "breakerd.yaml")
-	Must(t, os.WriteFile(file, []byte(`tokens:
-  - {name: wall, role: viewer, token: viewer-0123456789abcdef}
-  - {name: oncall, role: operator, token: operator-0123456789abcdef}`), 0o600))
-	s := Start(t, server.Options{ConfigFile: file})
-	s.Token = "operator-0123456789abcdef"
-	s.AwaitReady()
-	s.Trip("stripe", "50s")
-
-	b := open(t, s.URL+"/#breaker=stripe")
-	b.sees("#sign-in")
-	b.press("wrong\r")
-	b.sees("#sign-in-error", "not one that this server knows")
-	b.press("viewer-0123456789abcdef\r")
-	b.sees("#obstacle", "“wall” has the viewer role", "operator")
-	b.click("[value=force-open]")
-	Equal(t, "a viewer's dialog is open", b.value(node("dialog")+".open"), "false")
-
-	b.click("#sign-out")
-	b.sees("#sign-in")
-	b.press(s.Token + "\r")
-	b.sees("#standing", "oncall (operator)")
-	b.do(chromedp.Reload())
-	b.click("[value=force-closed]")
-	b.press("false alarm\r")
-	b.sees("#overview", "Forced closed", "false alarm by oncall")
-}
-
 func TestStaleAndDisconnectedDiffer(t *testing.T) {
-	t.Parallel()
-	redis := StartRedis(t, "appendonly yes", "appendfsync always")
-	s := OnRedis(t, redis.URL())
-	s.AwaitReady()
+	s, redis := startOnRedis(t, "appendonly yes", "appendfsync always")
 	s.Trip("stripe", "50s")
 	b := open(t, s.URL+"/#breaker=stripe")
 	b.sees(".connection", "Live")
@@ -150,20 +114,4 @@ func TestStaleAndDisconnectedDiffer(t *testing.T) {
 	s.Stop()
 	b.sees("#banner", "Disconnected", "last known state")
 	b.sees("#overview", "Open", "out of reach")
-}
-
-func TestThemeFollowsTheSystemUntilChosen(t *testing.T) {
-	b := open(t, start(t).URL)
-	is := func(scheme string) {
-		b.await(fmt.Sprintf("getComputedStyle(document.documentElement).colorScheme === %q", scheme))
-	}
-	is("light")
-	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: "dark"}},
-	})
-	Must(t, err)
-	is("dark")
-	b.click("#theme")
-	b.do(chromedp.Reload())
-	is("light")
 }

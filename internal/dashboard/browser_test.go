@@ -2,6 +2,7 @@ package dashboard_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
 	. "github.com/breakerd/breakerd/internal/testenv"
@@ -23,6 +25,10 @@ var browser struct {
 }
 
 func TestMain(m *testing.M) {
+	// These tests mostly wait for the page's next poll, so more can run at once than there are cores. A -parallel flag still wins.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
 	m.Run()
 	if browser.stop != nil {
 		browser.stop()
@@ -30,10 +36,11 @@ func TestMain(m *testing.M) {
 }
 
 func startBrowser(program string) {
-	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(program)}
-	for flag := range strings.FieldsSeq(
-		"headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update disable-sync") {
-		options = append(options, chromedp.Flag(flag, true))
+	// No name resolves, so it can reach only the addresses that the tests give it.
+	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(program), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")}
+	for name := range strings.FieldsSeq(`headless disable-gpu disable-quic no-first-run no-proxy-server disable-background-networking
+		disable-breakpad disable-component-update disable-default-apps disable-extensions disable-sync metrics-recording-only`) {
+		options = append(options, chromedp.Flag(name, true))
 	}
 	if os.Geteuid() == 0 {
 		options = append(options, chromedp.NoSandbox)
@@ -55,7 +62,8 @@ type tab struct {
 
 func newTab(t *testing.T) tab {
 	t.Helper()
-	program := Program(t, "chromium", "chromium-browser", "google-chrome")
+	// The headless shell has no windows to draw, and takes half the CPU.
+	program := Program(t, "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
 	browser.once.Do(func() { startBrowser(program) })
 	Must(t, browser.err)
 	ctx, closeTab := chromedp.NewContext(browser.ctx, chromedp.WithNewWindow(true))
@@ -85,9 +93,27 @@ func newTab(t *testing.T) tab {
 	return b
 }
 
+// beforeLoad runs a script at the start of every page that the tab loads.
+func (b tab) beforeLoad(code string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, page.AddScriptToEvaluateOnNewDocument, page.AddScriptToEvaluateOnNewDocumentParams{Source: code})
+	Must(b.t, err)
+}
+
 func open(t *testing.T, url string) tab {
 	t.Helper()
 	b := newTab(t)
+	b.do(chromedp.Navigate(url))
+	return b
+}
+
+// openWithPlots is open, and keeps the page's charts in the array "plots", since a canvas has no text to read.
+func openWithPlots(t *testing.T, url string) tab {
+	t.Helper()
+	b := newTab(t)
+	b.beforeLoad(`window.plots = []; Object.defineProperty(window, 'uPlot', {configurable: true, set(Real) {
+		Object.defineProperty(window, 'uPlot', {value: function (...options) { plots.push(new Real(...options)); return plots.at(-1); }});
+	}})`)
 	b.do(chromedp.Navigate(url))
 	return b
 }
@@ -120,7 +146,7 @@ func (b tab) value(expression string) string {
 func (b tab) await(condition string) {
 	b.t.Helper()
 	_, err := chromedp.Run(b.ctx, chromedp.Poll[bool]("Boolean("+condition+")",
-		chromedp.WithPollingInterval(20*time.Millisecond), chromedp.WithPollingTimeout(Patience)))
+		chromedp.WithPollingInterval(100*time.Millisecond), chromedp.WithPollingTimeout(Patience)))
 	if err != nil {
 		b.t.Fatalf("gave up waiting until %s: %v", condition, err)
 	}
@@ -147,7 +173,15 @@ func (b tab) lists(names ...string) {
 func (b tab) click(selector string) {
 	b.t.Helper()
 	b.sees(selector)
-	b.do(chromedp.Click(chromedp.CSS(selector)))
+	// A refresh can move the element between aiming and clicking. Such a click is swallowed, and made again.
+	Eventually(b.t, "a click lands on "+selector, func() bool {
+		b.script(fmt.Sprintf(`window.landed = false; addEventListener('click', (event) => {
+			landed = Boolean(event.target.closest(%q));
+			if (!landed) { event.preventDefault(); event.stopImmediatePropagation(); }
+		}, {capture: true, once: true, signal: (window.aim?.abort(), window.aim = new AbortController()).signal})`, selector))
+		b.do(chromedp.Click(chromedp.CSS(selector)))
+		return b.value("landed") == "true"
+	})
 }
 
 func (b tab) press(keys string) {
@@ -158,4 +192,15 @@ func (b tab) press(keys string) {
 func (b tab) fitsItsWidth() {
 	b.t.Helper()
 	b.await("document.documentElement.scrollWidth <= document.documentElement.clientWidth")
+}
+
+// lacks fails if an element's text holds any of the parts now.
+func (b tab) lacks(selector string, parts ...string) {
+	b.t.Helper()
+	text := b.value(node(selector) + ".innerText")
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			b.t.Fatalf("%s should not say %q", selector, part)
+		}
+	}
 }

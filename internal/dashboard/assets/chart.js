@@ -1,6 +1,6 @@
-// Two charts on one time axis: calls per second, and the share that failed against the threshold.
-import { byId } from './dom.js';
-import { clock, number } from './format.js';
+// Charts on one time axis: calls per second, the share admitted in adaptive mode, and the share that failed.
+import { byId, patch } from './dom.js';
+import { clock, number, share } from './format.js';
 import { cornersOf } from './timeline.js';
 
 const { uPlot } = window;
@@ -14,6 +14,7 @@ export class Charts {
   #corners = [];
   #shown = null;
   #calls;
+  #admitted;
   #failures;
 
   constructor() {
@@ -25,7 +26,15 @@ export class Charts {
       layer('Refused', 'refused', 'chart-refused'),
       layer('Succeeded', 'succeeded', 'chart-succeeded'),
       layer('Failed', 'failed', 'chart-failed'),
+      {
+        label: 'Would be refused', colour: 'ink', class: 'would-refuse', width: 1.5, dash: [3, 3], stroke: paint('ink'),
+        value: this.#readout((step) => number(step.wouldRefuse)),
+      },
     ]);
+    this.#admitted = this.#plot('admitted-chart', 130, { range: [0, 104], unit: '%' }, [{
+      label: 'Admitted', colour: 'recovering', width: 2, stroke: paint('recovering'), fill: paint('recovering-wash'),
+      value: this.#readout((step) => (step.admittedPercent === null ? '–' : share(step.admittedPercent))),
+    }]);
     const percent = (value) => (value === null ? '–' : `${number(value)}%`);
     this.#failures = this.#plot('failures-chart', 150, { range: [0, 104], unit: '%' }, [
       {
@@ -37,7 +46,11 @@ export class Charts {
         value: () => percent(this.#shown?.policy.failure_percent || null),
       },
     ]);
-    document.addEventListener('themechange', () => [this.#calls, this.#failures].forEach((plot) => plot.redraw(false, true)));
+    document.addEventListener('themechange', () => this.#plots.forEach((plot) => plot.redraw(false, true)));
+  }
+
+  get #plots() {
+    return [this.#calls, this.#admitted, this.#failures];
   }
 
   show(breaker) {
@@ -51,9 +64,14 @@ export class Charts {
       column((step) => step.failed + step.succeeded + step.refused),
       column((step) => step.failed + step.succeeded),
       column((step) => step.failed),
+      column((step) => step.wouldRefuse || null),
     ]);
+    byId('calls-chart').classList.toggle('shadowed', Boolean(breaker.shadow) || this.#corners.some((step) => step.wouldRefuse > 0));
+    patch(byId('admitted-title'), breaker.shadow ? 'Share of calls that would be admitted' : 'Share of calls admitted');
+    byId('admitted').hidden = !breaker.adaptive;
+    this.#admitted.setData([times, column((step) => step.admittedPercent)]);
     this.#failures.setData([times, column((step) => step.failurePercent), column(() => breaker.policy.failure_percent || null)]);
-    for (const plot of [this.#calls, this.#failures]) plot.setLegend({ idx: plot.cursor.idx ?? null });
+    for (const plot of this.#plots) plot.setLegend({ idx: plot.cursor.idx ?? null });
   }
 
   // The legend gives the step under the pointer, or else the latest.

@@ -1,13 +1,18 @@
 // The cards beside the chart: instances, the window, latency and the policy.
 import { el } from './dom.js';
-import { number, plural } from './format.js';
+import { number, parseDuration, plural, share } from './format.js';
+import { outcomes, rankKinds } from './health.js';
 import { instanceName } from './story.js';
 
 const SOURCE_WORDS = { default: 'default', code: 'code', file: 'config file', live: 'live edit' };
 // For these fields zero is an amount; for the rest it turns a rule off.
 const ZERO_IS_AN_AMOUNT = new Set(['consecutive_for', 'min_calls']);
+// A list that scrolls must be within the keyboard's reach.
+const NAMES_WITHOUT_SCROLLING = 4;
 
-export const facts = (breaker) => [conflict(breaker), instances(breaker), windowCounts(breaker), latency(breaker), policy(breaker)];
+export const facts = (breaker) => [
+  conflict(breaker), instances(breaker), kindsCard(breaker.window.kinds), adaptiveMode(breaker), windowCounts(breaker), latency(breaker), policy(breaker),
+];
 
 const card = (key, title, ...content) => el('section', { class: `card ${key}`, 'data-key': key }, el('h2', {}, title), content);
 
@@ -15,16 +20,34 @@ function figures(values) {
   return el('dl', { class: 'figures' }, Object.entries(values).map(([label, value]) => el('div', {}, el('dt', {}, label), el('dd', {}, value))));
 }
 
-function names(colour, list) {
-  return el('ul', { class: `names ${colour}` }, list.map((name) => el('li', { 'data-key': name }, instanceName(name))));
+export function names(colour, list) {
+  return el('ul', { class: `names ${colour}`, tabindex: list.length > NAMES_WITHOUT_SCROLLING ? 0 : -1 },
+    list.map((name) => el('li', { 'data-key': name }, instanceName(name))));
+}
+
+export function kindsCard(kinds) {
+  const ranked = rankKinds(kinds);
+  return ranked.length > 0 && card('kinds', 'Kinds of failure', el('ul', {}, ranked.map(([kind, failures]) => el('li', { 'data-key': kind },
+    el('code', {}, kind), el('meter', { value: failures, max: ranked[0][1], 'aria-hidden': true }), el('b', {}, number(failures))))));
+}
+
+function adaptiveMode({ adaptive, policy: values }) {
+  if (!adaptive) return null;
+  return card('adaptive', 'Adaptive mode', figures({
+    Admitted: share(adaptive.share_percent),
+    Demand: `${number(adaptive.demand_per_second)}/s`,
+    'Hung after': `${number(adaptive.hang_after_ms / 1000)}s`,
+  }), el('small', {}, 'Demand counts refused calls too.', !parseDuration(values.hang_after) && ' The time after which a call counts as hung is learned.'));
 }
 
 function instances({ members, probes, policy: { quorum_percent: quorum, probes: slots } }) {
+  const cutOff = members.cut_off ?? [];
   const unlisted = members.failing_count - members.failing.length;
   return card('instances', 'Instances',
     el('p', {}, el('strong', {}, `${number(members.failing_count)} of ${number(members.count)} failing`), ' ',
       quorum > 0 && el('small', {}, `(the quorum is over ${quorum}%)`)),
-    names('open', members.failing),
+    names('open', members.failing.filter((name) => !cutOff.includes(name))),
+    cutOff.length > 0 && el('div', { class: 'cut-off' }, el('small', {}, 'These have stopped their own calls:'), names('open', cutOff)),
     el('p', { class: 'muted' }, unlisted > 0 && `and ${number(unlisted)} more`),
     probes.in_flight.length > 0 && [
       el('p', {}, el('strong', {}, `Probing: ${probes.in_flight.length} of ${plural(slots, 'slot')}`)),
@@ -32,14 +55,17 @@ function instances({ members, probes, policy: { quorum_percent: quorum, probes: 
     ]);
 }
 
-function windowCounts({ window: counts, policy: { window: length } }) {
-  return card('window', `Window: the last ${length}`, figures({
-    Succeeded: number(counts.successes),
-    Failed: number(counts.failures),
-    Refused: number(counts.refused),
+function windowCounts({ window: counts, adaptive, shadow, hanging_calls: hanging, policy: { window: length } }) {
+  const { succeeded, failed, refused, wouldRefuse, stale } = outcomes(counts);
+  return card('window', adaptive ? `The last ${length}` : `Window: the last ${length}`, figures({
+    Succeeded: number(succeeded),
+    Failed: number(failed),
+    Refused: number(refused),
+    ...((shadow || wouldRefuse > 0) && { 'Would be refused': number(wouldRefuse) }),
+    ...(hanging && { 'Not finishing': number(hanging) }),
     Slow: number(counts.slow),
     Ignored: number(counts.ignored),
-    Stale: number(counts.stale),
+    Stale: number(stale),
   }));
 }
 
@@ -64,12 +90,18 @@ function table(headings, rows) {
 const fieldRow = (field, kind, ...cells) =>
   el('tr', { class: kind, 'data-key': field }, el('th', { scope: 'row' }, field), cells.map((cell) => el('td', {}, cell)));
 
-// What someone chose comes before the defaults.
-function policy({ policy: values, policy_sources: sources }) {
+// What someone chose comes before the defaults, and among each what counts comes before what is ignored.
+function policy({ policy: values, policy_sources: sources, adaptive }) {
   const isDefault = (field) => sources[field] === 'default';
-  const fields = Object.keys(values).sort((a, b) => isDefault(a) - isDefault(b));
-  return card('policy', 'Policy', table(['Field', 'Value', 'Source'], fields.map((field) =>
-    fieldRow(field, isDefault(field) ? 'muted' : 'chosen', policyValue(field, values[field]), SOURCE_WORDS[sources[field]]))));
+  const isIgnored = (field) => Boolean(adaptive?.ignored_fields.includes(field));
+  const fields = Object.keys(values).sort((a, b) => isDefault(a) - isDefault(b) || isIgnored(a) - isIgnored(b));
+  const row = (field) => {
+    const value = adaptive && field === 'hang_after' && !parseDuration(values[field]) ? 'learned' : policyValue(field, values[field]);
+    return fieldRow(field, isDefault(field) ? 'muted' : 'chosen',
+      isIgnored(field) ? [el('s', {}, value), ' ignored'] : value, SOURCE_WORDS[sources[field]]);
+  };
+  return card('policy', 'Policy', adaptive && el('small', {}, 'Adaptive mode replaces the fields marked ignored.'),
+    table(['Field', 'Value', 'Source'], fields.map(row)));
 }
 
 function conflict({ policy_conflict: declared }) {
