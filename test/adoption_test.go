@@ -69,9 +69,9 @@ func TestThePythonExample(t *testing.T) {
 		w.WriteHeader(map[string]int{"/up": 200, "/missing": 404, "/down": 503}[r.URL.Path])
 	}))
 	defer dependency.Close()
-	patience := 30
+	timeout := 30
 	call := func(path string) string {
-		env := []string{"BREAKERD_SERVER=" + s.URL, fmt.Sprint("BREAKERD_PATIENCE=", patience), "no_proxy=*"}
+		env := []string{"BREAKERD_SERVER=" + s.URL, fmt.Sprint("BREAKERD_PATIENCE=", timeout), "no_proxy=*"}
 		return run(t, "..", env, "python3", "examples/python/breaker.py", "dep", dependency.URL+path)
 	}
 	s.Change("PUT", "dep/policy?create=true", `{"failure_count":1,"window":"1h","cooldown":"1h","ramp":0}`)
@@ -83,7 +83,7 @@ func TestThePythonExample(t *testing.T) {
 	Contains(t, call("/up"), "status 200")
 	Contains(t, s.Causes("dep"), "probe_succeeded")
 
-	patience = 1
+	timeout = 1
 	s.Signal(syscall.SIGSTOP)
 	Contains(t, call("/up"), "timed out", "status 200")
 	s.Kill()

@@ -67,7 +67,7 @@ func TestADiskThatHangsStallsNoOverrideAndNoShutdown(t *testing.T) {
 	quick(t)
 	dir := t.TempDir()
 	s := newReplica(t, "--data-dir", dir).start()
-	s.HTTP.Timeout = Patience
+	s.HTTP.Timeout = WaitLimit
 	only := Join(1, client.Policy{}, s.Service)[0]
 	// Opening a named pipe waits for a reader, and none comes.
 	Must(t, syscall.Mkfifo(scratchFile(dir), 0o600))

@@ -80,7 +80,7 @@ func TestOversizedSlowAndSurplusRequestsAreRefused(t *testing.T) {
 		t.Errorf("after 100 MiB of refused bodies the heap is %v bytes", heap)
 	}
 
-	Must(t, slowHeaders.SetReadDeadline(time.Now().Add(Patience)))
+	Must(t, slowHeaders.SetReadDeadline(time.Now().Add(WaitLimit)))
 	_, err := io.ReadAll(slowHeaders)
 	Must(t, err)
 	Contains(t, reply(slowBody), "408")

@@ -28,7 +28,7 @@ func startNginx(t *testing.T, first, second string) Service {
 	config := write(t, dir, "nginx.conf", "daemon off; master_process off; pid nginx.pid; events {} http {\n"+site+"}")
 	Command(t, nginx, "-p", dir, "-c", config, "-e", "stderr").Start()
 	proxy := At(t, "http://"+front)
-	proxy.HTTP.Timeout = Patience
+	proxy.HTTP.Timeout = WaitLimit
 	proxy.AwaitReady()
 	return proxy
 }

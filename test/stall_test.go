@@ -42,7 +42,7 @@ func TestALogThatIsFullOrClosedStallsNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			quick(t)
 			s := newReplica(t, "--redis", StartRedis(t).URL())
-			s.File, s.HTTP.Timeout = log(t), Patience
+			s.File, s.HTTP.Timeout = log(t), WaitLimit
 			s.start()
 			// Each control character takes four bytes in the log, so that its queue fills sooner.
 			override := fmt.Sprintf(`{"state":"open","reason":"%s"}`, strings.Repeat(`\u0001`, 1000))

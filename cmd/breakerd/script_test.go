@@ -125,7 +125,7 @@ func until(ts *testscript.TestScript, _ bool, args []string) {
 func poll(ts *testscript.TestScript, want string, read func() string) {
 	pattern := regexp.MustCompile("(?m)" + want)
 	// Twice the usual, since the demo takes 30 s to come round again.
-	for deadline := time.Now().Add(2 * testenv.Patience); !pattern.MatchString(read()); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * testenv.WaitLimit); !pattern.MatchString(read()); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			ts.Fatalf("never matched %#q:\n%s", want, read())
 		}
@@ -144,7 +144,7 @@ func ends(ts *testscript.TestScript, wantFailure bool, args []string) {
 		sendSignal(ts, false, args)
 	}
 	cmd := running(ts)[args[0]]
-	defer time.AfterFunc(testenv.Patience, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(testenv.WaitLimit, func() { _ = cmd.Process.Kill() }).Stop()
 	if err := cmd.Wait(); (err != nil) != wantFailure || !cmd.ProcessState.Exited() {
 		ts.Fatalf("%s ended with %v:\n%s", args[0], cmd.ProcessState, ts.ReadFile(args[0]+".err"))
 	}

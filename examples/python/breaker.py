@@ -17,7 +17,7 @@ from collections.abc import Iterator
 SERVER = os.environ.get("BREAKERD_SERVER", "http://127.0.0.1:7433")
 TOKEN = os.environ.get("BREAKERD_TOKEN", "")
 # The most that each of the two requests may add to a call, in seconds.
-PATIENCE = float(os.environ.get("BREAKERD_PATIENCE", "0.25"))
+TIMEOUT = float(os.environ.get("BREAKERD_PATIENCE", "0.25"))
 
 
 class Refused(Exception):
@@ -32,7 +32,7 @@ def post(name: str, route: str, body: dict) -> dict:
         {"Content-Type": "application/json", "Authorization": f"Bearer {TOKEN}"},
     )
     try:
-        with urllib.request.urlopen(request, timeout=PATIENCE) as reply:
+        with urllib.request.urlopen(request, timeout=TIMEOUT) as reply:
             return json.load(reply)
     except (OSError, ValueError, http.client.HTTPException) as error:
         print(f"breakerd did not take {route}: {error}", file=sys.stderr)

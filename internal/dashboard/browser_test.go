@@ -120,7 +120,7 @@ func openWithPlots(t *testing.T, url string) tab {
 
 func run[T any](b tab, action chromedp.Action[T]) T {
 	b.t.Helper()
-	ctx, cancel := context.WithTimeout(b.ctx, Patience)
+	ctx, cancel := context.WithTimeout(b.ctx, WaitLimit)
 	defer cancel()
 	result, err := chromedp.Run(ctx, action)
 	Must(b.t, err)
@@ -146,7 +146,7 @@ func (b tab) value(expression string) string {
 func (b tab) await(condition string) {
 	b.t.Helper()
 	_, err := chromedp.Run(b.ctx, chromedp.Poll[bool]("Boolean("+condition+")",
-		chromedp.WithPollingInterval(100*time.Millisecond), chromedp.WithPollingTimeout(Patience)))
+		chromedp.WithPollingInterval(100*time.Millisecond), chromedp.WithPollingTimeout(WaitLimit)))
 	if err != nil {
 		b.t.Fatalf("gave up waiting until %s: %v", condition, err)
 	}

@@ -46,7 +46,7 @@ func startFirefox(t *testing.T) firefox {
 
 	f := firefox{t: t}
 	// Its first start is slow on a busy machine.
-	for deadline := time.Now().Add(4 * Patience); f.conn == nil; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(4 * WaitLimit); f.conn == nil; time.Sleep(50 * time.Millisecond) {
 		var err error
 		if f.conn, err = net.Dial("tcp", addr); err != nil && (process.Exited() || time.Now().After(deadline)) {
 			t.Fatalf("Firefox is not listening: %v", err)
@@ -55,13 +55,13 @@ func startFirefox(t *testing.T) firefox {
 	t.Cleanup(func() { f.conn.Close() })
 	f.replies = bufio.NewReader(f.conn)
 	f.receive() // the greeting
-	f.call("NewSession", fields{"timeouts": fields{"implicit": Patience.Milliseconds()}}, nil)
+	f.call("NewSession", fields{"timeouts": fields{"implicit": WaitLimit.Milliseconds()}}, nil)
 	return f
 }
 
 func (f firefox) receive() []byte {
 	f.t.Helper()
-	Must(f.t, f.conn.SetDeadline(time.Now().Add(4*Patience)))
+	Must(f.t, f.conn.SetDeadline(time.Now().Add(4*WaitLimit)))
 	var length int
 	_, err := fmt.Fscanf(f.replies, "%d:", &length)
 	Must(f.t, err)

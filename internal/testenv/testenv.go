@@ -16,8 +16,8 @@ import (
 	"time"
 )
 
-// Patience is how long a test waits for something that should happen at once.
-const Patience = 30 * time.Second
+// WaitLimit is how long a test waits for something that should happen at once.
+const WaitLimit = 30 * time.Second
 
 // Program finds the first of some programs. Without one the test is skipped, or fails when CI=true.
 func Program(t testing.TB, names ...string) string {
@@ -43,7 +43,7 @@ func Missing(t testing.TB, what string) {
 // Eventually waits until condition holds.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(WaitLimit); !condition(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

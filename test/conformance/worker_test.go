@@ -72,7 +72,7 @@ func startWorker(t *testing.T, name string, argv, env []string) *worker {
 func (w *worker) ask(c command) (r reply) {
 	w.t.Helper()
 	Must(w.t, json.NewEncoder(w.commands).Encode(c))
-	Must(w.t, w.output.SetReadDeadline(time.Now().Add(Patience)))
+	Must(w.t, w.output.SetReadDeadline(time.Now().Add(WaitLimit)))
 	if err := w.replies.Decode(&r); err != nil {
 		w.t.Fatalf("%s did not answer %+v: %v", w.name, c, err)
 	}
@@ -83,7 +83,7 @@ func (w *worker) ask(c command) (r reply) {
 func (w *worker) exit() {
 	w.t.Helper()
 	Must(w.t, w.commands.Close())
-	tooLong := time.AfterFunc(Patience, func() { _ = w.process.Process.Kill() })
+	tooLong := time.AfterFunc(WaitLimit, func() { _ = w.process.Process.Kill() })
 	defer tooLong.Stop()
 	Equal(w.t, w.name+" exits", w.process.Wait(), nil)
 }

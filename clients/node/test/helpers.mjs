@@ -9,7 +9,7 @@ import { promisify } from "node:util";
 import { Client } from "breakerd";
 import { TestClient } from "breakerd/testing";
 
-export const PATIENCE = 30_000;
+export const WAIT_LIMIT = 30_000;
 export const HOUR = 3_600_000;
 
 for (const name of Object.keys(process.env)) {
@@ -17,7 +17,7 @@ for (const name of Object.keys(process.env)) {
 }
 
 export async function eventually(condition) {
-  for (const deadline = performance.now() + PATIENCE; !(await condition()); await sleep(5)) {
+  for (const deadline = performance.now() + WAIT_LIMIT; !(await condition()); await sleep(5)) {
     if (performance.now() > deadline) throw new Error(`gave up waiting until ${condition}`);
   }
 }
@@ -88,5 +88,5 @@ export async function connect(t, service, options) {
 
 /** Runs a module in a process of its own, which must end by itself. The promise has the process as `child`. */
 export const runScript = (source, env = {}, flags = []) => promisify(execFile)(process.execPath, [...flags, "--input-type=module", "-e", source], {
-  cwd: fileURLToPath(new URL("..", import.meta.url)), env: { ...process.env, ...env }, timeout: PATIENCE,
+  cwd: fileURLToPath(new URL("..", import.meta.url)), env: { ...process.env, ...env }, timeout: WAIT_LIMIT,
 });

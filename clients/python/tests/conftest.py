@@ -20,12 +20,12 @@ import breakerd.testing
 PACKAGE = Path(__file__).parent.parent
 REPOSITORY = PACKAGE.parent.parent
 # How long a test waits for something that should happen at once.
-PATIENCE = 30
+WAIT_LIMIT = 30
 HOUR = 3600
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_LIMIT
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.01)
@@ -60,7 +60,7 @@ def python(*argv, **env):
         "PYTHONPATH": os.pathsep.join([str(PACKAGE / "src"), *filter(None, [os.environ.get("PYTHONPATH")])]),
         **env,
     }
-    result = subprocess.run([sys.executable, *argv], env=env, text=True, capture_output=True, timeout=2 * PATIENCE)
+    result = subprocess.run([sys.executable, *argv], env=env, text=True, capture_output=True, timeout=2 * WAIT_LIMIT)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -93,7 +93,7 @@ class Service:
 
     def send(self, method, path, body=None):
         request = urllib.request.Request(self.url + path, body and json.dumps(body).encode(), method=method)
-        with self._opener.open(request, timeout=PATIENCE) as reply:
+        with self._opener.open(request, timeout=WAIT_LIMIT) as reply:
             return json.load(reply)
 
     def show(self, name):
@@ -185,7 +185,7 @@ class StandIn:
         body, reply = json.loads(request.body), {"protocol": 2}
         if request.path.endswith("/permits"):
             self.asked.append(body)
-            reply = self.permits.get(timeout=PATIENCE)
+            reply = self.permits.get(timeout=WAIT_LIMIT)
         else:
             self.on_report(body)
             self.reports.append(body)

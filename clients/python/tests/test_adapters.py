@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx
 import pytest
 import requests
-from conftest import HOUR, PATIENCE, eventually, fail, refusal, serving, tally
+from conftest import HOUR, WAIT_LIMIT, eventually, fail, refusal, serving, tally
 
 import breakerd
 import breakerd.httpx
@@ -43,7 +43,7 @@ def url(proceed):
             case status if status != "hang":
                 request.answer(int(status), {"Content-Length": 4, **dict(parse_qsl(target.query))}, b"body")
         if target.path in ("/hang", "/stall", "/stream"):
-            proceed.wait(PATIENCE)
+            proceed.wait(WAIT_LIMIT)
         request.close_connection = True
 
     with serving(handle) as url:
@@ -133,7 +133,7 @@ def test_retry_after_holds_the_circuit_and_a_refusal_is_the_librarys_error_too(o
     with pytest.raises(breakerd.Refused, match="dep refused the call") as caught:
         adapter(dep).send(url + "/200")
     assert isinstance(caught.value, NETWORK_ERRORS)
-    assert 600 - PATIENCE < caught.value.retry_after <= 600
+    assert 600 - WAIT_LIMIT < caught.value.retry_after <= 600
 
 
 @every_adapter

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import pytest
-from conftest import HOUR, PATIENCE, eventually, fail, refusal, tally
+from conftest import HOUR, WAIT_LIMIT, eventually, fail, refusal, tally
 
 import breakerd
 from breakerd import Outcome
@@ -51,7 +51,7 @@ def test_a_refusal_says_why_and_for_how_long(offline):
         dep.call(pytest.fail, "the call was made")
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (copy.name, copy.reason, dep.state) == ("dep", "local_open", "open")
-    assert 60 - PATIENCE < copy.retry_after <= 60
+    assert 60 - WAIT_LIMIT < copy.retry_after <= 60
 
 
 def test_the_test_kit_forces_a_breaker_before_and_after_it_exists(offline):
@@ -124,7 +124,7 @@ def test_retry_after_is_a_floor_on_the_cooldown(offline):
     fail(dep, error)
     with pytest.raises(breakerd.Refused) as caught:
         dep.call(print)
-    assert 600 - PATIENCE < caught.value.retry_after <= 600
+    assert 600 - WAIT_LIMIT < caught.value.retry_after <= 600
 
 
 def test_a_fallback_replaces_refusals_and_failures_but_not_answers(offline, caplog):
@@ -148,7 +148,7 @@ def test_a_call_that_runs_too_long_fails_once_while_it_runs(offline, field, kind
     offline.on_change(changes.put)
     dep = offline.breaker("dep", failure_count=1, **{field: "20ms"})
     with dep.guard():
-        assert changes.get(timeout=PATIENCE) == breakerd.Change("dep", "closed", "open", local=True)
+        assert changes.get(timeout=WAIT_LIMIT) == breakerd.Change("dep", "closed", "open", local=True)
     assert (tally(dep), dep.stats().failure_kinds) == ({"failures": 1}, {kind: 1})
 
 
@@ -162,7 +162,7 @@ def test_a_probe_that_hangs_fails_once(offline):
 def test_a_guard_gives_the_time_left(offline):
     dep = offline.breaker("dep", call_timeout=HOUR)
     with dep.guard() as call, dep.guard(timeout=60) as hurried, offline.breaker("free").guard() as free:
-        assert (HOUR - PATIENCE < call.timeout <= HOUR, 60 - PATIENCE < hurried.timeout <= 60, free.timeout) == (True, True, None)
+        assert (HOUR - WAIT_LIMIT < call.timeout <= HOUR, 60 - WAIT_LIMIT < hurried.timeout <= 60, free.timeout) == (True, True, None)
 
 
 def test_slow_calls_open_the_circuit(offline):

@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 from datetime import timedelta
 
 import pytest
-from conftest import HOUR, PACKAGE, PATIENCE, eventually, fail, python, refusal, tally
+from conftest import HOUR, PACKAGE, WAIT_LIMIT, eventually, fail, python, refusal, tally
 
 import breakerd
 from breakerd._rules.policy import DEFAULTS, FIELDS, file_layer, from_json
@@ -125,32 +125,32 @@ def test_match_narrows_the_stream_and_refuses_other_names(stand_in):
 
 
 def test_a_failing_breaker_does_not_wait_behind_a_burst_of_new_names(stand_in, monkeypatch):
-    monkeypatch.setattr("breakerd._link.ATTEMPT_TIMEOUT", PATIENCE)
+    monkeypatch.setattr("breakerd._link.ATTEMPT_TIMEOUT", WAIT_LIMIT)
     monkeypatch.setattr("breakerd._reporter.MIN_PACE", 0)
     arrived, taken = queue.Queue(), threading.Semaphore(0)
-    stand_in.on_report = lambda report: (arrived.put(report), taken.acquire(timeout=PATIENCE))
+    stand_in.on_report = lambda report: (arrived.put(report), taken.acquire(timeout=WAIT_LIMIT))
     stand_in.snapshot()
     with breakerd.Client([stand_in.url]) as client:
         eventually(lambda: client.status().connected)
         client.breaker("first")
-        arrived.get(timeout=PATIENCE)
+        arrived.get(timeout=WAIT_LIMIT)
         for n in range(700):
             client.breaker(f"host{n}")
         for name in ("before-the-burst-is-sent", "while-it-is"):
             fail(client.breaker(name))
             taken.release()
-            assert arrived.get(timeout=PATIENCE)["breakers"][0]["name"] == name
+            assert arrived.get(timeout=WAIT_LIMIT)["breakers"][0]["name"] == name
         taken.release(100)
-        assert client.flush(PATIENCE)
+        assert client.flush(WAIT_LIMIT)
     assert len({entry["name"] for entry in stand_in.entries()}) == 703
 
 
 def test_a_call_after_a_suspend_waits_for_a_new_snapshot(stand_in, monkeypatch):
-    monkeypatch.setattr("breakerd._runtime.LONGEST_WAIT", PATIENCE)
+    monkeypatch.setattr("breakerd._runtime.LONGEST_WAIT", WAIT_LIMIT)
     stand_in.snapshot()
     with breakerd.Client([stand_in.url]) as client:
         dep = client.breaker("dep")
-        assert (refusal(dep), client.flush(PATIENCE)) == (None, True)
+        assert (refusal(dep), client.flush(WAIT_LIMIT)) == (None, True)
         stand_in.snapshot({"name": "dep", "version": 1, "state": "open", "forced": True, "forever": True})
         wall_clock = time.time
         monkeypatch.setattr(time, "time", lambda: wall_clock() + HOUR)
@@ -173,7 +173,7 @@ def test_a_fork_just_after_the_start_gives_the_child_the_first_snapshot(stand_in
     stand_in.snapshot({"name": "dep", "version": 1, "state": "open", "forced": True, "forever": True})
     program = f"""
 import os, breakerd
-breakerd._runtime.LONGEST_WAIT = {PATIENCE}
+breakerd._runtime.LONGEST_WAIT = {WAIT_LIMIT}
 dep = breakerd.Client().breaker("dep")
 if os.fork() == 0:
     breakerd._link.Link.follow = lambda _: None

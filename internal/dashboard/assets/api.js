@@ -2,8 +2,8 @@
 import { savedToken } from './storage.js';
 
 // The status is answered from memory, so silence soon means trouble. A long list can take a while.
-const STATUS_PATIENCE_MS = 4000;
-const PATIENCE_MS = 15000;
+const STATUS_TIMEOUT_MS = 4000;
+const TIMEOUT_MS = 15000;
 // A balancer may send a read to a replica that is down, and the next try to one that is up.
 const READ_TRIES = 4;
 
@@ -20,12 +20,12 @@ export class Problem extends Error {
 // A proxy in front of breakerd wants a sign-in of its own, and did not pass the request on.
 export class ProxyRefusal extends Error {}
 
-async function request(method, path, { body, patience = PATIENCE_MS } = {}) {
+async function request(method, path, { body, timeout = TIMEOUT_MS } = {}) {
   const headers = {};
   if (savedToken.get()) headers.Authorization = `Bearer ${savedToken.get()}`;
   if (body) headers['Content-Type'] = 'application/json';
   const response = await fetch(`v1/${path}`, {
-    method, headers, body: JSON.stringify(body), redirect: 'manual', signal: AbortSignal.timeout(patience),
+    method, headers, body: JSON.stringify(body), redirect: 'manual', signal: AbortSignal.timeout(timeout),
   });
   if (response.ok) return response.json();
   if (response.headers.get('Content-Type') === 'application/problem+json') throw new Problem(await response.json());
@@ -36,21 +36,21 @@ async function request(method, path, { body, patience = PATIENCE_MS } = {}) {
 
 const isFinal = (error) => error instanceof ProxyRefusal || error.name === 'TimeoutError' || error.status < 500;
 
-async function read(path, { patience, isGood = () => true } = {}) {
+async function read(path, { timeout, isGood = () => true } = {}) {
   for (let tries = 1; tries < READ_TRIES; tries++) {
     try {
-      const reply = await request('GET', path, { patience });
+      const reply = await request('GET', path, { timeout });
       if (isGood(reply)) return reply;
     } catch (error) {
       if (isFinal(error)) throw error;
     }
   }
-  return request('GET', path, { patience });
+  return request('GET', path, { timeout });
 }
 
 const breakerPath = (name) => `breakers/${encodeURIComponent(name).replaceAll('%3A', ':')}`;
 
-export const getStatus = () => read('status', { patience: STATUS_PATIENCE_MS, isGood: (status) => status.store_up });
+export const getStatus = () => read('status', { timeout: STATUS_TIMEOUT_MS, isGood: (status) => status.store_up });
 export const listWorst = (query) => read(`breakers?${new URLSearchParams({ order: 'worst', ...query })}`);
 export const getBreaker = (name) => read(breakerPath(name));
 export const getEvents = (name) => read(`${breakerPath(name)}/events`);

@@ -281,7 +281,7 @@ func (d target) pingBeforeReuse(t *testing.T) {
 	g := d.open(t, "test", client.Policy{})
 	Must(t, g.exec("SELECT 1"))
 	d.server.Freeze(t)
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), WaitLimit)
 	defer cancel()
 	g.push(state.View{State: state.Open, Forced: true, Forever: true})
 	_, err := g.ExecContext(ctx, "SELECT 1")

@@ -70,7 +70,7 @@ func TestWithPostgres(t *testing.T) {
 	}
 
 	t.Run("answers are not failures", func(t *testing.T) {
-		b, db := open(t, connector, client.Policy{FailureCount: 1, MaxConcurrent: 1, CallTimeout: Patience})
+		b, db := open(t, connector, client.Policy{FailureCount: 1, MaxConcurrent: 1, CallTimeout: WaitLimit})
 		Must(t, exec(db, "CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1)"))
 		ErrorContains(t, exec(db, "INSERT INTO orders VALUES (1)"), "23505")
 		ErrorContains(t, exec(db, "SELEKT"), "42601")
@@ -104,7 +104,7 @@ func TestWithPostgres(t *testing.T) {
 	})
 
 	t.Run("optional interfaces keep working", func(t *testing.T) {
-		_, db := open(t, connector, client.Policy{CallTimeout: Patience})
+		_, db := open(t, connector, client.Policy{CallTimeout: WaitLimit})
 		statement, err := db.Prepare("SELECT cardinality($1::int[])::numeric(5, 2)")
 		Must(t, err)
 		defer statement.Close()
@@ -132,7 +132,7 @@ func TestWithPostgres(t *testing.T) {
 
 	for name, next := range map[string]driver.Connector{"pgx": connector, "an old driver": antique{connector}} {
 		t.Run("a transaction on "+name+" finishes though the circuit opens", func(t *testing.T) {
-			b, db := open(t, next, client.Policy{CallTimeout: Patience})
+			b, db := open(t, next, client.Policy{CallTimeout: WaitLimit})
 			for _, finish := range []func(*sql.Tx) error{(*sql.Tx).Commit, (*sql.Tx).Rollback} {
 				b.Reset()
 				tx, err := db.Begin()

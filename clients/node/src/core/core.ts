@@ -244,7 +244,8 @@ export class Core {
     if (lease) local.settle(step, lease, counts);
     else if (!leased && !shadowed && ticket.local === local.throttle.step) this.feedLocal(step, counts);
     // Failures that the service never heard of give no vote, since the dependency may have healed by the time that it does.
-    if (step.moved && local.state !== "closed" && this.role === "standby" && this.shared) this.role = "voting";
+    const news = step.moved || counts.failures > 0;
+    if (news && local.state !== "closed" && this.role === "standby" && this.shared) this.role = "voting";
   }
 
   /** Counts outcomes on the local circuit, unless it is deferring to an override or to the fleet's outage. */

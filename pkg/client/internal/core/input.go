@@ -162,11 +162,14 @@ func (in Outcomes) apply(b *Breaker, at moment) {
 	if b.adaptive() {
 		b.local.Throttle.Offer(at.now, in.Started+in.Refused)
 	}
-	switch step := b.step(at); {
+	step := b.step(at)
+	switch {
 	case in.Lease != "":
 		b.local.Settle(&step, in.Lease, in.Outcomes)
-		b.noteVote(&step)
 	case !in.Leased && !in.Shadowed && in.Ticket.Local == current.Local:
 		b.feedLocal(&step, in.Outcomes)
+	}
+	if len(step.Events) > 0 || in.Failures > 0 {
+		b.noteVote(at.now)
 	}
 }

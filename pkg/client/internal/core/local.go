@@ -23,19 +23,18 @@ func (b *Breaker) feedLocal(step *state.Step, o state.Outcomes) {
 	} else {
 		local.Check(step, b.young)
 	}
-	b.noteVote(step)
 }
 
-// noteVote starts this instance's vote when its circuit opens. Failures that the
-// service never heard of give no vote, since the dependency may have healed by the time that it does.
-func (b *Breaker) noteVote(step *state.Step) {
-	if len(step.Events) > 0 && b.local.State != state.Closed && b.role == standby && b.shared(step.Now) {
+// noteVote starts this instance's vote when its circuit opens, or a call fails while it is not closed.
+// Failures that the service never heard of give no vote, since the dependency may have healed by the time that it does.
+func (b *Breaker) noteVote(now int64) {
+	if b.local.State != state.Closed && b.role == standby && b.shared(now) {
 		b.role = voting
 	}
 }
 
 // withdrawVote ends the vote, because the local circuit has closed, or its evidence is old, or the
-// service may not have heard the failures after all. The next failed probe votes anew.
+// service may not have heard the failures after all. The next failure votes anew.
 func (b *Breaker) withdrawVote() {
 	if b.role == voting {
 		b.role = standby

@@ -183,7 +183,7 @@ class Core:
         elif not counted.leased and not counted.shadowed and counted.ticket.local == current.local:
             self._feed_local(step, o)
         # Failures that the service never heard of give no vote, since the dependency may have healed by the time that it does.
-        if step.moved and self.local.state != CLOSED and self.role == "standby" and self._shared():
+        if (step.moved or o.failures) and self.local.state != CLOSED and self.role == "standby" and self._shared():
             self.role = "voting"
 
     def _feed_local(self, step: Step, o: Outcomes) -> None:
