@@ -21,6 +21,7 @@ import (
 )
 
 func TestTheAlertRules(t *testing.T) {
+	Costly(t)
 	quick(t)
 	Contains(t, run(t, "../deploy/prometheus", nil, "promtool", "test", "rules", "rules_test.yaml", "outages_test.yaml"), "SUCCESS")
 }
@@ -69,6 +70,7 @@ func shippedQueries(t *testing.T) []string {
 }
 
 func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
+	Costly(t)
 	quick(t)
 	dir, demoAddr, prometheusAddr := t.TempDir(), FreeAddr(t), FreeAddr(t)
 	// The demo has no receivers, so a replica beside it gives their series.

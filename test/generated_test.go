@@ -9,6 +9,7 @@ import (
 )
 
 func TestAClientGeneratedFromTheContractWorks(t *testing.T) {
+	Costly(t)
 	quick(t)
 	dir := t.TempDir()
 	Must(t, os.CopyFS(dir, os.DirFS("testdata/generated")))

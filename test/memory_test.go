@@ -59,12 +59,13 @@ func atOnce(s *replica, n int, request, body string, statuses ...int) {
 }
 
 func TestTheWorstBodiesAtOnceStayUnderTheMemoryCap(t *testing.T) {
+	Costly(t)
 	quick(t)
 	const report = `{"client":"12345678","sequence":1,"breakers":[`
 	longPolicy := largest(`{"cooldown":"`, "\\u0041", `"}`)
 	for name, bodies := range map[string]map[string]string{
 		"a report of empty entries": {"POST /v1/reports": largest(report, "{},", "{}]}")},
-		"a report of many buckets":  {"POST /v1/reports": largest(`{"breakers":[{"name":"dep","latency":{`, `"#":1,`, `"0":1}}],"client":"","sequence":1}`)},
+		"a report of many buckets":  {"POST /v1/reports": largest(report+`{"name":"dep","latency":{`, `"#":1,`, `"0":1}}]}`)},
 		"every other route": {
 			"POST /v1/breakers/dep/permits":    largest(`{"policy":{"cooldown":[`, "[],", "[]]}}"),
 			"POST /v1/breakers/dep/outcomes":   largest(`{"outcome":"`, "A-", `"}`),
@@ -99,6 +100,7 @@ func TestTheWorstBodiesAtOnceStayUnderTheMemoryCap(t *testing.T) {
 }
 
 func TestManyListsAndScrapesAtOnceStayUnderTheMemoryCap(t *testing.T) {
+	Costly(t)
 	quick(t)
 	store := StartRedis(t)
 	s := newReplica(t, "--redis", store.URL()).start()

@@ -13,6 +13,7 @@ import (
 )
 
 func TestMixedVersions(t *testing.T) {
+	Costly(t)
 	quick(t)
 	released := BuildReleased(t, "testdata/worker")
 	oldService, oldWorker := filepath.Join(released, "breakerd"), filepath.Join(released, "worker")

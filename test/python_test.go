@@ -43,6 +43,7 @@ func TestThePythonClient(t *testing.T) {
 }
 
 func TestThePythonPackageInstallsOutsideTheCheckout(t *testing.T) {
+	Costly(t)
 	quick(t)
 	python := pythonWith(t, "pip", "setuptools", "wheel")
 	root, _ := copyOfPython(t)

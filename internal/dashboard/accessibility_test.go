@@ -39,6 +39,7 @@ func (b tab) isAccessible(page string) {
 }
 
 func TestEveryPageIsAccessible(t *testing.T) {
+	Costly(t)
 	axe := axeSource(t)
 	s := startWithTokens(t)
 	succeed(s.Service, "auth")

@@ -114,6 +114,7 @@ func (f firefox) enter(selector, text string) {
 }
 
 func TestTheMainPathInFirefox(t *testing.T) {
+	Costly(t)
 	s := startWithTokens(t)
 	f := startFirefox(t)
 	succeed(s.Service, "auth")

@@ -82,6 +82,7 @@ func TestRefreshKeepsFocusAndSelection(t *testing.T) {
 }
 
 func TestAThousandBreakersOnAPhone(t *testing.T) {
+	Costly(t)
 	s, _ := startOnRedis(t)
 	createHosts(s.Service, 1000)
 	long := strings.Repeat("z", 200)

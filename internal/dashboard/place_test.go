@@ -17,6 +17,7 @@ func (b tab) isAt(name string) {
 }
 
 func TestBackReloadAndShareKeepThePlace(t *testing.T) {
+	Costly(t)
 	s, _ := startOnRedis(t)
 	createHosts(s.Service, 153)
 	b := open(t, s.URL)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -29,7 +30,9 @@ type world struct {
 // onBothServers runs a test on miniredis and on Redis, whose Lua differ.
 func onBothServers(t *testing.T, test func(*world)) {
 	t.Parallel()
-	t.Run("miniredis", func(t *testing.T) { test(newWorld(t, "", Options{})) })
+	if os.Getenv("TEST_REDIS_SERVER") == "" { // a run for another Redis need not repeat this
+		t.Run("miniredis", func(t *testing.T) { test(newWorld(t, "", Options{})) })
+	}
 	t.Run("redis", func(t *testing.T) { test(newWorld(t, StartRedis(t).URL(), Options{})) })
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -181,4 +182,22 @@ func TestMemoryDoesNotGrowWithOutcomes(t *testing.T) {
 	if thousand, million := bytesAfter(1), bytesAfter(1000); thousand == 0 || million > thousand*5/4 {
 		t.Fatalf("%d bytes after a thousand outcomes, %d after a million", thousand, million)
 	}
+}
+
+func TestABatchSendsAScriptsTextOnce(t *testing.T) {
+	t.Parallel()
+	redis := StartRedis(t)
+	w := newWorld(t, redis.URL(), Options{})
+	var reports []state.Report
+	for i := range 50 {
+		report := calls("a", 1, 0)
+		report.Breaker = fmt.Sprint("dep", i)
+		reports = append(reports, report)
+	}
+	for _, result := range w.Report(w.ctx, reports) {
+		Must(t, result.Err)
+	}
+	_, stats, _ := strings.Cut(redis.Info(w.ctx, "commandstats").Val(), "cmdstat_eval:calls=")
+	sent, _, _ := strings.Cut(stats, ",")
+	Equal(t, "scripts sent: the heartbeat, the report and the admission of names", sent, "3")
 }

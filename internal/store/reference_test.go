@@ -8,6 +8,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -340,10 +341,18 @@ func TestScriptsMatchTheReference(t *testing.T) {
 		t.Run(terrain.name, func(t *testing.T) {
 			onBothServers(t, func(base *world) {
 				base.opts.MaxMembers = terrain.maxMembers
+				// miniredis is several times slower, so it gets a fifth of the histories, and Redis alone must reach every cause.
+				slow, histories := strings.HasSuffix(base.Name(), "miniredis"), 0
 				var causes []state.Cause
-				rapid.Check(base.T, func(t *rapid.T) { causes = append(causes, (&twin{world: base, terrain: terrain}).run(t)...) })
+				failed := false
+				rapid.Check(base.T, func(t *rapid.T) {
+					if histories++; !slow || histories%5 == 1 || failed {
+						defer func() { failed = failed || t.Failed() }()
+						causes = append(causes, (&twin{world: base, terrain: terrain}).run(t)...)
+					}
+				})
 				for _, cause := range terrain.reaches {
-					if !slices.Contains(causes, cause) {
+					if !slow && !slices.Contains(causes, cause) {
 						base.Errorf("no history reached %s", cause)
 					}
 				}

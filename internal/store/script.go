@@ -66,7 +66,8 @@ type call struct {
 	random   int64
 	deadline int64
 	create   bool
-	uncached bool
+	// misses counts the times that Redis did not have the script.
+	misses int
 
 	err     error
 	clock   int64
@@ -108,20 +109,24 @@ func (s *Store) runChunk(ctx context.Context, calls []*call) {
 		c.file, c.token, c.random = policies.For(c.name), s.token(), s.random()
 		c.deadline = s.Now() + ScriptLifetime.Milliseconds()
 	}
-	// A call goes round again for each of: an uncached script, a skewed clock, a missing breaker.
+	// A call goes round again for each of: an uncached script, twice on a cluster; a skewed clock; a missing breaker.
 	pending := calls
-	for round := 0; round < 4 && len(pending) > 0; round++ {
+	for round := 0; round < 5 && len(pending) > 0; round++ {
 		commands := make([]*redis.Cmd, len(pending))
 		_ = s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) { // each command has its own error
+			// A script's text is large, so one call carries it for all. Those on other nodes of a cluster then miss again.
+			loaded := map[*redis.Script]bool{}
 			for i, c := range pending {
-				commands[i] = s.queue(ctx, pipe, c)
+				withText := c.misses > 1 || c.misses == 1 && !loaded[c.script]
+				loaded[c.script] = loaded[c.script] || withText
+				commands[i] = s.queue(ctx, pipe, c, withText)
 			}
 		})
 		var again, missing []*call
 		for i, c := range pending {
 			switch status := c.read(commands[i]); {
 			case redis.HasErrorPrefix(commands[i].Err(), "NOSCRIPT"):
-				c.uncached = true
+				c.misses++
 				again = append(again, c)
 			case status == "late":
 				// This node's clock may simply differ from the one that Now follows.
@@ -141,7 +146,7 @@ func (s *Store) runChunk(ctx context.Context, calls []*call) {
 	}
 }
 
-func (s *Store) queue(ctx context.Context, pipe redis.Pipeliner, c *call) *redis.Cmd {
+func (s *Store) queue(ctx context.Context, pipe redis.Pipeliner, c *call, withText bool) *redis.Cmd {
 	clock := c.at
 	if clock == 0 && s.opts.Clock != nil {
 		clock = s.opts.Clock()
@@ -152,7 +157,7 @@ func (s *Store) queue(ctx context.Context, pipe redis.Pipeliner, c *call) *redis
 	}, c.args...)
 	key := []string{s.keys.breaker(c.name)}
 	// Script.Run cannot fall back to EVAL inside a pipeline.
-	if c.uncached {
+	if withText {
 		return c.script.Eval(ctx, pipe, key, args)
 	}
 	return c.script.EvalSha(ctx, pipe, key, args)

@@ -40,6 +40,14 @@ func Missing(t testing.TB, what string) {
 	t.Skipf("skipped: %s is not installed", what)
 }
 
+// Costly marks a test that takes too much processor time for every run. It runs when CI=true.
+func Costly(t testing.TB) {
+	t.Helper()
+	if os.Getenv("CI") != "true" {
+		t.Skip("skipped: it is costly, and runs with CI=true")
+	}
+}
+
 // Eventually waits until condition holds.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()

@@ -10,6 +10,7 @@ import (
 
 // The released service refuses a whole report for one field that it does not know.
 func TestTheReleasedServiceIsSentOnlyWhatItTakes(t *testing.T) {
+	Costly(t)
 	t.Parallel()
 	s := newReplica(t, BuildReleased(t), StartRedis(t)).start()
 	f := connectFleet(t, s.URL)

@@ -27,7 +27,7 @@ func TestOneSickInstanceAmongQuietOnesIsCutOffAlone(t *testing.T) {
 			Equal(f, "the sick instance", sick[0].State(), client.Open)
 			Equal(f, "healthy calls refused", each(quiet, nil), 0)
 			Equal(f, "history", f.Causes("dep"), "")
-			Contains(f, f.Peek("dep").Summary, "Failing on 1 of 10 instances")
+			Contains(f, f.Peek("dep").Summary, "1 of 10 instances has stopped calling: sick0")
 		}
 	})
 }
