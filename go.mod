@@ -2,6 +2,9 @@ module github.com/breakerd/breakerd
 
 go 1.26.0
 
+// Some of the Node client's tools ship Go files.
+ignore node_modules
+
 require (
 	github.com/Shopify/toxiproxy/v2 v2.11.0
 	github.com/alicebob/miniredis/v2 v2.40.0

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,7 +38,8 @@ func TestTheReadmeWorksWhenPasted(t *testing.T) {
 	dir := outsideProgram(t, s)
 	checkout, _ := filepath.Abs("..")
 	run(t, dir, nil, "go", "work", "init", ".", checkout)
-	Contains(t, run(t, dir, nil, "go", "run", "."), "connection reset", "refused")
+	printed := run(t, dir, nil, "go", "run", ".")
+	Equal(t, "most calls were refused, in: "+printed, regexp.MustCompile(`(?m)^[5-9]\d of 100 calls were refused$`).MatchString(printed), true)
 	session := run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "README.md", "sh", "B=", s.addr))
 	Contains(t, session, `"state":"open"`, "Forced open", `"allowed":false`, `"cause":"released"`)
 	Contains(t, run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "docs/protocol.md", "sh", "B=", s.addr)), `"allowed":true`, `"successes":1`)
