@@ -25,7 +25,7 @@ func DescribeEvent(e state.Event, at func(ms int64) time.Time) Event {
 
 // ExplainEvent says what happened, in a phrase.
 func ExplainEvent(e state.Event) string {
-	where := fmt.Sprintf(", on %d of %s%s", e.FailingMembers, Plural(e.Members, "instance"), Aside(e.Kinds))
+	where := fmt.Sprintf(", on %d of %s%s", e.FailingMembers, Plural(e.Members, "instance"), kindsOfTrip(e))
 	by := " by " + e.Actor
 	if e.Reason != "" {
 		by += ": " + e.Reason
@@ -72,6 +72,18 @@ func explainFailedProbe(e state.Event) string {
 		text += fmt.Sprintf(", %d times in %s", e.Repeats, Roughly(state.Duration(e.At-e.FirstAt)))
 	}
 	return text + next
+}
+
+// kindsOfTrip says so when the kinds, which are the whole window's, go back further than the failures that a rule counted.
+func kindsOfTrip(e state.Event) string {
+	var failures int64
+	for _, count := range e.Kinds {
+		failures += count
+	}
+	if failures > e.Failures {
+		return " (with earlier failures: " + e.Kinds.String() + ")"
+	}
+	return Aside(e.Kinds)
 }
 
 // Aside writes the commonest kinds to follow a phrase, as " (timeout 31)". It is empty if there are none.
