@@ -162,7 +162,9 @@ def test_a_probe_that_hangs_fails_once(offline):
 def test_a_guard_gives_the_time_left(offline):
     dep = offline.breaker("dep", call_timeout=HOUR)
     with dep.guard() as call, dep.guard(timeout=60) as hurried, offline.breaker("free").guard() as free:
-        assert (HOUR - WAIT_LIMIT < call.timeout <= HOUR, 60 - WAIT_LIMIT < hurried.timeout <= 60, free.timeout) == (True, True, None)
+        assert HOUR - WAIT_LIMIT < call.timeout <= HOUR
+        assert 60 - WAIT_LIMIT < hurried.timeout <= 60
+        assert free.timeout is None
 
 
 def test_slow_calls_open_the_circuit(offline):
