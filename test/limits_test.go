@@ -41,9 +41,12 @@ func TestAFloodOfNamesIsBoundedAndSparesTheRest(t *testing.T) {
 		return strings.Count(page, "\ncircuit_breaker_")
 	}
 	Equal(t, "rejected of the first flood", flood(), 2)
-	keys, seriesAtLimit := store.DBSize(t.Context()).Val(), series()
+	seriesAtLimit := series()
 	Equal(t, "rejected of the second", flood(), limit)
-	Equal(t, "keys", store.DBSize(t.Context()).Val(), keys)
+	Equal(t, "breakers' keys", len(store.Keys(t.Context(), "breakerd:default:b:*").Val()), limit)
+	// The namespace's own keys come and go as incidents are looked for.
+	const sharedKeys = 6
+	Equal(t, "other keys are few", store.DBSize(t.Context()).Val() <= int64(limit+sharedKeys), true)
 	Equal(t, "series", series(), seriesAtLimit)
 	Equal(t, "the two from before", [2]state.State{s.Peek("open").State, s.Peek("forced").State}, [2]state.State{state.Open, state.Open})
 	status, _ := s.Try("POST", "/v1/breakers/one-more/permits", "")

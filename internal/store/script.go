@@ -133,6 +133,7 @@ func (s *Store) runChunk(ctx context.Context, calls []*call) {
 				c.deadline = c.clock + (ScriptLifetime - time.Since(began)).Milliseconds()
 				again = append(again, c)
 			case status == "missing" && c.creation != never:
+				c.misses = 0
 				missing = append(missing, c)
 			}
 		}
