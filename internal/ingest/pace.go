@@ -11,10 +11,10 @@ import (
 // Counting work rather than timing it keeps a slow network from slowing the pace.
 const (
 	requestCost = 60 * time.Microsecond
-	entryCost   = 25 * time.Microsecond
-	scriptCost  = 80 * time.Microsecond
+	entryCost   = 110 * time.Microsecond
+	scriptCost  = 300 * time.Microsecond
 	// budget is the share of one core that reports should take.
-	budget      = 0.2
+	budget      = 0.45
 	reviewEvery = 500 * time.Millisecond
 )
 
