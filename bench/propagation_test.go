@@ -119,11 +119,15 @@ func BenchmarkFleetPropagation(b *testing.B) {
 			spread := func(s testfleet.Service, method, path, body string) time.Duration {
 				time.Sleep(50 * time.Millisecond) // lets the last change's work end
 				waiting.Add(n)
-				return timed(func() {
-					status, text := s.Try(method, path, body)
-					Equal(b, text, status, 200)
+				// The reply, which lists the members, may come later than the last client's change.
+				arrived, began := make(chan time.Duration), time.Now()
+				go func() {
 					waiting.Wait()
-				})
+					arrived <- time.Since(began)
+				}()
+				status, text := s.Try(method, path, body)
+				Equal(b, text, status, 200)
+				return <-arrived
 			}
 			const dep = "/v1/breakers/dep"
 			var relayed, tripped, forced []time.Duration
