@@ -10,6 +10,12 @@ info:
     fields that end in _ms are milliseconds.
 
     When the server has tokens, each route needs the role in its x-role or a higher one: viewer, client, operator.
+    A token may be limited to some names. A route's x-scope says what that does: `name`, 403 for a name in the path that is
+    outside it; `body`, the same for a name or a pattern in the body; `item`, 404 for an item outside it; `filter`, the reply
+    leaves out what is outside it; `none`, 403 for any token that is limited.
+
+    A reply that is one breaker has an ETag, which changes when an operator changes the breaker or an override expires, and
+    never with traffic. Send it as If-Match with a change, and 412 says who has done what since.
 servers:
   - url: /
 security:
@@ -20,6 +26,7 @@ paths:
       operationId: getStatus
       summary: Describe this replica and the caller's role
       x-role: viewer
+      x-scope: filter
       responses:
         "200":
           description: The replica.
@@ -32,11 +39,13 @@ paths:
       operationId: listBreakers
       summary: List breakers, without their members and timeline
       x-role: viewer
+      x-scope: filter
       parameters:
         - $ref: "#/components/parameters/Match"
         - {name: q, in: query, description: 'Only names that hold this text anywhere, in any letter case. A * in it is any text.', schema: {type: string}, example: pay}
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
         - {name: forced, in: query, description: Only breakers with or without an override, schema: {type: boolean}}
+        - {name: edited, in: query, description: Only breakers with or without live edits, schema: {type: boolean}}
         - {name: health, in: query, schema: {$ref: "#/components/schemas/Health"}}
         - name: order
           in: query
@@ -80,13 +89,16 @@ paths:
       operationId: getBreaker
       summary: Read a breaker, without taking a probe slot
       x-role: viewer
+      x-scope: name
       responses: &breaker
         "200": {$ref: "#/components/responses/Breaker"}
         default: {$ref: "#/components/responses/Problem"}
     delete:
       operationId: deleteBreaker
-      summary: Forget a breaker with its history and live edits, and return it as it was (409 during an override)
+      summary: Forget a breaker with its history and live edits, and return it as it was (409 while it has an override of its own)
       x-role: operator
+      x-scope: name
+      description: Honours If-Match.
       requestBody: {$ref: "#/components/requestBodies/Attribution"}
       responses: *breaker
   /v1/breakers/{name}/permits:
@@ -95,6 +107,7 @@ paths:
       operationId: askPermit
       summary: Ask whether one call may go ahead, creating the breaker if needed
       x-role: client
+      x-scope: name
       requestBody:
         content:
           application/json:
@@ -135,6 +148,7 @@ paths:
       summary: Report one call, creating the breaker if needed
       description: Resent with its permit, an outcome counts once. Without a permit it counts every time, and cannot settle a probe.
       x-role: client
+      x-scope: name
       requestBody:
         required: true
         content:
@@ -158,6 +172,8 @@ paths:
       operationId: forceBreaker
       summary: Force a breaker open or closed, or renew the override
       x-role: operator
+      x-scope: name
+      description: Honours If-Match.
       requestBody:
         required: true
         content:
@@ -175,8 +191,10 @@ paths:
       responses: *breaker
     delete:
       operationId: releaseBreaker
-      summary: End the override, if there is one
+      summary: End the breaker's own override, if there is one (409 if it is under a standing one)
       x-role: operator
+      x-scope: name
+      description: Honours If-Match.
       requestBody: {$ref: "#/components/requestBodies/Attribution"}
       responses: *breaker
   /v1/breakers/{name}/reset:
@@ -185,6 +203,8 @@ paths:
       operationId: resetBreaker
       summary: Close and empty a breaker (409 during an override)
       x-role: operator
+      x-scope: name
+      description: Honours If-Match.
       requestBody: {$ref: "#/components/requestBodies/Attribution"}
       responses: *breaker
   /v1/breakers/{name}/policy:
@@ -197,18 +217,24 @@ paths:
       operationId: replacePolicy
       summary: Replace the live edits
       x-role: operator
+      x-scope: name
+      description: Honours If-Match.
       requestBody: {$ref: "#/components/requestBodies/PolicyEdit"}
       responses: *breaker
     patch:
       operationId: patchPolicy
       summary: Merge into the live edits; null clears a field
       x-role: operator
+      x-scope: name
+      description: Honours If-Match.
       requestBody: {$ref: "#/components/requestBodies/PolicyEdit"}
       responses: *breaker
     delete:
       operationId: clearPolicy
       summary: Clear the live edits
       x-role: operator
+      x-scope: name
+      description: Honours If-Match.
       responses: *breaker
   /v1/breakers/{name}/events:
     parameters: [$ref: "#/components/parameters/Name"]
@@ -216,6 +242,7 @@ paths:
       operationId: getEvents
       summary: Read the latest 100 events, newest first
       x-role: viewer
+      x-scope: name
       responses:
         "200":
           description: The history.
@@ -227,11 +254,146 @@ paths:
                 properties:
                   events: {type: array, items: {$ref: "#/components/schemas/Event"}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/overrides:
+    get:
+      operationId: listStandingOverrides
+      summary: List the standing overrides that are active or upcoming, by their start
+      x-role: viewer
+      x-scope: filter
+      parameters: [{name: all, in: query, description: Also those that are lately over, schema: {type: boolean}}]
+      responses:
+        "200":
+          description: The overrides.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [now, overrides]
+                properties:
+                  now: {$ref: "#/components/schemas/Time"}
+                  overrides: {type: array, items: {$ref: "#/components/schemas/StandingOverride"}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      operationId: addStandingOverride
+      summary: Force every breaker whose name fits a pattern, now or later, with names that have yet to appear
+      description: A repeat, with the same pattern, state, start, actor and reason, replaces the earlier one.
+      x-role: operator
+      x-scope: body
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [match, state, reason]
+              properties:
+                match: {type: string, description: A name in which * is any text.}
+                state: {$ref: "#/components/schemas/Forcing"}
+                reason: {type: string, maxLength: 1000}
+                actor: {type: string, maxLength: 200, description: Defaults to the token's name.}
+                starts_at: {type: string, default: now, description: 'Up to a year ahead, with a zone: RFC 3339, "2027-01-31 02:00 Europe/Berlin", "tomorrow 2am UTC" or "in 2h".'}
+                duration: {type: string, default: 1h, description: 'From the start. Up to 365d, or "forever".'}
+            example: {match: "webhooks:*", state: open, reason: maintenance, starts_at: in 2h, duration: 30m}
+      responses: &standing
+        "200":
+          description: The override. When it has just been set, starts_at is in the zone that it was given in.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/StandingOverride"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/overrides/{id}:
+    delete:
+      operationId: endStandingOverride
+      summary: End a standing override, or cancel one that has yet to start
+      x-role: operator
+      x-scope: item
+      parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+      requestBody: {$ref: "#/components/requestBodies/Attribution"}
+      responses: *standing
+  /v1/export:
+    get:
+      operationId: export
+      summary: Read every override and live edit, as a backup
+      x-role: viewer
+      x-scope: filter
+      responses:
+        "200":
+          description: The backup.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Backup"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/import:
+    post:
+      operationId: importBackup
+      summary: Restore a backup, or a part of a large one, once all of it has been checked
+      x-role: operator
+      x-scope: body
+      parameters:
+        - {name: dry_run, in: query, description: Change nothing, schema: {type: boolean}}
+        - {name: on_conflict, in: query, description: 'If the store has something else in the place of an item: refuse (409, and the default), keep or replace.', schema: {type: string}}
+        - {name: actor, in: query, description: Who imports, schema: {type: string}}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Backup"}
+      responses:
+        "200":
+          description: What became of each item, or would.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [dry_run, items]
+                properties:
+                  dry_run: {type: boolean}
+                  items:
+                    type: array
+                    items:
+                      type: object
+                      required: [kind, name, action]
+                      properties:
+                        kind: {type: string, description: 'override, standing_override or live_edit.'}
+                        name: {type: string, description: A breaker's name or a pattern.}
+                        action: {type: string, description: 'restored, replaced, unchanged, expired, or conflict if the store keeps its own.'}
+                        in_store: {type: string, description: 'What the item replaces, or is in conflict with.'}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/file-policies:
+    get:
+      operationId: getFilePolicies
+      summary: Read the config file's policies that are in force, and who published them
+      x-role: viewer
+      x-scope: filter
+      responses: &policies
+        "200":
+          description: The policies.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [policies, differs, abandoned]
+                properties:
+                  policies: {type: object, additionalProperties: {$ref: "#/components/schemas/Policy"}}
+                  published_at: {$ref: "#/components/schemas/Time"}
+                  published_by: {type: string}
+                  differs: {type: boolean, description: This replica's file has other policies.}
+                  abandoned: {type: boolean, description: No running replica's file has these.}
+                  warning: {type: string}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      operationId: removeFilePolicies
+      summary: Remove those policies (409 while a running replica has a config file)
+      x-role: operator
+      x-scope: none
+      responses: *policies
   /v1/incidents:
     get:
       operationId: listIncidents
       summary: List the last 30 days' incidents, newest first
       x-role: viewer
+      x-scope: filter
       parameters:
         - $ref: "#/components/parameters/Match"
         - {name: q, in: query, description: As for breakers., schema: {type: string}}
@@ -256,6 +418,7 @@ paths:
       operationId: getIncident
       summary: Read one incident
       x-role: viewer
+      x-scope: item
       parameters: [{name: id, in: path, required: true, schema: {type: string}}]
       responses:
         "200":
@@ -270,6 +433,7 @@ paths:
       summary: Report a client's outcomes for many breakers
       description: Send one report at a time. After a 5xx or no reply, send the same one again, to any replica; it counts once.
       x-role: client
+      x-scope: filter
       requestBody:
         required: true
         content:
@@ -324,6 +488,7 @@ paths:
         `snapshot` (a Snapshot) comes first and may come again. `view` (a View) carries one change.
         `heartbeat` (a Heartbeat) comes every second while the store is alive. Skip events of any other kind.
       x-role: viewer
+      x-scope: filter
       parameters:
         - $ref: "#/components/parameters/Match"
         - name: Breakerd-Stream
@@ -351,6 +516,7 @@ paths:
       operationId: testReceiver
       summary: Send a sample to one receiver of the notify list; 424 says why it was not taken
       x-role: operator
+      x-scope: none
       parameters: [{name: receiver, in: path, required: true, schema: {type: string}}]
       responses:
         "200":
@@ -365,6 +531,7 @@ paths:
       operationId: reload
       summary: Read the config file again; a bad one gives 400 and the old config stays
       x-role: operator
+      x-scope: none
       responses: &text
         "200":
           description: Plain text.
@@ -373,7 +540,7 @@ paths:
               schema: {type: string}
         default: {$ref: "#/components/responses/Problem"}
   /metrics:
-    get: {operationId: metrics, summary: Prometheus metrics, x-role: viewer, responses: *text}
+    get: {operationId: metrics, summary: Prometheus metrics, x-role: viewer, x-scope: filter, responses: *text}
   /-/healthy:
     get: {operationId: healthy, summary: The process is up, security: [], responses: *text}
     head: {operationId: healthyHead, summary: The same without a body, security: [], responses: &bare {"200": {description: Yes.}, default: {description: No.}}}
@@ -434,13 +601,15 @@ components:
   responses:
     Breaker:
       description: The breaker.
+      headers:
+        ETag: {description: For If-Match. Absent from replies to outcomes., schema: {type: string}}
       content:
         application/json:
           schema: {$ref: "#/components/schemas/Breaker"}
     Problem:
       description: |
-        400 bad input; 401 no known token; 403 the wrong role, a foreign Host or a cross-site write; 404 an unknown name or route;
-        405 the wrong method; 408 a slow body; 409 an override is in the way; 413 a large body; 429 a limit;
+        400 bad input; 401 no known token; 403 the wrong role or scope, a foreign Host or a cross-site write; 404 an unknown name or route;
+        405 the wrong method; 408 a slow body; 409 something is in the way; 412 If-Match failed; 413 a large body; 429 a limit;
         503 the replica is busy, or the store takes no writes, or it did not answer, so that a write may or may not have been made;
         507 the change is in force, but the embedded store has yet to get it onto its disk.
       content:
@@ -454,6 +623,7 @@ components:
               detail: {type: string}
               near_matches: {type: array, items: {type: string}}
               deleted: {$ref: "#/components/schemas/Event"}
+              changed: {$ref: "#/components/schemas/Event"}
           example: {title: Not Found, status: 404, detail: 'no breaker named "strpie" in namespace default; did you mean stripe?', near_matches: [stripe]}
   schemas:
     Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._:-]{0,199}$", example: "stripe:charge"}
@@ -461,6 +631,7 @@ components:
     Instance: {type: string, maxLength: 200, description: A stable name for the caller. Callers that give none are one member together.}
     Level: {type: integer, description: The replica's protocol level. Without it the level is 1; send such a replica no field marked level 2.}
     State: {type: string, enum: [closed, open, half_open]}
+    Forcing: {type: string, pattern: '^(open|closed)$', description: open or closed.}
     Health: {type: string, enum: [ok, degraded, down], description: Whether calls are being lost.}
     Trouble:
       type: string
@@ -494,7 +665,90 @@ components:
         notify: {type: array, items: {$ref: "#/components/schemas/Receiver"}}
         role: {type: string, enum: [viewer, client, operator], x-enum-varnames: [RoleViewer, RoleClient, RoleOperator]}
         token: {type: string, description: The name of the caller's token.}
+        match: {type: array, items: {type: string}, description: The patterns that it is limited to.}
+        protocol: {$ref: "#/components/schemas/Level"}
+        stored_format: {type: integer}
+        policy_warning: {type: string, description: 'Present while the file policies in force are not this replica''s, or no replica''s.'}
       example: {version: v1.0.0, namespace: default, store: "redis://127.0.0.1:6379", store_up: true, role: operator}
+    StandingOverride:
+      type: object
+      description: at, actor, token and reason say who set it.
+      required: [id, match, state, status, summary, starts_at, expires_at, actor, reason]
+      properties:
+        id: {type: string}
+        match: {type: string}
+        state: {$ref: "#/components/schemas/Forcing"}
+        status: {type: string, description: 'upcoming, active, expired, or ended by an operator.'}
+        summary: {type: string, description: For people. Its wording may change.}
+        starts_at: {$ref: "#/components/schemas/Time"}
+        expires_at: {type: string, format: date-time, nullable: true, description: Null for one that lasts for ever.}
+        at: {$ref: "#/components/schemas/Time"}
+        actor: {type: string}
+        token: {type: string}
+        reason: {type: string}
+        ended:
+          type: object
+          properties:
+            at: {$ref: "#/components/schemas/Time"}
+            actor: {type: string}
+            token: {type: string}
+            reason: {type: string}
+        unchanged: {type: boolean, description: In the reply to a request to end one that was already over.}
+    Backup:
+      type: object
+      description: Each at, actor, token and reason says who first made the change.
+      required: [breakerd_export, standing_overrides, breakers]
+      properties:
+        breakerd_export: {type: integer, description: 'The format, which is 1.'}
+        namespace: {type: string}
+        exported_at: {$ref: "#/components/schemas/Time"}
+        standing_overrides:
+          type: array
+          items:
+            type: object
+            required: [id, match, state, starts_at]
+            properties:
+              id: {type: string}
+              match: {type: string}
+              starts_at: {$ref: "#/components/schemas/Time"}
+              state: {$ref: "#/components/schemas/Forcing"}
+              expires_at: {$ref: "#/components/schemas/Time"}
+              forever: {type: boolean, description: In place of expires_at.}
+              at: {$ref: "#/components/schemas/Time"}
+              actor: {type: string}
+              token: {type: string}
+              reason: {type: string}
+        breakers:
+          type: array
+          items:
+            type: object
+            required: [name]
+            properties:
+              name: {$ref: "#/components/schemas/Name"}
+              override:
+                type: object
+                required: [state]
+                properties:
+                  state: {$ref: "#/components/schemas/Forcing"}
+                  expires_at: {$ref: "#/components/schemas/Time"}
+                  forever: {type: boolean, description: In place of expires_at.}
+                  at: {$ref: "#/components/schemas/Time"}
+                  actor: {type: string}
+                  token: {type: string}
+                  reason: {type: string}
+              live_edit:
+                type: object
+                required: [policy]
+                properties:
+                  policy: {$ref: "#/components/schemas/Policy"}
+                  at: {$ref: "#/components/schemas/Time"}
+                  actor: {type: string}
+                  token: {type: string}
+                  reason: {type: string}
+      example:
+        breakerd_export: 1
+        standing_overrides: []
+        breakers: [{name: "webhooks:acme", override: {state: open, forever: true, actor: oncall, reason: retired}}]
     Receiver:
       type: object
       description: One entry of the config file's notify list.
@@ -607,6 +861,26 @@ components:
             actor: {type: string}
             token: {type: string}
             expires_at: {type: string, format: date-time, nullable: true, description: Null for one that lasts for ever.}
+            standing: {type: string, description: 'The id of the standing override, if it is one.'}
+            match: {type: string, description: Its pattern.}
+        upcoming_overrides:
+          type: array
+          maxItems: 5
+          description: The standing overrides that cover the breaker and have yet to start or to take over, soonest first.
+          items: {$ref: "#/components/schemas/StandingOverride"}
+        live_edit:
+          type: object
+          description: Present while there are live edits, with who changed them last.
+          required: [policy]
+          properties:
+            policy: {$ref: "#/components/schemas/Policy"}
+            beats_file: {description: The config file's values that they replace., allOf: [$ref: "#/components/schemas/Policy"]}
+            at: {$ref: "#/components/schemas/Time"}
+            actor: {type: string}
+            token: {type: string}
+            reason: {type: string}
+        etag: {type: string, description: The same as the header.}
+        unchanged: {type: boolean, description: In the reply to a release that found no override.}
         probes:
           type: object
           required: [in_flight, successes]
@@ -706,6 +980,9 @@ components:
         token: {type: string, description: The name of the token that was used.}
         reason: {type: string}
         detail: {type: string, description: 'The policy that was written, or the length of the override.'}
+        standing: {type: string, description: The id of the standing override that caused it.}
+        match: {type: string, description: Its pattern.}
+        imported_by: {type: string, description: Who restored it from a backup.}
         kinds: {$ref: "#/components/schemas/Kinds"}
         shadow: {type: boolean, description: The breaker was in shadow mode.}
         repeats: {type: integer, format: int64, description: 'How many failed probes in a row this event stands for, if several.'}
@@ -762,6 +1039,7 @@ components:
         state: {$ref: "#/components/schemas/State"}
         forced: {type: boolean}
         forever: {type: boolean}
+        standing: {type: boolean, description: 'The override is a standing one, and not the breaker''s own.'}
         left_ms: {type: integer, format: int64, description: What remains of the cooldown or the override.}
         ramp_ms: {type: integer, format: int64}
         ramp_left_ms: {type: integer, format: int64}
@@ -788,6 +1066,18 @@ components:
           description: The config file's policies, by pattern.
           additionalProperties: {$ref: "#/components/schemas/Policy"}
         views: {type: array, description: 'Every breaker that is open, half-open, forced, ramping or edited.', items: {$ref: "#/components/schemas/View"}}
+        standing:
+          type: array
+          description: The standing overrides that are not over. Each beats those after it. Durations run from the moment it arrives.
+          items:
+            type: object
+            required: [id, match, state]
+            properties:
+              id: {type: string}
+              match: {type: string}
+              state: {$ref: "#/components/schemas/Forcing"}
+              starts_in_ms: {type: integer, format: int64}
+              ends_in_ms: {type: integer, format: int64, description: Absent for one that lasts for ever.}
     Heartbeat:
       type: object
       required: [now_ms]

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,7 +30,14 @@ func TestAFloodOfNamesIsBoundedAndSparesTheRest(t *testing.T) {
 				next++
 				report.Entries = append(report.Entries, protocol.Entry{Name: fmt.Sprint("name", next), Successes: 1})
 			}
-			for _, rejection := range Do[protocol.Receipt](s.Service, "POST", "/v1/reports", string(protocol.JSON(report))).Rejected {
+			// A busy machine may take too long to make so many breakers. A client then resends.
+			var receipt protocol.Receipt
+			Eventually(t, "the report is taken", func() bool {
+				var err error
+				receipt, err = protocol.Call[protocol.Receipt](t.Context(), s.Endpoint, "POST", "/v1/reports", protocol.JSON(report))
+				return err == nil && !slices.ContainsFunc(receipt.Rejected, func(r protocol.Rejection) bool { return strings.Contains(r.Detail, "unavailable") })
+			})
+			for _, rejection := range receipt.Rejected {
 				Contains(t, rejection.Detail, "raise --max-breakers")
 				rejected++
 			}

@@ -72,6 +72,8 @@ func TestTheWorstBodiesAtOnceStayUnderTheMemoryCap(t *testing.T) {
 			"PUT /v1/breakers/dep/override":    largest(`{"state":"open","reason":"`, "\\u0041", `"}`),
 			"DELETE /v1/breakers/dep/override": largest(`{"`, "AAAA", `":1}`),
 			"POST /v1/breakers/dep/reset":      largest(`{`, `"#":{},`, `"actor":""}`),
+			"POST /v1/overrides":               largest(`{"state":"open","reason":"r","match":"a","starts_at":"`, "1 ", `"}`),
+			"POST /v1/import":                  largest(`{"breakerd_export":1,"breakers":[`, "{},", "{}]}"),
 			"PUT /v1/breakers/dep/policy":      longPolicy,
 			"PATCH /v1/breakers/dep/policy":    largest(`{"ramp":"-`, "0", `1s"}`),
 		},

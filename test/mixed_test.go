@@ -34,6 +34,9 @@ func TestMixedVersions(t *testing.T) {
 			s.tripAndRecover()
 			s.override(s.one, s.other)
 			s.override(s.other, s.one)
+			if c.one == binary {
+				s.standingOverride()
+			}
 		})
 	}
 
@@ -75,5 +78,18 @@ func (s *stage) override(forcer, releaser *replica) {
 	s.awaitAll("forced_open", "")
 	releaser.Change("DELETE", "dep/override", "")
 	forcer.AwaitState("dep", state.Closed)
+	s.awaitAll("ok", "")
+}
+
+// standingOverride is set and ended through the first replica, which is new.
+func (s *stage) standingOverride() {
+	s.Helper()
+	o := s.one.Stand(`"match":"d*","state":"open","starts_at":"in 1s"`)
+	s.awaitAll("forced_open", "")
+	s.other.Force("dep", "closed", "1h")
+	s.awaitAll("ok", "")
+	s.other.Change("DELETE", "dep/override", "")
+	s.awaitAll("forced_open", "")
+	Do[protocol.Standing](s.one.Service, "DELETE", "/v1/overrides/"+o.ID, "")
 	s.awaitAll("ok", "")
 }

@@ -19,10 +19,10 @@ import (
 
 func listCommand(s *session) *cobra.Command {
 	var inState string
-	var forced bool
+	var forced, edited bool
 	cmd := s.command(&cobra.Command{
 		Use: "list [PATTERN...]", Short: "List breakers, worst first", SuggestFor: []string{"status"},
-		Example: "  breakerd list\n  breakerd list 'stripe:*' --state open\n  breakerd list --forced -o json",
+		Example: "  breakerd list\n  breakerd list 'stripe:*' --state open\n  breakerd list --forced -o json\n  breakerd list --edited",
 	}, func(cmd *cobra.Command, service *apiclient.Service, patterns []string) error {
 		query := url.Values{"match": patterns}
 		if inState != "" {
@@ -30,6 +30,12 @@ func listCommand(s *session) *cobra.Command {
 		}
 		if forced {
 			query.Set("forced", "true")
+		}
+		if edited {
+			if err := service.Needs("--edited"); err != nil {
+				return err
+			}
+			query.Set("edited", "true")
 		}
 		breakers, err := service.List(cmd.Context(), query)
 		if err != nil {
@@ -41,11 +47,13 @@ func listCommand(s *session) *cobra.Command {
 		}
 		slices.SortStableFunc(breakers, func(a, b protocol.Breaker) int { return cmp.Compare(badness(&b), badness(&a)) })
 		out := cmd.OutOrStdout()
-		warnOfStatus(cmd.ErrOrStderr(), &service.Status)
+		warnOfStatus(cmd, &service.Status)
 		if s.json() {
 			return printJSON(out, protocol.List{Breakers: breakers})
 		}
 		switch {
+		case edited:
+			return printLiveEdits(out, service, breakers)
 		case len(breakers) > 0:
 		case inState != "" || forced:
 			fmt.Fprintf(out, "No breaker on %s is in that state.\n", service)
@@ -70,19 +78,44 @@ func listCommand(s *session) *cobra.Command {
 	})
 	cmd.Flags().StringVar(&inState, "state", "", "only closed, open or half_open breakers")
 	cmd.Flags().BoolVar(&forced, "forced", false, "only breakers with an override")
+	cmd.Flags().BoolVar(&edited, "edited", false, "list the live edits, with who made them and what they beat in the config file")
 	offer(cmd, "state", string(state.Closed), string(state.Open), string(state.HalfOpen))
 	return cmd
 }
 
-// warnOfStatus tells of what would make a list misleading, or keep a message from on-call.
-func warnOfStatus(out io.Writer, status *protocol.Status) {
-	if at := status.StoreWipedAt; at != nil {
-		printError(out, fmt.Errorf("warning: the store lost its data at %s, with any overrides and live edits", clock(*at)))
+func printLiveEdits(out io.Writer, service *apiclient.Service, breakers []protocol.Breaker) error {
+	if len(breakers) == 0 {
+		fmt.Fprintf(out, "No such breaker on %s has a live edit.\n", service)
+		return nil
 	}
+	t := newTable(out)
+	t.row("NAME", "LIVE EDITS", "BEATS IN THE FILE", "EDITED", "WHY")
+	for _, b := range breakers {
+		e, at, why := b.LiveEdit, "-", "-"
+		if !e.At.IsZero() {
+			at, why = clock(e.At), strings.TrimSuffix(fmt.Sprintf("%.30s: %.60s", e.Actor, e.Reason), ": ")
+		}
+		t.row(b.Name, e.Policy.String(), cmp.Or(e.Beats.String(), "-"), at, why)
+	}
+	return t.flush()
+}
+
+// warnOfStatus tells of what would make a list misleading, or keep a message from on-call.
+func warnOfStatus(cmd *cobra.Command, status *protocol.Status) {
+	warnOfWipe(cmd, status)
 	for _, receiver := range status.Receivers {
 		if since := receiver.FailingSince; since != nil {
-			printError(out, fmt.Errorf("warning: notifications to %s have been failing since %s: %s", receiver.Name, clock(*since), receiver.Error))
+			warn(cmd, "notifications to %s have been failing since %s: %s", receiver.Name, clock(*since), receiver.Error)
 		}
+	}
+	if status.PolicyWarning != "" {
+		warn(cmd, "%s", status.PolicyWarning)
+	}
+}
+
+func warnOfWipe(cmd *cobra.Command, status *protocol.Status) {
+	if at := status.StoreWipedAt; at != nil {
+		warn(cmd, "the store lost its data at %s, with any overrides and live edits", clock(*at))
 	}
 }
 
@@ -99,6 +132,14 @@ func since(b *protocol.Breaker) time.Time {
 }
 
 func next(b *protocol.Breaker) string {
+	words := nextByItself(b)
+	if i := slices.IndexFunc(b.Upcoming, func(o protocol.Standing) bool { return o.Status == protocol.Upcoming }); i >= 0 {
+		words += fmt.Sprintf("; forced %s in %s", b.Upcoming[i].State, protocol.Roughly(b.Upcoming[i].StartsAt.Sub(b.Now)))
+	}
+	return strings.TrimPrefix(words, "-; ")
+}
+
+func nextByItself(b *protocol.Breaker) string {
 	switch {
 	case b.Override != nil && b.Override.ExpiresAt == nil:
 		return "never expires"
@@ -116,6 +157,8 @@ func next(b *protocol.Breaker) string {
 
 func why(b *protocol.Breaker) string {
 	switch {
+	case b.Override != nil && b.Override.Standing != "":
+		return fmt.Sprintf("%.30s: %.60s (standing, on %s)", b.Override.Actor, b.Override.Reason, b.Override.Match)
 	case b.Override != nil:
 		return fmt.Sprintf("%.30s: %.60s", b.Override.Actor, b.Override.Reason)
 	case b.Trip != nil:
@@ -123,6 +166,8 @@ func why(b *protocol.Breaker) string {
 	case b.Trouble != "":
 		first, _, _ := strings.Cut(b.Explanation, ". ")
 		return fmt.Sprintf("%.90s", first)
+	case b.LiveEdit != nil && !b.LiveEdit.Beats.IsZero():
+		return "a live edit beats the config file"
 	}
 	return "-"
 }

@@ -2,13 +2,11 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -51,17 +49,12 @@ func rootCommand() *cobra.Command {
 	session := &session{}
 	session.addFlags(root)
 	group("Look:", listCommand(session), showCommand(session), eventsCommand(session), incidentsCommand(session), watchCommand(session))
-	group("Act:", forceCommand(session, "open"), forceCommand(session, "closed"), releaseCommand(session), resetCommand(session), policyCommand(session))
-	group("Run:", serveCommand(), checkConfigCommand(session), notifyCommand(session), demoCommand())
+	group("Act:", forceCommand(session, "open"), forceCommand(session, "closed"), releaseCommand(session), overridesCommand(session),
+		resetCommand(session), policyCommand(session), deleteCommand(session))
+	group("Run:", serveCommand(), checkConfigCommand(session), filePoliciesCommand(session), notifyCommand(session),
+		exportCommand(session), importCommand(session), versionCommand(session), demoCommand())
 	refuseTypos(root)
 	return root
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return cmp.Or(info.Main.Version, "(devel)")
-	}
-	return "(devel)"
 }
 
 // fromEnvironment sets each flag that was not given from its BREAKERD_ variable.

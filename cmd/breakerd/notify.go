@@ -16,12 +16,7 @@ func notifyCommand(s *session) *cobra.Command {
 	cmd := s.command(&cobra.Command{
 		Use: "notify", Short: "List the receivers of notifications, or test one",
 		Example: "  breakerd notify\n  breakerd notify test on-call",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return fmt.Errorf("unexpected argument %.60q; to send a sample, use `%s test NAME`", args[0], cmd.CommandPath())
-			}
-			return nil
-		},
+		Args:    takesSubcommand("to send a sample, use `%s test NAME`"),
 	}, func(cmd *cobra.Command, service *apiclient.Service, _ []string) error {
 		out, receivers := cmd.OutOrStdout(), service.Status.Receivers
 		if s.json() {

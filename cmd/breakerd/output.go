@@ -12,6 +12,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/spf13/cobra"
+
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 )
@@ -76,7 +78,12 @@ func printError(out io.Writer, err error) {
 	}
 }
 
-func clock(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+// warn writes to stderr, so that a script that reads the output is not disturbed.
+func warn(cmd *cobra.Command, format string, values ...any) {
+	printError(cmd.ErrOrStderr(), fmt.Errorf("warning: "+format, values...))
+}
+
+func clock(t time.Time) string { return protocol.Dated(t.Local()) }
 
 func spoken(s state.State) string { return strings.ReplaceAll(string(s), "_", "-") }
 

@@ -17,7 +17,7 @@ import (
 
 func policyCommand(s *session) *cobra.Command {
 	var clearAll bool
-	a := &action{method: http.MethodPatch, route: "/policy", report: liveEdits}
+	a := &action{method: http.MethodPatch, route: "/policy", verb: "Edit the policy of", report: liveEdits}
 	cmd := s.command(&cobra.Command{
 		Use: "policy NAME|PATTERN [FIELD=VALUE...]", Short: "Show a breaker's policy, or edit it live", Args: takes(1, math.MaxInt),
 		Long: "With a name alone, show each field and where its value comes from.\n" +

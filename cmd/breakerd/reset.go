@@ -10,7 +10,7 @@ import (
 )
 
 func resetCommand(s *session) *cobra.Command {
-	a := &action{method: http.MethodPost, route: "/reset", report: func(before, _ *protocol.Breaker) string {
+	a := &action{method: http.MethodPost, route: "/reset", verb: "Reset", report: func(before, _ *protocol.Breaker) string {
 		return "was " + spoken(before.State) + ", and is now closed and empty"
 	}}
 	cmd := s.command(&cobra.Command{

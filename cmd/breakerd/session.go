@@ -48,8 +48,14 @@ func (s *session) dial(cmd *cobra.Command) (*apiclient.Service, error) {
 	if cmd.Flag("server").Changed && s.server == "" {
 		return nil, errors.New("--server is empty; give a URL, or leave the flag out")
 	}
-	return apiclient.Dial(cmd.Context(), cmp.Or(s.server, os.Getenv("BREAKERD_SERVER"), protocol.DefaultAddr), cmp.Or(s.token, os.Getenv("BREAKERD_TOKEN")))
+	return apiclient.Dial(cmd.Context(), s.servers(), s.secret())
 }
+
+func (s *session) servers() string {
+	return cmp.Or(s.server, os.Getenv("BREAKERD_SERVER"), protocol.DefaultAddr)
+}
+
+func (s *session) secret() string { return cmp.Or(s.token, os.Getenv("BREAKERD_TOKEN")) }
 
 // command completes an operator's command: it connects before run, and offers breaker names to the shell.
 func (s *session) command(cmd *cobra.Command, run func(cmd *cobra.Command, service *apiclient.Service, args []string) error) *cobra.Command {

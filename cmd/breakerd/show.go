@@ -44,6 +44,13 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 	}
 	if b.Override != nil {
 		t.row("Override", expiry(b))
+		if o := b.Override; o.Standing != "" {
+			t.row("Standing", fmt.Sprintf("%s, on %s; to end it for all: breakerd overrides end %[1]s", o.Standing, o.Match))
+		}
+	}
+	for _, o := range b.Upcoming {
+		label := map[bool]string{true: "Upcoming", false: "Then"}[o.Status == protocol.Upcoming]
+		t.row(label, fmt.Sprintf("%s (standing override %s, on %s)", o.Summary, o.ID, o.Match))
 	}
 	if a := b.Adaptive; a != nil {
 		t.row("Adaptive", fmt.Sprintf("admits %s of %g calls a second; a call hangs after %s",

@@ -25,6 +25,16 @@ func takes(least, most int) cobra.PositionalArgs {
 	}
 }
 
+// takesSubcommand refuses arguments, with advice in which %s is the command.
+func takesSubcommand(advice string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return fmt.Errorf("unexpected argument %.60q; "+advice, args[0], cmd.CommandPath())
+		}
+		return nil
+	}
+}
+
 // refuseTypos makes errors of the mistakes that cobra answers with help and exit code 0.
 func refuseTypos(root *cobra.Command) {
 	root.SetFlagErrorFunc(explainFlag)

@@ -26,7 +26,7 @@ func watchCommand(s *session) *cobra.Command {
 		w := &watcher{out: cmd.OutOrStdout(), json: s.json(), known: map[string]state.View{}}
 		// Only a warning, since the breaker may be yet to come.
 		if err := service.CheckPatterns(cmd.Context(), patterns); errors.Is(err, apiclient.ErrNoMatch) {
-			printError(cmd.ErrOrStderr(), fmt.Errorf("warning: %w", err))
+			warn(cmd, "%w", err)
 		}
 		for connected, first := false, true; ; first = false {
 			err := service.Watch(cmd.Context(), patterns, func(frame protocol.Frame) {
@@ -59,6 +59,7 @@ type watcher struct {
 	json     bool
 	known    map[string]state.View
 	policies state.FilePolicies
+	standing []protocol.StandingView
 	// width is that of the longest name so far.
 	width int
 }
@@ -71,6 +72,7 @@ func (w *watcher) receive(frame protocol.Frame) {
 		return
 	}
 	w.policies = frame.Snapshot.Policies
+	w.printStanding(frame.Snapshot.Standing)
 	views := map[string]state.View{}
 	for name := range w.known {
 		views[name] = state.View{Name: name, State: state.Closed}
@@ -84,6 +86,21 @@ func (w *watcher) receive(frame protocol.Frame) {
 			w.print(view)
 		}
 	}
+}
+
+// printStanding tells of the standing overrides that are new. JSON stays one view to a line.
+func (w *watcher) printStanding(list []protocol.StandingView) {
+	for _, o := range list {
+		if w.json || slices.ContainsFunc(w.standing, func(known protocol.StandingView) bool { return known.ID == o.ID }) {
+			continue
+		}
+		detail := "from now"
+		if o.StartsIn > 0 {
+			detail = "starting in " + protocol.Roughly(state.Duration(o.StartsIn))
+		}
+		fmt.Fprintf(w.out, "%s  %-9s  %s  forced %s %s\n", time.Now().Format(time.TimeOnly), "standing", plain(string(o.Match)), o.State, detail)
+	}
+	w.standing = list
 }
 
 func (w *watcher) print(view state.View) {

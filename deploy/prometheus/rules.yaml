@@ -94,6 +94,14 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} rejected its config file and keeps the old one. Run: breakerd check-config'
 
+      # A rolling change of the file makes the replicas differ for a moment.
+      - alert: BreakerdPoliciesDiffer
+        expr: max by (job) (last_over_time(breakerd_config_policies_differ[3m])) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The replicas'' config files differ, or none has the policies in force. Run: breakerd file-policies'
+
       # Each replica counts the same loss.
       - alert: BreakerdOverrideLost
         expr: max by (job) (increase(breakerd_overrides_lost_total[15m])) > 0

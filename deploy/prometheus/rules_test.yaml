@@ -193,3 +193,16 @@ tests:
         exp_alerts:
           - exp_labels: *receiver
             exp_annotations: {summary: 'Some notifications will never reach on-call. Run: breakerd incidents'}
+
+  - name: config files that keep differing warn once, and a rolling change does not
+    interval: 1m
+    input_series:
+      - {series: 'breakerd_config_policies_differ{job="j",instance="a"}', values: 1x12}
+      - {series: 'breakerd_config_policies_differ{job="j",instance="b"}', values: 0x12}
+      - {series: 'breakerd_config_policies_differ{job="rolling",instance="a"}', values: 1x4 0x8}
+    alert_rule_test:
+      - eval_time: 11m
+        alertname: BreakerdPoliciesDiffer
+        exp_alerts:
+          - exp_labels: {job: j, severity: warning}
+            exp_annotations: {summary: 'The replicas'' config files differ, or none has the policies in force. Run: breakerd file-policies'}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/breakerd/breakerd/internal/config"
+	"github.com/breakerd/breakerd/internal/state"
 )
 
 type tokenKey struct{}
@@ -18,6 +19,27 @@ type tokenKey struct{}
 func tokenOf(r *http.Request) config.Token {
 	token, _ := r.Context().Value(tokenKey{}).(config.Token)
 	return token
+}
+
+// scopeOf returns the names that the caller may see and change. Empty, it is all of them.
+func scopeOf(r *http.Request) state.Patterns { return tokenOf(r).Match }
+
+// checkScope refuses a name or a pattern that reaches outside the caller's scope, whether or not such a breaker exists.
+func checkScope(r *http.Request, name state.Pattern) error {
+	if token := tokenOf(r); !token.Match.Cover(name) {
+		return problem(http.StatusForbidden, fmt.Sprintf("token %q is limited to %s, which does not cover %s", token.Name, token.Match, name))
+	}
+	return nil
+}
+
+// unscoped is for a handler that concerns every breaker.
+func unscoped(h handler) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		if token := tokenOf(r); len(token.Match) > 0 {
+			return problem(http.StatusForbidden, fmt.Sprintf("token %q is limited to %s, and this concerns the whole service", token.Name, token.Match))
+		}
+		return h(w, r)
+	}
 }
 
 // guard admits callers that have the role and use only the given query parameters.

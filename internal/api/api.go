@@ -3,6 +3,7 @@ package api
 
 import (
 	"context"
+	"log/slog"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/notify"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/watch"
 )
@@ -32,8 +34,10 @@ type API struct {
 	Mirror    *watch.Mirror
 	Reports   *ingest.Queue
 	Notifier  *notify.Notifier
-	Metrics   http.Handler
 	Dashboard http.Handler
+	// Metrics returns the page for a token's scope.
+	Metrics func(scope state.Patterns) http.Handler
+	Log     *slog.Logger
 	// Config returns the config in force; Reload reads the file again.
 	Config  func() *config.Config
 	Reload  func(context.Context) error
@@ -66,7 +70,7 @@ func (a *API) Router() chi.Router {
 	const breaker = "/v1/breakers/{name}"
 	route("GET", "/v1/status", config.Viewer, a.status)
 	route("GET", "/v1/watch", config.Viewer, a.watch, "match")
-	route("GET", "/v1/breakers", config.Viewer, a.inTurn(a.list), "match", "q", "state", "forced", "health", "order", "limit", "after", "offset")
+	route("GET", "/v1/breakers", config.Viewer, a.inTurn(a.list), "match", "q", "state", "forced", "edited", "health", "order", "limit", "after", "offset")
 	route("GET", breaker, config.Viewer, a.get)
 	route("GET", breaker+"/events", config.Viewer, a.events)
 	route("GET", "/v1/incidents", config.Viewer, a.inTurn(a.incidents), "match", "q", "ongoing", "limit", "after")
@@ -81,9 +85,16 @@ func (a *API) Router() chi.Router {
 	for _, method := range []string{"PUT", "PATCH", "DELETE"} {
 		route(method, breaker+"/policy", config.Operator, a.edit, "create", "actor", "reason")
 	}
-	route("POST", "/v1/notify/{receiver}/test", config.Operator, a.testReceiver)
-	route("POST", "/-/reload", config.Operator, a.reload)
-	route("GET", "/metrics", config.Viewer, serve(a.Metrics))
+	route("GET", "/v1/overrides", config.Viewer, a.standings, "all")
+	route("POST", "/v1/overrides", config.Operator, a.addStanding)
+	route("DELETE", "/v1/overrides/{id}", config.Operator, a.endStanding)
+	route("GET", "/v1/export", config.Viewer, a.inTurn(a.export))
+	route("POST", "/v1/import", config.Operator, a.importBackup, "dry_run", "on_conflict", "actor")
+	route("GET", "/v1/file-policies", config.Viewer, a.filePolicies)
+	route("DELETE", "/v1/file-policies", config.Operator, unscoped(a.removeFilePolicies))
+	route("POST", "/v1/notify/{receiver}/test", config.Operator, unscoped(a.testReceiver))
+	route("POST", "/-/reload", config.Operator, unscoped(a.reload))
+	route("GET", "/metrics", config.Viewer, a.metrics)
 	for _, method := range []string{"GET", "HEAD"} {
 		route(method, "/-/healthy", anyone, healthy)
 		route(method, "/-/ready", anyone, a.ready)
@@ -109,6 +120,10 @@ func serve(h http.Handler) handler {
 		h.ServeHTTP(w, r)
 		return nil
 	}
+}
+
+func (a *API) metrics(w http.ResponseWriter, r *http.Request) error {
+	return serve(a.Metrics(scopeOf(r)))(w, r)
 }
 
 func noRoute(http.ResponseWriter, *http.Request) error {
@@ -144,7 +159,10 @@ func (a *API) status(w http.ResponseWriter, r *http.Request) error {
 	status := protocol.Status{
 		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(),
 		StoreUp: access != watch.NoAccess, StoreReadOnly: access == watch.ReadOnly, Role: string(token.Role), Token: token.Name,
-		Receivers: a.Notifier.Receivers(),
+		Match: token.Match, Level: protocol.Level, Format: store.Format,
+	}
+	if len(token.Match) == 0 {
+		status.Receivers, status.PolicyWarning = a.Notifier.Receivers(), policyWarning(a.Store.Publication())
 	}
 	if at := a.Store.WipedAt(); at > 0 {
 		status.StoreWipedAt = new(time.UnixMilli(at).UTC())

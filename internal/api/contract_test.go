@@ -46,6 +46,10 @@ func exampleBody(t *testing.T, operation *openapi3.Operation) []byte {
 	return body
 }
 
+func fill(path, name, incident, override string) string {
+	return strings.NewReplacer("{name}", name, "{file}", "uplot.min.js", "incidents/{id}", "incidents/"+incident, "{id}", override, "{receiver}", "audit").Replace(path)
+}
+
 const tokens = `tokens:
   - {name: wall, role: viewer, token: viewer-secret}
   - {name: checkout, role: client, token: client-secret}
@@ -57,6 +61,9 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 	receivers := "notify: [{name: audit, format: webhook, url: '" + NewInbox(t).URL + "/hook-secret'}]"
 	replica := start(t, server.Options{ConfigFile: writeConfig(t, tokens+receivers)})
 	incident := awaitIncident(replica.Service)
+	operator := replica.Service
+	operator.Token = "operator-secret"
+	standing := operator.Stand(`"match":"elsewhere","state":"open"`)
 	ranks := []string{"", "wrong", "viewer", "client", "operator"}
 	for path, item := range contract().Paths.Map() {
 		for method, operation := range item.Operations() {
@@ -75,7 +82,10 @@ func TestEveryRouteAgainstEveryRole(t *testing.T) {
 				if s.Token = role + "-secret"; role == "" {
 					s.Token = ""
 				}
-				target := strings.NewReplacer("{name}", name, "{file}", "uplot.min.js", "{id}", incident.ID, "{receiver}", "audit").Replace(path)
+				if operation.OperationID == "removeFilePolicies" && want == http.StatusOK {
+					want = http.StatusConflict // this replica has a file
+				}
+				target := fill(path, name, incident.ID, standing.ID)
 				if path == "/v1/watch" && want == http.StatusOK {
 					response, err := s.Send(t.Context(), method, target, nil)
 					Must(t, err)

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -11,7 +12,10 @@ import (
 	"github.com/breakerd/breakerd/internal/store"
 )
 
-const maxListedMembers = 200
+const (
+	maxListedMembers = 200
+	maxUpcoming      = 5
+)
 
 func (a *API) describe(b *store.Breaker) protocol.Breaker {
 	policy, sum := b.Policy(), b.Sum()
@@ -21,6 +25,7 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		Probes:    protocol.Probes{InFlight: []string{}, Successes: b.ProbeSuccesses},
 		Condition: health.Assess(b), Summary: health.Summarize(b),
 		Policy: policy.Layer(), Sources: sources(b), Latency: describeLatency(b.Latency),
+		Upcoming: a.upcoming(b), LiveEdit: describeLiveEdit(b), ETag: `"` + b.Tag + `"`, Unchanged: b.Unchanged,
 	}
 	labels, percent := b.WindowLabels(), health.AdmittedPercent(b)
 	out.Window.Kinds, out.Window.Shadowed = labels.Kinds, labels.Shadowed
@@ -35,7 +40,7 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 	}
 	switch {
 	case b.Forced:
-		out.Override = &protocol.Override{State: b.State, Reason: b.Note.Reason, Actor: b.Note.Actor, Token: b.Note.Token}
+		out.Override = &protocol.Override{State: b.State, Reason: b.Note.Reason, Actor: b.Note.Actor, Token: b.Note.Token, Standing: b.Note.Standing, Match: b.Note.Match}
 		if b.EndsAt > 0 {
 			out.Override.ExpiresAt = new(b.Time(b.EndsAt))
 		}
@@ -64,6 +69,37 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		out.Timeline = describeTimeline(b)
 	}
 	return out
+}
+
+func (a *API) upcoming(b *store.Breaker) (upcoming []protocol.Standing) {
+	now := a.Store.Now()
+	for _, o := range a.Store.Standings().For(b.Name) {
+		if !o.Over(now) && o.ID != b.Note.Standing {
+			upcoming = append(upcoming, protocol.DescribeStanding(&o, now))
+		}
+	}
+	// Among those that have started, the one that would take over stays first.
+	slices.SortStableFunc(upcoming, func(x, y protocol.Standing) int {
+		return cmp.Compare(max(now, x.StartsAt.UnixMilli()), max(now, y.StartsAt.UnixMilli()))
+	})
+	return upcoming[:min(len(upcoming), maxUpcoming)]
+}
+
+func describeLiveEdit(b *store.Breaker) *protocol.LiveEdit {
+	if b.Live.IsZero() {
+		return nil
+	}
+	edit := &protocol.LiveEdit{Policy: b.Live}
+	if e := b.LastEdit; e != nil {
+		edit.Signature = protocol.Sign(b.Time(e.At), e.Note)
+	}
+	live := state.Resolve(b.Live)
+	for field, value := range b.File.All() {
+		if b.Live.Has(field) && live[field] != value {
+			edit.Beats = edit.Beats.Under(b.File.Only(field))
+		}
+	}
+	return edit
 }
 
 func describeAdaptive(b *store.Breaker, policy *state.Policy, percent float64) *protocol.Adaptive {

@@ -27,11 +27,8 @@ func (a *API) incidents(w http.ResponseWriter, r *http.Request) error {
 	if q.Limit, err = queryLimit(r, defaultIncidentPage, maxIncidentPage); err != nil {
 		return err
 	}
-	if r.URL.Query().Has("ongoing") {
-		q.Ongoing = new(false)
-		if *q.Ongoing, err = querySwitch(r, "ongoing"); err != nil {
-			return err
-		}
+	if q.Ongoing, err = queryFilter(r, "ongoing"); err != nil {
+		return err
 	}
 	page, err := incident.List(r.Context(), a.Store, q)
 	if err != nil {
@@ -43,7 +40,7 @@ func (a *API) incidents(w http.ResponseWriter, r *http.Request) error {
 func (a *API) incident(w http.ResponseWriter, r *http.Request) error {
 	id := chi.URLParam(r, "id")
 	found, err := incident.Get(r.Context(), a.Store, id)
-	if errors.Is(err, incident.ErrNotFound) {
+	if errors.Is(err, incident.ErrNotFound) || err == nil && !scopeOf(r).Match(found.Breaker) {
 		return problem(http.StatusNotFound, fmt.Sprintf("no incident has the id %.40q in namespace %s; they are kept for 30 days", id, a.Store.Namespace()))
 	} else if err != nil {
 		return err

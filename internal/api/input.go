@@ -20,13 +20,17 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 )
 
+// breakerName returns the name in the path, if it is in the caller's scope.
 func breakerName(r *http.Request) (string, error) {
 	name := chi.URLParam(r, "name")
 	// chi leaves a parameter encoded exactly when RawPath is set.
 	if r.URL.RawPath != "" {
 		name, _ = url.PathUnescape(name)
 	}
-	return name, badInput(state.CheckName(name))
+	if err := state.CheckName(name); err != nil {
+		return name, badInput(err)
+	}
+	return name, checkScope(r, state.Pattern(name))
 }
 
 func checkQuery(r *http.Request, known []string) error {
@@ -98,15 +102,23 @@ func decode[T any](r *http.Request, need presence) (T, error) { return decodeJSO
 // decodeTolerantly reads a JSON object from a client, which may be newer and send fields that are unknown here.
 func decodeTolerantly[T any](r *http.Request) (T, error) { return decodeJSON[T](r, required, false) }
 
-// decodeJSON ignores the Content-Type, which curl -d gets wrong.
-func decodeJSON[T any](r *http.Request, need presence, strict bool) (body T, err error) {
+func readBody(r *http.Request) ([]byte, error) {
 	data, err := io.ReadAll(r.Body)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return body, problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d bytes", tooLarge.Limit))
+		return nil, problem(http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over the limit of %d bytes", tooLarge.Limit))
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		return body, problem(http.StatusRequestTimeout, "the body took too long to arrive")
+		return nil, problem(http.StatusRequestTimeout, "the body took too long to arrive")
 	} else if err != nil {
-		return body, badInput(fmt.Errorf("reading the body: %w", err))
+		return nil, badInput(fmt.Errorf("reading the body: %w", err))
+	}
+	return data, nil
+}
+
+// decodeJSON ignores the Content-Type, which curl -d gets wrong.
+func decodeJSON[T any](r *http.Request, need presence, strict bool) (body T, err error) {
+	data, err := readBody(r)
+	if err != nil {
+		return body, err
 	}
 	switch data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); {
 	case len(data) == 0 && need == optional:
@@ -134,7 +146,7 @@ func explainJSON(err error, body reflect.Type) error {
 		want := map[reflect.Kind]string{
 			reflect.String: "a string in quotes", reflect.Int64: "a whole number", reflect.Float64: "a number", reflect.Slice: "a list",
 		}[wrong.Type.Kind()]
-		return fmt.Errorf("%s must be %s, not %.40s", strings.TrimPrefix(wrong.Field, "Attribution."), cmp.Or(want, "an object"), wrong.Value)
+		return fmt.Errorf("%s must be %s, not %.40s", strings.NewReplacer("OverrideRequest.", "", "Attribution.", "").Replace(wrong.Field), cmp.Or(want, "an object"), wrong.Value)
 	}
 	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
 		return fmt.Errorf("unknown field %.60s; %s", field, state.Suggest(strings.Trim(field, `"`), jsonFields(body)))

@@ -28,6 +28,7 @@ type listQuery struct {
 	health protocol.Health
 	state  state.State
 	forced *bool
+	edited *bool
 	worst  bool
 	limit  int
 	offset int
@@ -50,11 +51,11 @@ func parseListQuery(r *http.Request) (q listQuery, err error) {
 			return q, err
 		}
 	}
-	if values.Has("forced") {
-		q.forced = new(false)
-		if *q.forced, err = querySwitch(r, "forced"); err != nil {
-			return q, err
-		}
+	if q.forced, err = queryFilter(r, "forced"); err != nil {
+		return q, err
+	}
+	if q.edited, err = queryFilter(r, "edited"); err != nil {
+		return q, err
 	}
 	if q.limit, err = queryLimit(r, defaultPage, maxPage); err != nil {
 		return q, err
@@ -71,6 +72,15 @@ func parseListQuery(r *http.Request) (q listQuery, err error) {
 	return q, err
 }
 
+// queryFilter returns nil if the switch is not given.
+func queryFilter(r *http.Request, key string) (*bool, error) {
+	on, err := querySwitch(r, key)
+	if !r.URL.Query().Has(key) {
+		return nil, nil
+	}
+	return &on, err
+}
+
 func queryLimit(r *http.Request, byDefault, most int) (int, error) {
 	limit, err := strconv.Atoi(cmp.Or(r.URL.Query().Get("limit"), strconv.Itoa(byDefault)))
 	if err != nil || limit < 1 || limit > most {
@@ -79,24 +89,26 @@ func queryLimit(r *http.Request, byDefault, most int) (int, error) {
 	return limit, nil
 }
 
-// nameFilter is the parameters match, which is exact, and q, which is what a person types into a search box.
+// nameFilter is the caller's scope; the parameter match, which is exact; and q, which is what a person types into a search box.
 type nameFilter struct {
-	match  state.Patterns
-	search state.Pattern
+	scope, match state.Patterns
+	search       state.Pattern
 }
 
 func parseNameFilter(r *http.Request) (f nameFilter, err error) {
 	f.search = state.Pattern("*" + strings.ToLower(strings.TrimSpace(r.URL.Query().Get("q"))) + "*")
+	f.scope = scopeOf(r)
 	f.match, err = queryPatterns(r)
 	return f, err
 }
 
 func (f *nameFilter) skipsName(name string) bool {
-	return !f.match.Match(name) || !f.search.Match(strings.ToLower(name))
+	return !f.scope.Match(name) || !f.match.Match(name) || !f.search.Match(strings.ToLower(name))
 }
 
 func (q *listQuery) wants(b *store.Breaker) bool {
-	return (q.state == "" || q.state == b.State) && (q.forced == nil || *q.forced == b.Forced) && (q.health == "" || q.health == health.Judge(b).Health)
+	return (q.state == "" || q.state == b.State) && (q.forced == nil || *q.forced == b.Forced) &&
+		(q.edited == nil || *q.edited != b.Live.IsZero()) && (q.health == "" || q.health == health.Judge(b).Health)
 }
 
 func (a *API) list(w http.ResponseWriter, r *http.Request) error {
@@ -146,7 +158,7 @@ func (a *API) pageOfNames(ctx context.Context, q *listQuery) (page []string, nex
 		if more = len(names) == batch; more {
 			after = names[batch-1]
 		}
-		if names = slices.DeleteFunc(names, q.skipsName); q.state == "" && q.forced == nil && q.health == "" {
+		if names = slices.DeleteFunc(names, q.skipsName); q.state == "" && q.forced == nil && q.edited == nil && q.health == "" {
 			page = append(page, names...)
 			continue
 		}

@@ -14,8 +14,6 @@ import (
 	"github.com/breakerd/breakerd/internal/store"
 )
 
-const maxReasonLength = 1000
-
 // explain turns a missing breaker into a 404 that says who deleted it, or that the store lost it, or lists similar names.
 func (a *API) explain(r *http.Request, name string, err error) error {
 	if !errors.Is(err, store.ErrNotFound) {
@@ -36,7 +34,7 @@ func (a *API) explain(r *http.Request, name string, err error) error {
 	}
 	defer a.turns.lists.Release(1)
 	names, _ := a.Store.AllNames(r.Context())
-	if p.NearMatches = state.Nearest(name, slices.DeleteFunc(names, func(n string) bool { return n == name })); len(p.NearMatches) > 0 {
+	if p.NearMatches = state.Nearest(name, slices.DeleteFunc(names, func(n string) bool { return n == name || !scopeOf(r).Match(n) })); len(p.NearMatches) > 0 {
 		p.Detail += "; did you mean " + strings.Join(p.NearMatches, " or ") + "?"
 	}
 	return p
@@ -56,7 +54,13 @@ func (a *API) get(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	return reply(w, a.describe(b))
+	return a.replyWithBreaker(w, b)
+}
+
+func (a *API) replyWithBreaker(w http.ResponseWriter, b *store.Breaker) error {
+	described := a.describe(b)
+	w.Header().Set("ETag", described.ETag)
+	return reply(w, described)
 }
 
 func (a *API) events(w http.ResponseWriter, r *http.Request) error {
@@ -77,19 +81,30 @@ type operation func(context.Context, store.Target) (*store.Breaker, error)
 func (a *API) operate(w http.ResponseWriter, r *http.Request, by protocol.Attribution, detail string, change operation) error {
 	name, nameErr := breakerName(r)
 	create, createErr := querySwitch(r, "create")
-	textErr := cmp.Or(state.CheckProse("reason", by.Reason, maxReasonLength), state.CheckProse("actor", by.Actor, state.MaxNameLength))
-	if err := cmp.Or(nameErr, createErr, badInput(textErr)); err != nil {
+	tags, exists, tagErr := ifMatch(r)
+	if err := cmp.Or(nameErr, createErr, badInput(by.Check()), tagErr); err != nil {
 		return err
 	}
+	b, err := change(r.Context(), store.Target{Name: name, Create: create && !exists, Note: noteOf(r, by, detail), Tags: tags})
+	if refusal, ok := errors.AsType[*store.Refusal](err); ok {
+		return explainRefusal(refusal)
+	} else if err != nil {
+		return a.explain(r, name, maybeMade(err))
+	}
+	return a.replyWithBreaker(w, b)
+}
+
+func noteOf(r *http.Request, by protocol.Attribution, detail string) state.Note {
 	token := tokenOf(r).Name
-	note := state.Note{Actor: cmp.Or(strings.TrimSpace(by.Actor), token, "anonymous"), Token: token, Reason: by.Reason, Detail: detail}
-	b, err := change(r.Context(), store.Target{Name: name, Create: create, Note: note})
+	return state.Note{Actor: cmp.Or(strings.TrimSpace(by.Actor), token, "anonymous"), Token: token, Reason: by.Reason, Detail: detail}
+}
+
+// maybeMade says of a change that the store did not answer what may have become of it.
+func maybeMade(err error) error {
 	if errors.Is(err, store.ErrUnavailable) {
 		return fmt.Errorf("%w; the change may have been made, or be made within %s, and is safe to repeat", err, store.ScriptLifetime)
-	} else if err != nil {
-		return a.explain(r, name, err)
 	}
-	return reply(w, a.describe(b))
+	return err
 }
 
 // attributed serves a change whose body, if any, says only who and why.
@@ -108,24 +123,33 @@ func (a *API) force(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	to, err := keyword("state", request.State, state.Open, state.Closed)
+	to, length, err := readOverride(request)
 	if err != nil {
 		return err
 	}
-	length, err := overrideLength(cmp.Or(request.Duration, "1h"))
-	if err != nil {
-		return badInput(fmt.Errorf("duration: %w", err))
-	}
-	if strings.TrimSpace(request.Reason) == "" {
-		return badInput(errors.New("reason is required, so that whoever finds the override knows why it is there"))
-	}
-	detail := "forever"
-	if length > 0 {
-		detail = "for " + state.FormatDuration(length)
-	}
-	return a.operate(w, r, request.Attribution, detail, func(ctx context.Context, t store.Target) (*store.Breaker, error) {
+	return a.operate(w, r, request.Attribution, lengthWords(length), func(ctx context.Context, t store.Target) (*store.Breaker, error) {
 		return a.Store.Force(ctx, t, to, length)
 	})
+}
+
+func readOverride(request protocol.OverrideRequest) (to state.State, length int64, err error) {
+	if to, err = keyword("state", request.State, state.Open, state.Closed); err != nil {
+		return to, 0, err
+	}
+	if length, err = overrideLength(cmp.Or(request.Duration, "1h")); err != nil {
+		return to, 0, badInput(fmt.Errorf("duration: %w", err))
+	}
+	if strings.TrimSpace(request.Reason) == "" {
+		return to, 0, badInput(errors.New("reason is required, so that whoever finds the override knows why it is there"))
+	}
+	return to, length, nil
+}
+
+func lengthWords(length int64) string {
+	if length == 0 {
+		return "forever"
+	}
+	return "for " + state.FormatDuration(length)
 }
 
 // overrideLength returns milliseconds, or 0 for ever.

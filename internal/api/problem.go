@@ -43,11 +43,13 @@ func asProblem(err error) *protocol.Problem {
 		return known
 	}
 	switch {
-	case errors.Is(err, store.ErrForced):
-		return problem(http.StatusConflict, err.Error()+"; release it first")
+	case errors.Is(err, store.ErrChanged):
+		return problem(http.StatusConflict, err.Error())
+	case errors.Is(err, store.ErrFileInUse):
+		return problem(http.StatusConflict, err.Error()+`; write "policies: {}" in the file, and reload`)
 	case errors.Is(err, store.ErrNotSaved):
 		return problem(http.StatusInsufficientStorage, err.Error())
-	case errors.Is(err, store.ErrFull), errors.Is(err, errTooManyLists):
+	case errors.Is(err, store.ErrFull), errors.Is(err, store.ErrTooManyStanding), errors.Is(err, errTooManyLists):
 		return problem(http.StatusTooManyRequests, err.Error())
 	case errors.Is(err, watch.ErrUnhealthy), blamesStore(err),
 		errors.Is(err, ingest.ErrBusy), errors.Is(err, errTooManyBodies):

@@ -17,6 +17,11 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 	if err = cmp.Or(err, badInput(report.Check())); err != nil {
 		return err
 	}
+	for i := range report.Entries {
+		if e := &report.Entries[i]; e.Fault == nil {
+			e.Fault = checkScope(r, state.Pattern(e.Name))
+		}
+	}
 	late := report.At > 0 && a.Store.Now()-report.At > protocol.LateAfter.Milliseconds()
 	var last *store.Departure
 	if report.Leaving && report.Stream > 0 {

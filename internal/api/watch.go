@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/config"
@@ -34,7 +35,7 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	defer cancel()
 	defer context.AfterFunc(a.Closing, cancel)()
 
-	stream := a.Mirror.Stream(match)
+	stream := a.Mirror.Stream(match, scopeOf(r))
 	frames, err := stream.Next(ctx)
 	if err != nil {
 		return err
@@ -48,10 +49,12 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	out := pusher{w: w, controller: http.NewResponseController(w)}
 	for checked := a.Config(); err == nil && out.push(frames) == nil; {
 		frames, err = stream.Next(ctx)
-		// A reload may have revoked the reader's token.
+		// A reload may have revoked the reader's token, or changed its scope.
 		if current := a.Config(); err == nil && current != checked {
 			checked = current
-			_, err = a.authorize(r, tokenOf(r).Role)
+			if token, err := a.authorize(r, tokenOf(r).Role); err != nil || !slices.Equal(token.Match, scopeOf(r)) {
+				break
+			}
 		}
 	}
 	return nil // the reply has begun, so ending it is all that is left

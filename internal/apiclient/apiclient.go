@@ -32,6 +32,22 @@ type Service struct {
 
 func (s *Service) String() string { return s.URL + " (namespace " + s.Status.Namespace + ")" }
 
+// Needs says so if the server is of the first release, which lacks a feature.
+func (s *Service) Needs(feature string) error {
+	if s.Status.Level < protocol.Level {
+		return fmt.Errorf("%s runs breakerd %s, which is too old for %s; upgrade it", s.URL, s.Status.Version, feature)
+	}
+	return nil
+}
+
+// IfMatch returns the service with a precondition on its requests, unless tag is empty.
+func (s Service) IfMatch(tag string) *Service {
+	if tag != "" {
+		s.Header = http.Header{"If-Match": {tag}}
+	}
+	return &s
+}
+
 // Following a redirect would turn a change into a GET.
 var httpClient = &http.Client{CheckRedirect: func(next *http.Request, _ []*http.Request) error {
 	return fmt.Errorf("it redirects to %s://%s", next.URL.Scheme, next.URL.Host)
@@ -140,6 +156,13 @@ func (s *Service) List(ctx context.Context, query url.Values) ([]protocol.Breake
 		}
 		query.Set("after", page.Next)
 	}
+}
+
+// CountMatches returns how many breakers fit a pattern.
+func (s *Service) CountMatches(ctx context.Context, pattern string) (int64, error) {
+	page, err := Do[protocol.List](ctx, s, http.MethodGet, "/v1/breakers?order=worst&limit=1&match="+url.QueryEscape(pattern), nil)
+	totals := cmp.Or(page.Totals, &protocol.Totals{})
+	return int64(totals.Open + totals.HalfOpen + totals.Closed), err
 }
 
 // ErrNoMatch is the error of a pattern that selects nothing.

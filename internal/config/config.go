@@ -29,10 +29,17 @@ type Config struct {
 	Policies  state.FilePolicies
 	Tokens    []Token
 	Receivers []Receiver
+	// Warnings are about what is allowed, and unwise.
+	Warnings []string
 }
 
 // Load reads and checks a file. Its error lists every fault, one to a line.
-func Load(path string) (*Config, error) {
+func Load(path string) (*Config, error) { return load(path, true) }
+
+// LoadWithoutSecrets is [Load] for a machine that lacks the files that hold secrets. The result is fit only to be described.
+func LoadWithoutSecrets(path string) (*Config, error) { return load(path, false) }
+
+func load(path string, withSecrets bool) (*Config, error) {
 	data, err := readSmall(path)
 	if err != nil {
 		return nil, err
@@ -42,7 +49,7 @@ func Load(path string) (*Config, error) {
 	if err := decoder.Decode(&document); err != nil && !errors.Is(err, io.EOF) {
 		return nil, syntaxError(path, err)
 	}
-	p := &parser{path: path, config: Config{Policies: state.FilePolicies{}}}
+	p := &parser{path: path, withSecrets: withSecrets, config: Config{Policies: state.FilePolicies{}}}
 	for err := decoder.Decode(&extra); !errors.Is(err, io.EOF); err = decoder.Decode(&extra) {
 		if err != nil {
 			return nil, syntaxError(path, err)
@@ -83,9 +90,10 @@ func readSmall(path string) ([]byte, error) {
 }
 
 type parser struct {
-	path   string
-	config Config
-	faults []error
+	path        string
+	withSecrets bool
+	config      Config
+	faults      []error
 }
 
 func (p *parser) fail(at *yaml.Node, message string) {

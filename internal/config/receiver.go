@@ -111,8 +111,8 @@ func (p *parser) addReceiver(f receiverFields) error {
 	if err != nil {
 		return fmt.Errorf("after: %w", err)
 	}
-	address, urlErr := p.secretValue("url", f.url, f.urlFile)
-	secret, secretErr := p.secretValue("secret", f.secret, f.secretFile)
+	address, urlErr := p.secretValue("url", f.url, f.urlFile, "https://unread.invalid")
+	secret, secretErr := p.secretValue("secret", f.secret, f.secretFile, strings.Repeat("A", 32))
 	if err := cmp.Or(urlErr, secretErr); err != nil {
 		return err
 	}
@@ -133,13 +133,15 @@ func (p *parser) addReceiver(f receiverFields) error {
 	return nil
 }
 
-// secretValue returns an optional field that is given either in place or in a file.
-func (p *parser) secretValue(field, text, file string) (string, error) {
+// secretValue returns an optional field that is given either in place or in a file. standIn is for a file that is not read.
+func (p *parser) secretValue(field, text, file, standIn string) (string, error) {
 	switch {
 	case text != "" && file != "":
 		return "", fmt.Errorf("give %s or %[1]s_file, not both", field)
 	case strings.Contains(text, "${"):
 		return "", fmt.Errorf("%s: variables are not expanded; use %[1]s_file", field)
+	case file != "" && !p.withSecrets:
+		return standIn, nil
 	case file != "":
 		var err error
 		if text, err = p.readSecret(file); err != nil {

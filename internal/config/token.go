@@ -1,6 +1,7 @@
 package config
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -23,6 +24,9 @@ const (
 	Operator Role = "operator"
 )
 
+// shortestSecret is the length under which a secret earns a warning.
+const shortestSecret = 16
+
 var roles = []Role{Viewer, Client, Operator}
 
 // Covers reports whether the role may do what other may.
@@ -30,8 +34,10 @@ func (r Role) Covers(other Role) bool { return slices.Index(roles, r) >= slices.
 
 // Token is a named credential. It keeps only a digest of its secret.
 type Token struct {
-	Name   string
-	Role   Role
+	Name string
+	Role Role
+	// Match, if set, limits all that the token can see or change.
+	Match  state.Patterns
 	digest [sha256.Size]byte
 }
 
@@ -53,22 +59,24 @@ func (p *parser) tokens(node *yaml.Node) {
 	}
 	for _, item := range node.Content {
 		var name, role, secret, file string
+		var match state.Patterns
 		into := func(field *string) func(*yaml.Node) { return p.scalar(field, "a token") }
 		before := len(p.faults)
 		p.fields(resolve(item), "a token", map[string]func(*yaml.Node){
 			"name": into(&name), "role": into(&role), "token": into(&secret), "token_file": into(&file),
+			"match": func(value *yaml.Node) { match = p.patterns(value) },
 		})
 		if len(p.faults) > before {
 			continue
 		}
-		if err := p.addToken(name, Role(strings.ToLower(role)), secret, file); err != nil {
+		if err := p.addToken(Token{Name: name, Role: Role(strings.ToLower(role)), Match: match}, secret, file); err != nil {
 			p.fail(item, fmt.Sprintf("token %.60q: %v", firstWord(name), err))
 		}
 	}
 }
 
-func (p *parser) addToken(name string, role Role, secret, file string) error {
-	switch {
+func (p *parser) addToken(token Token, secret, file string) error {
+	switch name, role := token.Name, token.Role; {
 	case name == "" || state.CheckText("name", name, state.MaxNameLength) != nil:
 		return errors.New("name must be 1 to 200 bytes of text")
 	case !slices.Contains(roles, role):
@@ -78,6 +86,8 @@ func (p *parser) addToken(name string, role Role, secret, file string) error {
 	case strings.HasPrefix(secret, "${"):
 		// Taken as it stands, the placeholder would be a secret that anyone could guess.
 		return errors.New("token: variables are not expanded; use token_file")
+	case file != "" && !p.withSecrets:
+		secret = rand.Text()
 	case file != "":
 		var err error
 		if secret, err = p.readSecret(file); err != nil {
@@ -90,9 +100,17 @@ func (p *parser) addToken(name string, role Role, secret, file string) error {
 	if other, taken := p.config.Authenticate(secret); taken {
 		return fmt.Errorf("it has the same secret as %q", other.Name)
 	}
-	if slices.ContainsFunc(p.config.Tokens, func(t Token) bool { return t.Name == name }) {
+	if slices.ContainsFunc(p.config.Tokens, func(t Token) bool { return t.Name == token.Name }) {
 		return errors.New("name is given twice")
 	}
-	p.config.Tokens = append(p.config.Tokens, Token{Name: name, Role: role, digest: sha256.Sum256([]byte(secret))})
+	if len(secret) < shortestSecret {
+		p.config.Warnings = append(p.config.Warnings, fmt.Sprintf(
+			"the secret of token %.60q has fewer than %d characters, and could be guessed; make one with: openssl rand -hex 32", firstWord(token.Name), shortestSecret))
+	}
+	if slices.Contains(token.Match, "*") {
+		token.Match = nil
+	}
+	token.digest = sha256.Sum256([]byte(secret))
+	p.config.Tokens = append(p.config.Tokens, token)
 	return nil
 }

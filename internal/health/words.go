@@ -235,5 +235,8 @@ func (f *facts) overrideWords() string {
 	if f.EndsAt > 0 {
 		end = "It ends in " + roughly(f.EndsAt-f.Now) + "."
 	}
+	if f.Note.Standing != "" {
+		end = fmt.Sprintf("That is the standing override on %s. %s", f.Note.Match, strings.Replace(end, "released", "it is ended", 1))
+	}
 	return fmt.Sprintf("Forced %s by %s %s ago: %s. %s", f.State, f.Note.Actor, roughly(f.Now-f.Since), strings.TrimRight(f.Note.Reason, ". "), end)
 }

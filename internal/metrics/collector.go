@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -27,6 +28,7 @@ var (
 	hangingDesc   = describe("hanging_calls", "Calls that have run for much longer than healthy ones do. Absent while there are none.")
 	cutOffDesc    = describe("cut_off_instances", "Instances that have stopped their own calls. Absent while there are none.")
 	storeUpDesc   = prometheus.NewDesc("breakerd_store_up", "Whether this replica is following a store that takes writes.", nil, nil)
+	standingDesc  = prometheus.NewDesc("breakerd_standing_overrides", "Standing overrides that are active or upcoming.", []string{"status"}, nil)
 	breakersDesc  = prometheus.NewDesc("breakerd_breakers", "Breakers in the namespace.", nil, nil)
 )
 
@@ -36,6 +38,8 @@ type Collector struct {
 	Store    *store.Store
 	Mirror   *watch.Mirror
 	Counters *Counters
+	// Scope, if set, limits the breakers that are reported.
+	Scope state.Patterns
 }
 
 // Describe sends nothing, which marks the collector as unchecked: its series come and go.
@@ -61,7 +65,11 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 	} else {
 		gauge(storeUpDesc, 0)
 	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !c.Scope.Match(name) })
 	gauge(breakersDesc, float64(len(names)))
+	for status, count := range c.countStandings() {
+		gauge(standingDesc, float64(count), string(status))
+	}
 	for _, name := range names {
 		view := views[name]
 		gauge(stateDesc, float64(view.State.Severity()), name)
@@ -94,6 +102,16 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 			gauge(expiryDesc, left, name)
 		}
 	}
+}
+
+func (c Collector) countStandings() map[protocol.StandingStatus]int {
+	counts, now := map[protocol.StandingStatus]int{protocol.Active: 0, protocol.Upcoming: 0}, c.Store.Now()
+	for _, o := range c.Store.Standings() {
+		if !o.Over(now) && c.Scope.Overlap(o.Match) {
+			counts[protocol.DescribeStanding(&o, now).Status]++
+		}
+	}
+	return counts
 }
 
 // troubled returns the breakers that are not ok. It reads only those that may not be, since there can be very many.

@@ -8,6 +8,7 @@ import (
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/incident"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
 )
 
 const (
@@ -100,7 +101,7 @@ func (o *outbox) collectNotices(r *config.Receiver, notices []notice, now int64)
 		case seen:
 		case n.Type == tested:
 			tookSample = tookSample || n.Receiver == r.Name
-		case n.Type == overrideChanged && r.Match.Match(n.Breaker):
+		case n.Type == overrideChanged && r.Match.Overlap(state.Pattern(n.Breaker)):
 			o.add(n.update, now)
 		}
 	}

@@ -111,11 +111,16 @@ func (n *Notifier) Run(ctx context.Context) {
 // operator is answered, so that the message does not depend on this replica.
 func (n *Notifier) Observe(effect store.Effect) {
 	for _, e := range effect.Events {
-		if e.Cause == state.Forced || e.Cause == state.Released {
-			event := protocol.DescribeEvent(e, utc)
-			n.file(context.Background(), notice{update: update{ID: store.NewID(), Type: overrideChanged, At: e.At, Breaker: effect.Name, Event: &event}})
+		// A standing override is told of once, and not for each breaker that it reaches.
+		if (e.Cause == state.Forced || e.Cause == state.Released) && e.Standing == "" {
+			n.TellOfOverride(effect.Name, protocol.DescribeEvent(e, utc))
 		}
 	}
+}
+
+// TellOfOverride files the setting or the ending of an override, on a name or a pattern.
+func (n *Notifier) TellOfOverride(name string, event protocol.Event) {
+	n.file(context.Background(), notice{update: update{ID: store.NewID(), Type: overrideChanged, At: event.At.UnixMilli(), Breaker: name, Event: &event}})
 }
 
 // file puts notices in the store, with any that it did not take before.

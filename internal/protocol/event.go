@@ -26,9 +26,9 @@ func DescribeEvent(e state.Event, at func(ms int64) time.Time) Event {
 // ExplainEvent says what happened, in a phrase.
 func ExplainEvent(e state.Event) string {
 	where := fmt.Sprintf(", on %d of %s%s", e.FailingMembers, Plural(e.Members, "instance"), kindsOfTrip(e))
-	by := " by " + e.Actor
-	if e.Reason != "" {
-		by += ": " + e.Reason
+	by := byWhom(e.Note)
+	if e.Match != "" {
+		by += fmt.Sprintf(" (standing override %s, on %s)", e.Standing, e.Match)
 	}
 	switch e.Cause {
 	case state.ByFailurePercent, state.ByFailureCount:
@@ -49,6 +49,9 @@ func ExplainEvent(e state.Event) string {
 	case state.Forced:
 		return fmt.Sprintf("forced %s %s%s", e.To, e.Detail, by)
 	case state.OverrideExpired:
+		if e.Standing != "" {
+			return "the standing override " + e.Standing + " ended"
+		}
 		return "the override expired"
 	case state.PolicyEdited:
 		return "policy " + e.Detail + by
@@ -61,6 +64,17 @@ func ExplainEvent(e state.Event) string {
 	default:
 		return string(e.Cause) + by
 	}
+}
+
+func byWhom(note state.Note) string {
+	text := " by " + note.Actor
+	if note.Reason != "" {
+		text += ": " + note.Reason
+	}
+	if note.ImportedBy != "" {
+		text += " (imported by " + note.ImportedBy + ")"
+	}
+	return text
 }
 
 func explainFailedProbe(e state.Event) string {

@@ -35,6 +35,21 @@ type Breaker struct {
 	Timeline     []Point           `json:"timeline,omitempty"`
 	// Deleted is set for a day after an operator deleted a breaker of this name, which a client then made anew.
 	Deleted *Event `json:"deleted,omitempty"`
+	// Upcoming holds the standing overrides that cover the breaker and are not the one that it is under, soonest first.
+	Upcoming []Standing `json:"upcoming_overrides,omitempty"`
+	LiveEdit *LiveEdit  `json:"live_edit,omitempty"`
+	// ETag is the header of that name, quotes and all.
+	ETag string `json:"etag,omitempty"`
+	// Unchanged is set in the reply to a release that found no override.
+	Unchanged bool `json:"unchanged,omitempty"`
+}
+
+// LiveEdit is a breaker's live edits, signed by whoever changed them last, if that is known.
+type LiveEdit struct {
+	Policy state.Layer `json:"policy"`
+	Signature
+	// Beats holds the config file's values of the same fields, where they differ.
+	Beats state.Layer `json:"beats_file,omitzero"`
 }
 
 // Ramp is the gradual return of calls after an outage.
@@ -70,6 +85,9 @@ type Override struct {
 	Actor     string      `json:"actor"`
 	Token     string      `json:"token,omitempty"`
 	ExpiresAt *time.Time  `json:"expires_at"`
+	// Standing and Match are set if it is a standing override, and not the breaker's own.
+	Standing string        `json:"standing,omitempty"`
+	Match    state.Pattern `json:"match,omitempty"`
 }
 
 // Probes describes a half-open breaker's probes.
@@ -206,6 +224,25 @@ type Status struct {
 	// StoreWipedAt is set for a day after the store was found to have lost its data.
 	StoreWipedAt *time.Time `json:"store_wiped_at,omitempty"`
 	Receivers    []Receiver `json:"notify,omitempty"`
+	// Match is the scope of the caller's token, if it has one.
+	Match state.Patterns `json:"match,omitempty"`
+	// Level and Format are the replica's protocol level and stored format. The first release gives neither.
+	Level  int `json:"protocol,omitempty"`
+	Format int `json:"stored_format,omitempty"`
+	// PolicyWarning is that of [FilePolicies].
+	PolicyWarning string `json:"policy_warning,omitempty"`
+}
+
+// FilePolicies is the config file's policies that are in force, and where they came from.
+type FilePolicies struct {
+	Policies    state.FilePolicies `json:"policies"`
+	PublishedAt time.Time          `json:"published_at,omitzero"`
+	PublishedBy string             `json:"published_by,omitempty"`
+	// Differs says that this replica's file has other policies, and Abandoned that no running replica's file has these.
+	Differs   bool `json:"differs"`
+	Abandoned bool `json:"abandoned"`
+	// Warning says either in words.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Problem is an RFC 9457 problem document.
@@ -216,6 +253,8 @@ type Problem struct {
 	NearMatches []string `json:"near_matches,omitempty"`
 	// Deleted is set on the 404 of a breaker that an operator deleted within the last day.
 	Deleted *Event `json:"deleted,omitempty"`
+	// Changed is set on a 412: the latest thing that an operator did to the breaker.
+	Changed *Event `json:"changed,omitempty"`
 }
 
 func (p *Problem) Error() string { return p.Detail }

@@ -25,6 +25,8 @@ type Snapshot struct {
 	Identity string             `json:"identity,omitempty"`
 	Policies state.FilePolicies `json:"policies,omitempty"`
 	Views    []state.View       `json:"views"`
+	// Standing holds the standing overrides that are not over. Each beats those after it.
+	Standing []StandingView `json:"standing,omitempty"`
 	// ReadOnly says that the store takes no writes, so no heartbeat will follow and no report will count.
 	ReadOnly bool `json:"read_only,omitempty"`
 }

@@ -11,6 +11,9 @@ import (
 // logEvents logs what this replica's script did, so the fleet logs each event once.
 func logEvents(log *slog.Logger, effect store.Effect) {
 	for _, e := range effect.Events {
+		if e.Standing != "" { // it may reach very many breakers, so it is logged as a whole
+			continue
+		}
 		level, message := e.To.LogLevel(), "circuit "+string(e.To)
 		if e.From == e.To {
 			level, message = slog.LevelInfo, "breaker changed"
@@ -23,7 +26,7 @@ func logEvents(log *slog.Logger, effect store.Effect) {
 		if e.Cooldown > 0 {
 			attrs = append(attrs, slog.Duration("cooldown", state.Duration(e.Cooldown)))
 		}
-		for _, text := range [][2]string{{"actor", e.Actor}, {"token_name", e.Token}, {"reason", e.Reason}, {"detail", e.Detail}, {"kinds", e.Kinds.String()}} {
+		for _, text := range [][2]string{{"actor", e.Actor}, {"token_name", e.Token}, {"reason", e.Reason}, {"detail", e.Detail}, {"imported_by", e.ImportedBy}, {"kinds", e.Kinds.String()}} {
 			if text[1] != "" {
 				attrs = append(attrs, slog.String(text[0], text[1]))
 			}

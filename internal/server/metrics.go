@@ -2,6 +2,7 @@ package server
 
 import (
 	"net/http"
+	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -9,11 +10,12 @@ import (
 
 	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/metrics"
+	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/watch"
 )
 
-// metricsHandler serves the breakers' series, and those about the replica itself.
-func (s *Server) metricsHandler(breakers metrics.Collector) http.Handler {
+// metricsHandler serves the breakers' series and, to a token with no scope, those about the replica itself.
+func (s *Server) metricsHandler(breakers metrics.Collector) func(state.Patterns) http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(breakers, s.notifier, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	gauge := func(name, help string, value func() float64) {
@@ -34,6 +36,10 @@ func (s *Server) metricsHandler(breakers metrics.Collector) http.Handler {
 	gauge("streams", "Open event streams.", func() float64 { return float64(s.api.Streams()) })
 	gauge("report_pace_seconds", "The time that clients are asked to leave between reports.", func() float64 { return s.api.Reports.Pace().Seconds() })
 	flag("config_last_reload_successful", "Whether the config file was valid when last read.", func() bool { return !s.reloadFailed.Load() })
+	flag("config_policies_differ", "Whether the policies in force are not those of this replica's config file, or of any running replica's.", func() bool {
+		p := s.api.Store.Publication()
+		return p.Differs || p.Abandoned
+	})
 	flag("store_read_only", "Whether the store answers reads and refuses writes.", func() bool { return s.api.Mirror.Access() == watch.ReadOnly })
 	flag("data_dir_failing", "Whether the embedded store's data directory cannot be written.", s.api.Store.DiskFailing)
 	counter("store_wipes_total", "Times that the store was found to have lost all its data.", func() int64 { return s.api.Mirror.Losses().Wipes })
@@ -49,6 +55,19 @@ func (s *Server) metricsHandler(breakers metrics.Collector) http.Handler {
 		}
 		return s.opts.DroppedLogLines()
 	})
-	// A scrape holds every series in memory, so scrapes that overlap share one collection.
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4, CoalesceGather: true})
+	// A scrape holds every series in memory, so scrapes of one scope that overlap share one collection.
+	opts := promhttp.HandlerOpts{MaxRequestsInFlight: 4, CoalesceGather: true}
+	var mu sync.Mutex
+	byScope := map[string]http.Handler{"": promhttp.HandlerFor(registry, opts)}
+	return func(scope state.Patterns) http.Handler {
+		mu.Lock()
+		defer mu.Unlock()
+		if byScope[scope.String()] == nil {
+			own, collector := prometheus.NewRegistry(), breakers
+			collector.Scope = scope
+			own.MustRegister(collector)
+			byScope[scope.String()] = promhttp.HandlerFor(own, opts)
+		}
+		return byScope[scope.String()]
+	}
 }

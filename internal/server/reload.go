@@ -40,6 +40,7 @@ func (s *Server) Reload(ctx context.Context) error {
 		return err
 	}
 	s.config.Store(loaded)
+	s.logWarnings(loaded.Warnings)
 	s.Store().SetPolicies(loaded.Policies)
 	s.notifier.SetReceivers(loaded.Receivers)
 	s.opts.Log.Info("reloaded the config file", "policies", len(loaded.Policies), "tokens", len(loaded.Tokens), "receivers", len(loaded.Receivers))
@@ -47,4 +48,10 @@ func (s *Server) Reload(ctx context.Context) error {
 		return fmt.Errorf("the file is loaded, and its policies will be published when the store answers: %w", err)
 	}
 	return nil
+}
+
+func (s *Server) logWarnings(warnings []string) {
+	for _, warning := range warnings {
+		s.opts.Log.Warn(warning)
+	}
 }

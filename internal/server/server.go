@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -111,7 +112,8 @@ func (s *Server) tls() (*tls.Config, error) {
 
 func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st *store.Store, err error) {
 	opts := s.opts.Store
-	opts.Log, opts.Limits = s.opts.Log, s.limits
+	host, _ := os.Hostname()
+	opts.Log, opts.Limits, opts.Replica = s.opts.Log, s.limits, fmt.Sprintf("%s (%s)", host, s.listener.Addr())
 	opts.Observe = func(effect store.Effect) {
 		counters.Observe(effect)
 		s.incidents.Observe(effect)
@@ -140,9 +142,7 @@ func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st 
 	if errors.Is(err, store.ErrMisconfigured) {
 		return nil, errors.Join(err, st.Close())
 	}
-	for _, warning := range warnings {
-		s.opts.Log.Warn(warning)
-	}
+	s.logWarnings(append(warnings, s.config.Load().Warnings...))
 	return st, nil
 }
 
@@ -154,6 +154,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 		Store: st, Mirror: watch.New(st, s.opts.Log, reports.Depart), Reports: reports, Notifier: s.notifier, Dashboard: dashboard.Handler(),
 		Config: s.config.Load, Reload: s.Reload, Version: s.opts.Version, AllowedHosts: s.opts.AllowedHosts, Closing: closing,
 		MaxBody: cmp.Or(s.opts.MaxBody, api.DefaultMaxBody), MaxStreams: cmp.Or(s.opts.MaxStreams, api.DefaultMaxStreams), Limits: s.limits,
+		Log: s.opts.Log,
 	}
 	collector := metrics.Collector{Store: st, Mirror: s.api.Mirror, Counters: counters}
 	s.api.Metrics = s.metricsHandler(collector)

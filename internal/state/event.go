@@ -65,11 +65,17 @@ const (
 
 // Note attributes an operator's action.
 type Note struct {
+	// Standing and Match name the standing override that the action came from. The scripts expect Standing first.
+	Standing string  `json:"standing,omitempty"`
+	Match    Pattern `json:"match,omitempty"`
+
 	Actor  string `json:"actor,omitempty"`
 	Token  string `json:"token,omitempty"`
 	Reason string `json:"reason,omitempty"`
 	// Detail is the policy that was written, or how long an override was to last.
 	Detail string `json:"detail,omitempty"`
+	// ImportedBy is who restored the action from a backup.
+	ImportedBy string `json:"imported_by,omitempty"`
 }
 
 // Evidence is what a trip rule saw.

@@ -39,9 +39,22 @@ func (f *Fleet) Due(now int64) bool {
 func (f *Fleet) Advance(s *Step) {
 	s.Policy = f.Policy()
 	if f.Forced && f.EndsAt > 0 && s.Now >= f.EndsAt {
-		f.EndOverride(s, OverrideExpired, Note{})
+		f.EndOverride(s, OverrideExpired, Note{Standing: f.Note.Standing})
 	}
 	f.Circuit.Advance(s)
+}
+
+// Force sets an override that lasts for length, or for ever if that is 0.
+func (f *Fleet) Force(s *Step, to State, length int64, note Note) {
+	if f.Forced && f.State == to {
+		s.Events = append(s.Events, Event{At: s.Now, From: to, To: to, Cause: Forced, Note: note})
+	} else {
+		f.Move(s, Event{To: to, Cause: Forced, Note: note})
+	}
+	f.Forced, f.Note, f.EndsAt = true, note, 0
+	if length > 0 {
+		f.EndsAt = s.Now + length
+	}
 }
 
 // EndOverride leaves a circuit that was forced open half-open, and one that was forced closed empty.

@@ -39,11 +39,38 @@ func (ps Patterns) Match(name string) bool {
 	return len(ps) == 0 || slices.ContainsFunc(ps, func(p Pattern) bool { return p.Match(name) })
 }
 
-// compareSpecificity puts the less specific pattern first: fewer literal
-// characters, then more wildcards, then later in the alphabet.
-func compareSpecificity(a, b Pattern) int {
+// Cover reports whether one of the patterns selects every name that fits p.
+// Only a * of that pattern can match a * of p, so matching p's text is enough.
+func (ps Patterns) Cover(p Pattern) bool { return ps.Match(string(p)) }
+
+// Overlap reports whether some name is selected and also fits p.
+func (ps Patterns) Overlap(p Pattern) bool {
+	return len(ps) == 0 || slices.ContainsFunc(ps, p.overlaps)
+}
+
+func (p Pattern) overlaps(other Pattern) bool {
+	a, b := string(p), string(other)
+	if !strings.Contains(a, "*") || !strings.Contains(b, "*") {
+		return p.Match(b) || other.Match(a)
+	}
+	// Whatever lies between one's first and last * fits into a * of the other.
+	headA, headB := a[:strings.Index(a, "*")], b[:strings.Index(b, "*")]
+	tailA, tailB := a[strings.LastIndex(a, "*")+1:], b[strings.LastIndex(b, "*")+1:]
+	return (strings.HasPrefix(headA, headB) || strings.HasPrefix(headB, headA)) && (strings.HasSuffix(tailA, tailB) || strings.HasSuffix(tailB, tailA))
+}
+
+func (ps Patterns) String() string {
+	texts := make([]string, len(ps))
+	for i, p := range ps {
+		texts[i] = string(p)
+	}
+	return strings.Join(texts, ", ")
+}
+
+// compareBreadth puts the less specific pattern first: fewer literal characters, then more wildcards.
+func compareBreadth(a, b Pattern) int {
 	starsA, starsB := strings.Count(string(a), "*"), strings.Count(string(b), "*")
-	return cmp.Or(cmp.Compare(len(a)-starsA, len(b)-starsB), cmp.Compare(starsB, starsA), cmp.Compare(b, a))
+	return cmp.Or(cmp.Compare(len(a)-starsA, len(b)-starsB), cmp.Compare(starsB, starsA))
 }
 
 // FilePolicies are the policies of a config file.
@@ -71,7 +98,7 @@ func (f FilePolicies) For(name string) Layer {
 			matching = append(matching, pattern)
 		}
 	}
-	slices.SortFunc(matching, compareSpecificity)
+	slices.SortFunc(matching, func(a, b Pattern) int { return cmp.Or(compareBreadth(a, b), cmp.Compare(b, a)) })
 	var merged Layer
 	for _, pattern := range matching {
 		merged = merged.Under(f[pattern])

@@ -14,6 +14,8 @@ type View struct {
 	State      State  `json:"state"`
 	Forced     bool   `json:"forced,omitempty"`
 	Forever    bool   `json:"forever,omitempty"`
+	// Standing says that the override is a standing one, and not the breaker's own.
+	Standing bool `json:"standing,omitempty"`
 	// Left is what remains of the cooldown or the override.
 	Left     int64 `json:"left_ms,omitempty"`
 	Ramp     int64 `json:"ramp_ms,omitempty"`

@@ -29,6 +29,12 @@ type Breaker struct {
 	Complete bool
 	// History is newest first.
 	History []state.Event
+	// LastAction is the latest event that an operator caused, and LastEdit the latest live edit. Either may be nil.
+	LastAction, LastEdit *state.Event
+	// Tag changes with LastAction, and with nothing else.
+	Tag string
+	// Unchanged is set by a release that found no override.
+	Unchanged bool
 
 	windowLabels, timelineLabels map[int64]Labels
 	windowEdits                  []windowEdit
@@ -113,6 +119,16 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 	for _, serial := range slices.Backward(slices.Sorted(maps.Keys(history))) {
 		b.History = append(b.History, history[serial])
 	}
-	b.History = state.TrimHistory(b.History)
+	b.History, b.Tag = state.TrimHistory(b.History), "0"
+	if serial, event, ok := strings.Cut(hash["last_action"], "|"); ok {
+		b.LastAction = new(decodeEvent(event))
+		b.Tag = serial + "-" + itoa(b.LastAction.At)
+	}
+	// The first release kept an edit's note in the history alone.
+	if i := slices.IndexFunc(b.History, func(e state.Event) bool { return e.Cause == state.PolicyEdited }); i >= 0 {
+		b.LastEdit = &b.History[i]
+	} else if _, event, ok := strings.Cut(hash["last_edit"], "|"); ok {
+		b.LastEdit = new(decodeEvent(event))
+	}
 	return b
 }

@@ -187,11 +187,11 @@ func decodeEvent(text string) state.Event {
 }
 
 func decodeView(text string) (view state.View, ok bool) {
-	p := parts(text, "|", 14)
+	p := parts(text, "|", 15)
 	view = state.View{
 		Name: p[0], Version: atoi(p[1]), Generation: p[2], State: state.State(p[3]), Forced: p[4] == "1", Left: atoi(p[5]),
 		Ramp: atoi(p[6]), RampLeft: atoi(p[7]), ProbeIn: atoi(p[8]), Down: atoi(p[9]),
-		Declared: decodeLayer(p[10]), Live: decodeLayer(p[11]),
+		Declared: decodeLayer(p[10]), Live: decodeLayer(p[11]), Standing: p[13] == "1",
 	}
 	var prompt int64
 	decodeNumbers(p[12], &view.Share, &view.Step, &view.Pause, &prompt, &view.Hang, &view.Usual)

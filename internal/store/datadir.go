@@ -11,7 +11,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 	"time"
 
@@ -28,15 +27,17 @@ type dataDir struct {
 	// order keeps changes in the same order here as in the store. It is never held while the disk is written.
 	order sync.Mutex
 
-	mu       sync.Mutex
-	breakers map[string]keptBreaker
-	// changes counts the changes to breakers, of which saved are on disk.
+	mu        sync.Mutex
+	breakers  map[string]keptBreaker
+	standings state.Standings
+	// changes counts the changes to those, of which saved are on disk.
 	changes, saved int64
 }
 
 type dataFile struct {
 	Format   int                    `json:"format"`
 	Breakers map[string]keptBreaker `json:"breakers"`
+	Standing state.Standings        `json:"standing,omitempty"`
 }
 
 type keptBreaker struct {
@@ -67,14 +68,16 @@ func openDataDir(dir, namespace string, log *slog.Logger) (*dataDir, error) {
 		return nil, fmt.Errorf("another breakerd is using the data directory %s; stop it, or choose another --data-dir", dir)
 	}
 	data, err := os.ReadFile(d.path)
+	file := &dataFile{Breakers: map[string]keptBreaker{}}
 	if errors.Is(err, fs.ErrNotExist) {
-		d.breakers, err = map[string]keptBreaker{}, nil
+		err = nil
 	} else if err == nil {
-		d.breakers, err = parseDataFile(data)
+		file, err = parseDataFile(data)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot use %s, which is left untouched: %w", d.path, err), d.lock.Close())
 	}
+	d.breakers, d.standings = file.Breakers, file.Standing
 	d.saver = startSaver(d.write, log)
 	// A disk that cannot be written is better logged now than when an override needs it.
 	_ = d.saver.save()
@@ -95,7 +98,7 @@ func (d *dataDir) close() (err error) {
 	return errors.Join(err, d.lock.Close())
 }
 
-func parseDataFile(data []byte) (map[string]keptBreaker, error) {
+func parseDataFile(data []byte) (*dataFile, error) {
 	damaged := func(cause error) error {
 		return fmt.Errorf("it is damaged (%w); repair it, or move it away to start without its overrides and live edits", cause)
 	}
@@ -123,32 +126,40 @@ func parseDataFile(data []byte) (map[string]keptBreaker, error) {
 			return nil, damaged(fmt.Errorf("the override of %s needs a state and an expiry", name))
 		}
 	}
-	return file.Breakers, nil
+	for _, o := range file.Standing {
+		if _, err := state.ParsePattern(string(o.Match)); err != nil || o.ID == "" || o.State != state.Open && o.State != state.Closed {
+			return nil, damaged(errors.New("a standing override needs an id, a pattern and a state"))
+		}
+	}
+	return &file, nil
 }
 
-// keep runs change, and syncs the breaker that it returns to disk.
-func (d *dataDir) keep(change func() (*Breaker, error)) (*Breaker, error) {
+// keep runs change, and syncs what it returns to disk. A change that fails may still have changed some breakers.
+func (d *dataDir) keep(change func() ([]*Breaker, state.Standings, error)) error {
 	d.order.Lock()
-	b, err := change()
-	if err == nil {
-		d.record(b)
+	breakers, standings, err := change()
+	changed := err == nil || len(breakers) > 0
+	if changed {
+		d.mu.Lock()
+		d.changes, d.standings = d.changes+1, standings
+		for _, b := range breakers {
+			d.record(b)
+		}
+		d.mu.Unlock()
 	}
 	d.order.Unlock()
-	if err != nil {
-		return nil, err
+	if !changed {
+		return err
 	}
-	if err := d.saver.save(); err != nil {
-		return nil, fmt.Errorf("%w: %w; breakerd keeps trying to save it", ErrNotSaved, err)
+	if unsaved := d.saver.save(); unsaved != nil {
+		return cmp.Or(err, fmt.Errorf("%w: %w; breakerd keeps trying to save it", ErrNotSaved, unsaved))
 	}
-	return b, nil
+	return err
 }
 
 func (d *dataDir) record(b *Breaker) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.changes++
 	var kept keptBreaker
-	if b.Forced {
+	if b.HasOwnOverride() {
 		kept.Override = &keptOverride{State: b.State, Forever: b.EndsAt == 0, Note: b.Note}
 		if b.EndsAt > 0 {
 			kept.Override.Expires = b.Time(b.EndsAt)
@@ -156,8 +167,8 @@ func (d *dataDir) record(b *Breaker) {
 	}
 	if !b.Live.IsZero() {
 		kept.Edit = &keptEdit{Policy: state.Patch{Set: b.Live}}
-		if i := slices.IndexFunc(b.History, func(e state.Event) bool { return e.Cause == state.PolicyEdited }); i >= 0 {
-			kept.Edit.Note = b.History[i].Note
+		if b.LastEdit != nil {
+			kept.Edit.Note = b.LastEdit.Note
 		} else if before := d.breakers[b.Name].Edit; before != nil {
 			kept.Edit.Note = before.Note
 		}
@@ -170,7 +181,7 @@ func (d *dataDir) record(b *Breaker) {
 
 func (d *dataDir) write() error {
 	d.mu.Lock()
-	file, changes := dataFile{Format: Format, Breakers: maps.Clone(d.breakers)}, d.changes
+	file, changes := dataFile{Format: Format, Breakers: maps.Clone(d.breakers), Standing: d.standings}, d.changes
 	d.mu.Unlock()
 	data, err := json.MarshalIndent(file, "", " ")
 	if err != nil {

@@ -17,10 +17,11 @@ type Feed struct {
 	subscription *redis.PubSub
 }
 
-// Message is a changed view, a client's departure, or else a replica's heartbeat.
+// Message is a changed view, a client's departure, a change of the standing overrides, or else a replica's heartbeat.
 type Message struct {
 	View      *state.View
 	Departure *Departure
+	Standing  bool
 	// OwnHeartbeat marks a heartbeat that this store sent.
 	OwnHeartbeat bool
 	PoliciesID   string
@@ -71,6 +72,9 @@ func (f *Feed) Next(ctx context.Context) (Message, error) {
 		if text, ok := strings.CutPrefix(published.Payload, "p"); ok {
 			replica, policies, _ := strings.Cut(text, "|")
 			return Message{OwnHeartbeat: replica == f.store.id, PoliciesID: policies}, nil
+		}
+		if published.Payload == "o" {
+			return Message{Standing: true}, nil
 		}
 		if text, ok := strings.CutPrefix(published.Payload, "d"); ok {
 			p := parts(text, ",", 4)

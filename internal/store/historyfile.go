@@ -42,7 +42,7 @@ type historyContent struct {
 
 // historyFields are the fields of a breaker that hold its history.
 var historyFields = func() []string {
-	fields := []string{"events", "older_actions"}
+	fields := []string{"events", "older_actions", "last_action", "last_edit"}
 	for i := range state.HistoryLength {
 		fields = append(fields, fmt.Sprint("h:", i))
 	}

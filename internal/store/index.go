@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -117,28 +118,38 @@ func (s *Store) scan(ctx context.Context, names, fields []string, visit func(nam
 
 // AuditVersions returns, for each name that could be read, the breaker's version
 // if it is open, half-open, forced, ramping or edited, and otherwise 0. It also takes the
-// missing ones out of the index, and notes those that have no room for a member.
+// missing ones out of the index, notes those that have no room for a member, and
+// advances, and leaves out, those that are not in step with the standing overrides.
 func (s *Store) AuditVersions(ctx context.Context, names []string) (map[string]int64, error) {
 	versions := make(map[string]int64, len(names))
-	var missing []string
-	err := s.scan(ctx, names, []string{"state", "notice", "members"}, func(name string, pairs []string) {
-		versions[name] = 0
-		if pairs == nil {
+	var missing, astray []string
+	err := s.scan(ctx, names, []string{"state", "notice", "members", "forced", "note"}, func(name string, pairs []string) {
+		if versions[name] = 0; pairs == nil {
 			missing = append(missing, name)
+			return
 		}
+		forced, note := false, ""
 		for pair := range slices.Chunk(pairs, 2) {
 			switch field, value := pair[0], atoi(pair[1]); {
 			case field == "notice":
 				versions[name] = value
+			case field == "forced":
+				forced = value == 1
+			case field == "note":
+				note = pair[1]
 			case field == "members" && value >= int64(s.opts.MaxMembers):
 				s.opts.Limits.Reached(limit.Members, fmt.Sprintf("%s has %d members; further instances have no say in its quorum", name, value))
 			}
+		}
+		if isAstray(s.Standings(), name, s.Now(), forced, note) {
+			astray = append(astray, name)
+			delete(versions, name)
 		}
 	})
 	if err != nil {
 		return versions, err
 	}
-	return versions, s.prune(ctx, missing)
+	return versions, errors.Join(s.prune(ctx, missing), s.advanceAll(ctx, astray))
 }
 
 // prune removes names from the index, then puts back any created meanwhile.
@@ -163,15 +174,18 @@ func (s *Store) prune(ctx context.Context, names []string) error {
 var summaryFields = []string{
 	"state", "forced", "window", "declared", "live", "at", "skew", "throttle", "generation", "since", "ends_at", "down_since", "ramp",
 	"leases", "probe_successes", "run", "run_since", "trip", "note", "conflict", "conflict_at", "latency", "latency_before", "latency_at",
-	"epoch", "ballots", "timeline", "window_labels", "timeline_labels", "past_windows", "version",
+	"epoch", "ballots", "timeline", "window_labels", "timeline_labels", "past_windows", "version", "last_action", "last_edit",
 }
 
 // Glance visits the named breakers that exist, without their members or history, and leaves what is due undone.
+// Each is shown under the standing override that it will get.
 func (s *Store) Glance(ctx context.Context, names []string, visit func(*Breaker)) error {
 	policies := s.Policies()
 	return s.scan(ctx, names, summaryFields, func(name string, pairs []string) {
 		if pairs != nil {
-			visit(decodeBreaker(name, s.Now(), policies.For(name), pairs))
+			b := decodeBreaker(name, s.Now(), policies.For(name), pairs)
+			s.followStandings(b)
+			visit(b)
 		}
 	})
 }

@@ -15,12 +15,26 @@ type Target struct {
 	// Create makes a missing breaker, even past the limit.
 	Create bool
 	Note   state.Note
+	// Tags, unless nil, lets the change be made only to a breaker that has one of them.
+	Tags []string
 }
+
+// Refusal is an [ErrForced] or an [ErrChanged], with the breaker that was left as it is.
+type Refusal struct {
+	cause   error
+	Breaker *Breaker
+}
+
+func (r *Refusal) Error() string { return r.cause.Error() }
+func (r *Refusal) Unwrap() error { return r.cause }
 
 func (t Target) call(c call) *call {
 	c.name, c.args = t.Name, append(c.args, encodeNote(t.Note))
 	if t.Create {
 		c.creation = always
+	}
+	if t.Tags != nil {
+		c.precondition = "," + strings.Join(t.Tags, ",") + ","
 	}
 	return &c
 }
@@ -47,23 +61,34 @@ func (s *Store) operate(ctx context.Context, c *call) (*Breaker, error) {
 	}
 	c.fields = append(c.fields, members...)
 	b := c.breaker()
-	b.Complete = unread == nil
+	b.Complete, b.Unchanged, b.deleted = unread == nil, c.result == "unchanged", c.script == deleteScript
 	return b, nil
 }
 
-// operateDurably is for the scripts whose work an embedded store must keep on disk.
-func (s *Store) operateDurably(ctx context.Context, c *call) (*Breaker, error) {
+// durably runs a change that an embedded store must keep on disk: to the breakers that it returns, or to the standing overrides.
+func (s *Store) durably(ctx context.Context, change func(context.Context) ([]*Breaker, error)) error {
 	if s.embedded == nil {
-		return s.operate(ctx, c)
+		_, err := change(ctx)
+		return err
 	}
 	// A caller that hangs up must not leave memory and disk apart.
-	return s.embedded.dir.keep(func() (*Breaker, error) {
-		b, err := s.operate(context.WithoutCancel(ctx), c)
-		if err == nil {
-			b.deleted = c.script == deleteScript
-		}
-		return b, err
+	return s.embedded.dir.keep(func() ([]*Breaker, state.Standings, error) {
+		breakers, err := change(context.WithoutCancel(ctx))
+		return breakers, s.Standings(), err
 	})
+}
+
+func (s *Store) operateDurably(ctx context.Context, c *call) (b *Breaker, err error) {
+	err = s.durably(ctx, func(ctx context.Context) (_ []*Breaker, err error) {
+		if b, err = s.operate(ctx, c); err != nil {
+			return nil, err
+		}
+		return []*Breaker{b}, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
 }
 
 // Get makes the changes that are due, and returns the whole breaker.
@@ -116,7 +141,7 @@ func forceCall(t Target, to state.State, length int64) *call {
 	return t.call(call{script: forceScript, args: []string{string(to), itoa(length)}})
 }
 
-// Release ends the override, if there is one.
+// Release ends the breaker's own override, if there is one. Under a standing one alone it returns [ErrForced].
 func (s *Store) Release(ctx context.Context, t Target) (*Breaker, error) {
 	return s.operateDurably(ctx, t.call(call{script: releaseScript}))
 }
@@ -139,7 +164,7 @@ func editCall(t Target, patch state.Patch, replace bool) *call {
 	return t.call(call{script: editScript, args: []string{encodeLayer(patch.Set), strings.Join(cleared, ","), bit(replace)}})
 }
 
-// Delete forgets a breaker and returns it as it was. During an override it returns [ErrForced].
+// Delete forgets a breaker and returns it as it was. While it has an override of its own it returns [ErrForced].
 func (s *Store) Delete(ctx context.Context, t Target) (*Breaker, error) {
 	t.Create = false
 	b, err := s.operateDurably(ctx, t.call(call{script: deleteScript}))

@@ -33,13 +33,14 @@ func asReadOnly(err error) error {
 }
 
 // readMeta returns what heartbeat.lua would.
-func (s *Store) readMeta(ctx context.Context) ([]string, error) {
+func (s *Store) readMeta(ctx context.Context) (map[string]string, error) {
 	meta, err := s.client.HGetAll(ctx, s.keys.meta()).Result()
 	if err != nil {
 		return nil, err
 	}
 	now, err := s.client.Time(ctx).Result()
-	return []string{cmp.Or(meta["format"], strconv.Itoa(Format)), itoa(now.UnixMilli()), meta["identity"], meta["policies_id"], meta["policies"], meta["wiped_at"]}, err
+	meta["format"], meta["time"] = cmp.Or(meta["format"], strconv.Itoa(Format)), itoa(now.UnixMicro())
+	return meta, err
 }
 
 // readHash returns a breaker as it is stored, with the fields that it was decoded from.
@@ -68,6 +69,7 @@ func (s *Store) getWithoutWriting(ctx context.Context, name string) (*Breaker, e
 		return nil, ErrNotFound
 	}
 	b.Advance(&state.Step{Now: b.Now})
+	s.followStandings(b)
 	return b, nil
 }
 
@@ -88,7 +90,7 @@ func (s *Store) viewsWithoutWriting(ctx context.Context, names []string) (views 
 func storedView(b *Breaker) state.View {
 	view := state.View{
 		Name: b.Name, Version: b.Version, Generation: b.Generation, State: b.State, Forced: b.Forced, Forever: b.Forced && b.EndsAt == 0,
-		Left: max(0, b.EndsAt-b.Now), Ramp: b.Ramp, RampLeft: max(0, b.Since+b.Ramp-b.Now),
+		Standing: b.Note.Standing != "", Left: max(0, b.EndsAt-b.Now), Ramp: b.Ramp, RampLeft: max(0, b.Since+b.Ramp-b.Now),
 		ProbeIn: b.ProbeIn(b.Now, b.Policy()[state.Probes]), Declared: b.Declared, Live: b.Live,
 		Share: b.Throttle.Share, Step: b.Throttle.Step, Pause: max(0, b.Throttle.PauseUntil-b.Now), Hang: b.Learned.Hang, Usual: b.Learned.Usual,
 	}

@@ -37,8 +37,10 @@ type terrain struct {
 	reports int
 	policy  string
 	// lost starts each history just after a wipe.
-	lost    bool
-	elapsed []int64
+	lost bool
+	// standing has standing overrides come and go.
+	standing bool
+	elapsed  []int64
 	// reaches is the causes that its histories must reach between them, or the comparison would prove little.
 	reaches []state.Cause
 }
@@ -60,6 +62,7 @@ var (
 		}},
 		{name: "many", instances: crowd(150), maxMembers: 200, reports: 40, elapsed: anyPause, reaches: []state.Cause{state.ByFailurePercent, state.CooldownEnded}},
 		{name: "cut off", instances: crowd(3), maxMembers: 9, reports: 2, policy: "failure_percent=0", elapsed: shortPause, reaches: []state.Cause{state.ByCutOff}},
+		{name: "standing", instances: crowd(3), maxMembers: 9, reports: 2, standing: true, elapsed: anyPause, reaches: []state.Cause{state.Forced, state.Released, state.OverrideExpired}},
 		{name: "wiped", instances: crowd(5), maxMembers: 9, reports: 2, lost: true, elapsed: shortPause, reaches: []state.Cause{state.ByFailurePercent}},
 		{name: "adaptive", instances: crowd(4), maxMembers: 9, reports: 3, policy: "adaptive=true", elapsed: shortPause,
 			reaches: []state.Cause{state.ByFailurePercent, state.ProbeFailed, state.ProbeSucceeded}},
@@ -160,6 +163,9 @@ func (w *twin) begin(t *rapid.T) {
 	if oneIn(t, 25, "new file") {
 		w.setFile(t)
 	}
+	if w.standing && oneIn(t, 4, "standing") {
+		w.changeStanding(t)
+	}
 	w.step = &state.Step{Now: w.now.Load(), Token: NewID(), Random: rapid.Int64Range(0, state.RandomRange-1).Draw(t, "random")}
 	w.reference.Begin(w.step)
 }
@@ -169,6 +175,20 @@ func (w *twin) setFile(t *rapid.T) {
 	w.SetPolicies(state.FilePolicies{"b*": w.reference.File})
 	_, err := w.Heartbeat(w.ctx)
 	Must(w, err)
+}
+
+func (w *twin) changeStanding(t *rapid.T) {
+	now := w.now.Load()
+	if held := w.reference.Standings.InForce(now); held != nil && oneIn(t, 2, "end") {
+		_, _, err := w.EndStanding(w.ctx, held.ID, operatorNote)
+		Must(w, err)
+	} else {
+		o := state.Standing{ID: NewStandingID(), SetAt: now, From: now + rapid.SampledFrom([]int64{0, 100, 20_000}).Draw(t, "wait"), Note: operatorNote}
+		o.Match = state.Pattern(w.breaker[:len(w.breaker)-rapid.IntRange(0, 1).Draw(t, "breadth")] + "*")
+		o.State, o.Until = rapid.SampledFrom([]state.State{state.Open, state.Closed}).Draw(t, "to"), o.From+rapid.SampledFrom([]int64{100, 3000, 80_000}).Draw(t, "length")
+		Must(w, w.AddStanding(w.ctx, o))
+	}
+	w.reference.Standings = w.Standings().For(w.breaker)
 }
 
 func (w *twin) twice(t *rapid.T, want error, operation func() error) {
@@ -237,8 +257,12 @@ func (w *twin) operate(t *rapid.T) {
 		w.reference.Force(w.step, to, length, operatorNote)
 		w.operator(t, nil, func(target Target) (*Breaker, error) { return w.Force(w.ctx, target, to, length) })
 	case "release":
+		var want error
+		if w.reference.Forced && !w.reference.HasOwnOverride() {
+			want = ErrForced
+		}
 		w.reference.Release(w.step, operatorNote)
-		w.operator(t, nil, func(target Target) (*Breaker, error) { return w.Release(w.ctx, target) })
+		w.operator(t, want, func(target Target) (*Breaker, error) { return w.Release(w.ctx, target) })
 	case "edit":
 		p, replace := w.drawPatch(t), rapid.Bool().Draw(t, "replace")
 		w.reference.Edit(w.step, p, replace, operatorNote)

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -47,7 +48,14 @@ func (s *Store) restore(ctx context.Context, saved historyContent) error {
 		}
 		server.SetTTL(key, restoredLifetime)
 	}
-	return nil
+	if len(s.embedded.dir.standings) == 0 {
+		return nil
+	}
+	// These come last, so that what they do to a breaker follows its history.
+	text, _ := json.Marshal(s.embedded.dir.standings)
+	server.HSet(s.keys.meta(), "standing_id", NewID(), "standing", string(text))
+	_, err := s.Heartbeat(ctx)
+	return err
 }
 
 func (s *Store) putFields(key string, from map[string]string, fields ...string) {

@@ -25,6 +25,8 @@ var (
 	deleteScript    = redis.NewScript(lua.Source("delete"))
 	admitScript     = redis.NewScript(lua.Source("admit"))
 	dutyScript      = redis.NewScript(lua.Source("duty"))
+	standingScript  = redis.NewScript(lua.Source("standing"))
+	unpublishScript = redis.NewScript(lua.Source("unpublish"))
 	heartbeatScript = redis.NewScript(lua.Source("heartbeat"))
 )
 
@@ -60,8 +62,11 @@ type call struct {
 	detail   detail
 	// at, if set, is the time at which the script runs, for a change that is being restored.
 	at int64
+	// precondition is as lib/precondition.lua reads it.
+	precondition string
 
 	file     state.Layer
+	standing string
 	token    string
 	random   int64
 	deadline int64
@@ -104,10 +109,10 @@ func fail(calls []*call, err error) {
 }
 
 func (s *Store) runChunk(ctx context.Context, calls []*call) {
-	began, policies := time.Now(), s.Policies()
+	began, heartbeat, now := time.Now(), s.lastHeartbeat(), s.Now()
 	for _, c := range calls {
-		c.file, c.token, c.random = policies.For(c.name), s.token(), s.random()
-		c.deadline = s.Now() + ScriptLifetime.Milliseconds()
+		c.file, c.token, c.random = heartbeat.policies.For(c.name), s.token(), s.random()
+		c.standing, c.deadline = encodeStandings(heartbeat, c.name, now), now+ScriptLifetime.Milliseconds()
 	}
 	// A call goes round again for each of: an uncached script, twice on a cluster; a skewed clock; a missing breaker.
 	pending := calls
@@ -154,7 +159,7 @@ func (s *Store) queue(ctx context.Context, pipe redis.Pipeliner, c *call, withTe
 	}
 	args := append([]string{
 		c.token, itoa(c.deadline), itoa(clock), itoa(c.random), s.keys.channel(), c.name, encodeLayer(c.file),
-		bit(c.create), strconv.Itoa(s.opts.MaxMembers), string(c.detail),
+		bit(c.create), strconv.Itoa(s.opts.MaxMembers), string(c.detail), c.standing, c.precondition,
 	}, c.args...)
 	key := []string{s.keys.breaker(c.name)}
 	// Script.Run cannot fall back to EVAL inside a pipeline.
@@ -187,7 +192,9 @@ func (c *call) read(command *redis.Cmd) string {
 	case "missing":
 		c.err = ErrNotFound
 	case "forced":
-		c.err = ErrForced
+		c.err = &Refusal{ErrForced, c.breaker()}
+	case "changed":
+		c.err = &Refusal{ErrChanged, c.breaker()}
 	default:
 		c.err = nil
 	}

@@ -30,6 +30,7 @@ const (
 var (
 	ErrNotFound      = errors.New("no such breaker")
 	ErrForced        = errors.New("the breaker has an override")
+	ErrChanged       = errors.New("the breaker has changed since it was read")
 	ErrFull          = errors.New("the limit on breakers is reached")
 	ErrUnavailable   = errors.New("the store is unavailable")
 	ErrReadOnly      = errors.New("the store takes no writes")
@@ -42,11 +43,13 @@ type Options struct {
 	Namespace   string
 	MaxBreakers int
 	MaxMembers  int
+	// Replica names this replica to people, as the publisher of its file's policies.
+	Replica string
 	// Observe is told what each script run by this store did, on the goroutine that ran it.
 	Observe func(Effect)
 	// Limits is told when MaxBreakers or MaxMembers is reached.
 	Limits *limit.Recorder
-	// Log is told when the data directory fails, and when it recovers.
+	// Log is told when the data directory fails or recovers, and when the file policies in force change.
 	Log *slog.Logger
 	// Clock replaces the server's TIME, in Unix milliseconds, for tests.
 	Clock func() int64
@@ -124,7 +127,7 @@ func (s *Store) Now() int64 {
 		return s.opts.Clock()
 	}
 	if heartbeat := s.latest.Load(); heartbeat != nil {
-		return heartbeat.time + time.Since(heartbeat.received).Milliseconds()
+		return heartbeat.now()
 	}
 	return 0
 }

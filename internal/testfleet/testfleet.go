@@ -98,6 +98,12 @@ func (s Service) Force(name, to, duration string) {
 	s.Change("PUT", name+"/override?create=true", `{"state":"`+to+`","reason":"test","duration":"`+duration+`"}`)
 }
 
+// Stand sets a standing override, from the fields of its request other than the reason.
+func (s Service) Stand(fields string) protocol.Standing {
+	s.T.Helper()
+	return Do[protocol.Standing](s, "POST", "/v1/overrides", `{"reason":"test",`+fields+"}")
+}
+
 // Trip opens a breaker with one failure.
 func (s Service) Trip(name, cooldown string) {
 	s.T.Helper()

@@ -86,6 +86,8 @@ func (m *Mirror) listen(ctx context.Context, feed *store.Feed, policiesID string
 			m.receive(*message.View)
 		case message.Departure != nil:
 			m.depart(*message.Departure)
+		case message.Standing:
+			nudge(heartbeatNow)
 		case message.PoliciesID != policiesID:
 			policiesID = message.PoliciesID
 			nudge(heartbeatNow)
@@ -117,10 +119,11 @@ func (m *Mirror) heartbeat(ctx context.Context, last store.Heartbeat, heartbeatN
 		} else if err != nil {
 			return err
 		}
-		if heartbeat.PoliciesID != last.PoliciesID {
+		if heartbeat.PoliciesID != last.PoliciesID || heartbeat.StandingID != last.StandingID {
 			m.mu.Lock()
 			m.publishSnapshot()
 			m.mu.Unlock()
+			nudge(m.standingChanged)
 		}
 		last = heartbeat
 	}

@@ -38,7 +38,7 @@ func (c change) causesOfEnd() []state.Cause {
 
 // noteEndedChanges is called, with the lock held, when one view replaces another.
 func (m *Mirror) noteEndedChanges(before, after state.View) {
-	if before.Forced && (before.Forever || before.Left > 0) && (!after.Forced || after.State != before.State) {
+	if before.Forced && !before.Standing && (before.Forever || before.Left > 0) && (!after.Forced || after.Standing || after.State != before.State) {
 		m.ended[change{name: before.Name, override: true}] = before
 		nudge(m.changeEnded)
 	}

@@ -29,6 +29,8 @@ type Mirror struct {
 	attempted chan struct{}
 	// changeEnded gets a signal when ended gets an entry.
 	changeEnded chan struct{}
+	// standingChanged gets a signal when the standing overrides may have changed.
+	standingChanged chan struct{}
 
 	mu    sync.Mutex
 	views map[string]*mirrored
@@ -60,7 +62,7 @@ func New(s *store.Store, log *slog.Logger, depart func(store.Departure)) *Mirror
 	return &Mirror{
 		store: s, log: log, depart: depart, wake: make(chan struct{}, 1), attempted: make(chan struct{}, 1), tail: newLink(),
 		views: map[string]*mirrored{}, due: map[string]bool{}, touched: map[string]bool{},
-		ended: map[change]state.View{}, changeEnded: make(chan struct{}, 1),
+		ended: map[change]state.View{}, changeEnded: make(chan struct{}, 1), standingChanged: make(chan struct{}, 1),
 	}
 }
 
@@ -107,9 +109,10 @@ func (m *Mirror) Views() map[string]state.View {
 // Run follows the store, through any failure, until the context ends.
 func (m *Mirror) Run(ctx context.Context) {
 	const retryEvery = 250 * time.Millisecond
-	var checker sync.WaitGroup
-	checker.Go(func() { m.reportLosses(ctx) })
-	defer checker.Wait()
+	var workers sync.WaitGroup
+	workers.Go(func() { m.reportLosses(ctx) })
+	workers.Go(func() { m.followStandings(ctx) })
+	defer workers.Wait()
 	for logged := ""; ; {
 		err := m.follow(ctx)
 		if ctx.Err() != nil {

@@ -82,6 +82,7 @@ func (m *Mirror) resume(identity string, refusal error) {
 	}
 	m.healthy, m.readOnly, m.identity = true, refusal != nil, identity
 	m.publishSnapshot()
+	nudge(m.standingChanged)
 }
 
 // audit rereads the names on which the mirror is wrong or overdue.

@@ -66,12 +66,20 @@ func (m *Mirror) advance() {
 // Stream is one reader's place in the sequence of frames.
 type Stream struct {
 	mirror *Mirror
-	match  state.Patterns
-	at     *link
+	// filters each narrow the stream.
+	filters []state.Patterns
+	at      *link
 }
 
-// Stream returns a stream of the breakers that match, starting with a snapshot.
-func (m *Mirror) Stream(match state.Patterns) *Stream { return &Stream{mirror: m, match: match} }
+// Stream returns a stream of the breakers that every filter selects, starting with a snapshot.
+func (m *Mirror) Stream(filters ...state.Patterns) *Stream {
+	return &Stream{mirror: m, filters: slices.DeleteFunc(filters, func(f state.Patterns) bool { return len(f) == 0 })}
+}
+
+// concerns reports whether a name, or some of the names that fit a pattern, may be in the stream.
+func (s *Stream) concerns(pattern state.Pattern) bool {
+	return !slices.ContainsFunc(s.filters, func(f state.Patterns) bool { return !f.Overlap(pattern) })
+}
 
 // Next waits for frames, and returns their bytes, which the caller must not change.
 func (s *Stream) Next(ctx context.Context) ([]byte, error) {
@@ -91,7 +99,7 @@ func (s *Stream) Next(ctx context.Context) ([]byte, error) {
 		switch frame := s.at; {
 		case frame.data == nil:
 			return s.takeSnapshot()
-		case frame.name != "" && !s.match.Match(frame.name):
+		case frame.name != "" && !s.concerns(state.Pattern(frame.name)):
 		case out == nil:
 			out = slices.Clip(frame.data)
 		default:
@@ -109,15 +117,25 @@ func (s *Stream) takeSnapshot() ([]byte, error) {
 	if !m.healthy {
 		return nil, ErrUnhealthy
 	}
-	shared := len(s.match) == 0
+	shared := len(s.filters) == 0
 	if shared && m.snapshot.serial == m.tail.serial && time.Since(m.snapshot.made) < snapshotLifetime {
 		s.at = m.tail
 		return m.snapshot.data, nil
 	}
-	snapshot := protocol.Snapshot{Now: m.store.Now(), Level: protocol.Level, Identity: m.identity, Policies: m.store.Policies(), Views: []state.View{}}
+	snapshot := protocol.Snapshot{Now: m.store.Now(), Level: protocol.Level, Identity: m.identity, Policies: state.FilePolicies{}, Views: []state.View{}}
 	snapshot.ReadOnly = m.readOnly
+	for pattern, policy := range m.store.Policies() {
+		if s.concerns(pattern) {
+			snapshot.Policies[pattern] = policy
+		}
+	}
+	for _, o := range m.store.Standings() {
+		if !o.Over(snapshot.Now) && s.concerns(o.Match) {
+			snapshot.Standing = append(snapshot.Standing, protocol.StandingViewOf(&o, snapshot.Now))
+		}
+	}
 	for name, b := range m.views {
-		if s.match.Match(name) {
+		if s.concerns(state.Pattern(name)) {
 			snapshot.Views = append(snapshot.Views, b.aged())
 		}
 	}

@@ -22,11 +22,12 @@ type Breaker struct {
 	// gate is all that a call reads. Everything under mu exists to compute it.
 	gate   atomic.Pointer[gate]
 	client *Client
-	// touched is set while the breaker is on the collector's list.
-	touched atomic.Bool
-	name    string
-	options options
-	slot    *slot
+	// touched is set while the breaker is on the collector's list, which it joined at touchedAt.
+	touched   atomic.Bool
+	touchedAt atomic.Int64
+	name      string
+	options   options
+	slot      *slot
 
 	counter     counter.Counter
 	bulkhead    bulkhead
@@ -133,7 +134,7 @@ func (b *Breaker) schedule(now int64) {
 		report = 0
 	}
 	var next int64
-	for _, at := range [...]int64{b.decision.Until, report, b.counter.NextHang(b.decision.Limit()), b.core.TroubleEnds(now)} {
+	for _, at := range [...]int64{b.decision.Until, report, b.counter.NextHang(b.decision.Limit()), b.core.TroubleEnds(now), b.core.NextStanding()} {
 		if at > 0 && (next == 0 || at < next) {
 			next = at
 		}

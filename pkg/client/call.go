@@ -18,6 +18,9 @@ var (
 	errNilFunction = errors.New("breakerd: the function is nil")
 )
 
+// touchDoubt is well over the time between two collections, and so over the age of touchedAt.
+const touchDoubt = 500 * time.Millisecond
+
 // call is one call from admission to release. It lives on the caller's stack.
 type call struct {
 	breaker *Breaker
@@ -91,12 +94,14 @@ func (c *call) begin() {
 }
 
 // mayBeHurried reports whether the call has a deadline that could prove too short to say anything.
+// A busy breaker knows roughly what time it is, which spares most calls a reading of the clock.
 func (c *call) mayBeHurried() bool {
 	if c.gate.FairDeadline == 0 {
 		return false
 	}
-	_, has := c.ctx.Deadline()
-	return has
+	b := c.breaker
+	deadline, has := c.ctx.Deadline()
+	return has && (!b.touched.Load() || deadline.Sub(b.client.born)-time.Duration(b.touchedAt.Load()) < state.Duration(c.gate.FairDeadline)+touchDoubt)
 }
 
 // negotiate admits a call through a gate that is not plain.

@@ -29,6 +29,9 @@ type registry struct {
 	mu       sync.Mutex
 	views    map[string]heldView
 	policies state.FilePolicies
+	// standing arrived at standingAt.
+	standing   []protocol.StandingView
+	standingAt int64
 	// identity is the store's, as of the last snapshot.
 	identity string
 	// level is the service's protocol level. wantsAdaptive is set once code has asked for adaptive mode.
@@ -46,6 +49,16 @@ func (r *registry) snapshotFor(name string, now int64) core.Snapshot {
 	in := core.Snapshot{File: r.policies.For(name), Level: r.level}
 	if held, ok := r.views[name]; ok {
 		in.View, in.Age = &held.View, now-held.at
+	}
+	for _, o := range r.standing {
+		if !o.Match.Match(name) {
+			continue
+		}
+		held := core.Standing{State: o.State, From: r.standingAt + o.StartsIn}
+		if o.EndsIn > 0 {
+			held.Until = r.standingAt + o.EndsIn
+		}
+		in.Standing = append(in.Standing, held)
 	}
 	return in
 }
@@ -171,6 +184,7 @@ func (c *Client) receiveSnapshot(snapshot *protocol.Snapshot, newStream bool) {
 	defer r.mu.Unlock()
 	rejoin := newStream || r.identity != snapshot.Identity
 	r.identity, r.level, r.policies = snapshot.Identity, snapshot.Level, snapshot.Policies
+	r.standing, r.standingAt = snapshot.Standing, at
 	r.views = make(map[string]heldView, len(snapshot.Views))
 	for _, view := range snapshot.Views {
 		r.views[view.Name] = heldView{view, at}

@@ -63,6 +63,7 @@ func (b *Breaker) touch() {
 }
 
 func (b *Breaker) enqueue() {
+	b.touchedAt.Store(int64(b.client.elapsed()))
 	if !b.touched.CompareAndSwap(false, true) {
 		return
 	}

@@ -1,10 +1,12 @@
--- Forgets a breaker, and returns it as it was. Its status is forced during an override.
+-- Forgets a breaker, and returns it as it was. Its status is forced while it has an override of its own.
 --
 -- Argument after the header (lib/step.lua): the note. For a day the hash keeps the token, so that a resend
 -- neither fails nor deletes the breaker's successor, and one event, with which a successor's history starts.
 -- Result: that event.
 local step = require('step')
 local operation = require('operation')
+local circuit = require('circuit')
+local precondition = require('precondition')
 local history = require('history')
 local b = require('record').breaker
 
@@ -14,7 +16,7 @@ if redis.call('HGET', step.key, 'deleted_by') == step.token then
   return operation.reply('ok')
 end
 local reply = operation.run(function()
-  return nil, b.forced == 1 and 'forced' or nil
+  return nil, precondition.fails() and 'changed' or circuit.has_own_override() and 'forced' or nil
 end, { passive = true })
 if reply[1] == 'ok' then
   local version = string.format('%d', math.max(b.version + 1, step.now))

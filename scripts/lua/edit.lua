@@ -5,12 +5,15 @@
 local step = require('step')
 local circuit = require('circuit')
 local policy = require('policy')
+local precondition = require('precondition')
 local seen = require('seen')
 local b = require('record').breaker
 
 return require('operation').run(function()
-  if not seen.first(step.token) then
-    return
+  if precondition.fails() then
+    return nil, 'changed'
+  elseif not seen.first(step.token) then
+    return nil
   end
   local values = policy.merge({}, step.arg(3) == '1' and '' or b.live)
   for field in string.gmatch(step.arg(2), '[%a_]+') do
@@ -22,4 +25,5 @@ return require('operation').run(function()
     policy.resolve()
     circuit.log(b.state, 'policy_edited', { note = step.arg(4) })
   end
+  return nil
 end, {})

@@ -1,8 +1,10 @@
 package conformance
 
 import (
+	"fmt"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
@@ -84,6 +86,36 @@ func TestTheFleetMovesToAnotherReplica(t *testing.T) {
 			f.trip(second, "afterwards")
 		})
 	}
+}
+
+func TestStandingOverridesCoverNewNamesAndStartWithoutTheService(t *testing.T) {
+	t.Parallel()
+	s := startService(t)
+	f := connectFleet(t, s.URL)
+	f.join("later", policy{})
+	f.join("hooks:old", policy{})
+	s.Stand(`"match":"hooks:*","state":"open"`)
+	s.Stand(`"match":"hooks:own*","state":"closed"`)
+	s.Stand(`"match":"later","state":"open","starts_at":"in 10s"`)
+	// Once a new name's first call is refused for this one, the snapshot that has them all has come.
+	s.Stand(`"match":"marker*","state":"open"`)
+	for _, w := range f {
+		Eventually(t, w.name+" has the overrides", func() bool {
+			name := fmt.Sprint("marker", time.Now().UnixNano())
+			fleet{w}.declare(name, policy{})
+			return w.call(name, "success", 1).Made == 0
+		})
+	}
+	s.Kill()
+	f.declare("hooks:new", policy{"shadow": true})
+	f.declare("hooks:own", policy{})
+	for _, w := range f {
+		w.refuses("hooks:old", "forced_open")
+		w.refuses("hooks:new", "forced_open")
+		w.makes("hooks:own", "failure", 30)
+	}
+	// Asking for the state is no call, so only the client's timer can start it.
+	f.awaitState("later", state.Open)
 }
 
 func TestAClientStartsWithoutTheService(t *testing.T) {

@@ -192,7 +192,7 @@ export class Gate {
     const report = link.closed ? 0 : core.reportDue();
     const isDue = report > 0 && report <= time + 1;
     if (isDue) reporter.want(this);
-    const next = Math.min(...[decision.until, isDue ? 0 : report, core.troubleEnds(time)].filter((at) => at > 0));
+    const next = Math.min(...[decision.until, isDue ? 0 : report, core.troubleEnds(time), core.nextStanding()].filter((at) => at > 0));
     if (next === this.wakeAt) return;
     this.wakeAt = next;
     this.cancelWake();

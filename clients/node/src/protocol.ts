@@ -12,7 +12,16 @@ export interface Snapshot {
   identity: unknown;
   policies: Map<string, Layer>;
   views: View[];
+  standing: StandingView[];
   readOnly: boolean;
+}
+
+/** Its times are durations from its arrival. One that lasts for ever ends in 0. */
+export interface StandingView {
+  match: string;
+  state: "open" | "closed";
+  startsIn: number;
+  endsIn: number;
 }
 
 export interface Report {
@@ -42,8 +51,14 @@ export function readSnapshot(json: Json): Snapshot {
   for (const [pattern, written] of Object.entries(isObject(json.policies) ? json.policies : {})) policies.set(pattern, readLayer(written) ?? {});
   return {
     now: wholeNumber(json.now_ms), level: Math.max(1, wholeNumber(json.protocol)), identity: json.identity,
-    policies, views: objects(json.views).map(readView), readOnly: json.read_only === true,
+    policies, views: objects(json.views).map(readView), standing: objects(json.standing).flatMap(readStanding), readOnly: json.read_only === true,
   };
+}
+
+/** Skips one that cannot be read. */
+function readStanding({ match, state, starts_in_ms: startsIn = 0, ends_in_ms: endsIn = 0 }: Json): StandingView[] {
+  const isDuration = (ms: unknown): ms is number => wholeNumber(ms) === ms && ms >= 0;
+  return typeof match === "string" && (state === "open" || state === "closed") && isDuration(startsIn) && isDuration(endsIn) ? [{ match, state, startsIn, endsIn }] : [];
 }
 
 export const readReceipt = (json: Json): Receipt => ({

@@ -3,10 +3,11 @@
 import type { Breaker } from "./breaker.js";
 import { type Input, LEVEL } from "./core/core.js";
 import { type Layer, MINUTE } from "./core/policy.js";
+import type { Standing } from "./core/standing.js";
 import { isPlain, type View } from "./core/view.js";
 import type { Gate } from "./gate.js";
 import type { Listener } from "./link.js";
-import { filePolicy } from "./names.js";
+import { filePolicy, matches } from "./names.js";
 import type { Snapshot } from "./protocol.js";
 import { now } from "./time.js";
 
@@ -28,6 +29,7 @@ export class Registry implements Listener {
 
   private views = new Map<string, { view: View; at: number }>();
   private policies = new Map<string, Layer>();
+  private standing: (Standing & { match: string })[] = [];
   private identity: unknown;
 
   find(name: string): { gate: Gate; breaker: Breaker } | undefined {
@@ -64,12 +66,14 @@ export class Registry implements Listener {
   /** What the stream has said of one name. */
   snapshotFor(name: string, rejoin: boolean): Input {
     const held = this.views.get(name);
-    return { type: "snapshot", view: held?.view, age: held ? now() - held.at : 0, file: filePolicy(this.policies, name), level: this.level, rejoin };
+    const standing = this.standing.filter(({ match }) => matches(match, name));
+    return { type: "snapshot", view: held?.view, age: held ? now() - held.at : 0, file: filePolicy(this.policies, name), level: this.level, rejoin, standing };
   }
 
-  onSnapshot({ identity, level, policies, views }: Snapshot, newStream: boolean): void {
+  onSnapshot({ identity, level, policies, views, standing }: Snapshot, newStream: boolean): void {
     const [rejoin, at] = [newStream || identity !== this.identity, now()];
     [this.identity, this.level, this.policies] = [identity, level, policies];
+    this.standing = standing.map(({ match, state, startsIn, endsIn }) => ({ match, state, from: at + startsIn, until: endsIn && at + endsIn }));
     this.views = new Map(views.map((view) => [view.name, { view, at }]));
     for (const [name, gate] of this.gates) gate.deref()?.update(this.snapshotFor(name, rejoin));
   }

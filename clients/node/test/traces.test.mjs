@@ -19,8 +19,8 @@ function inputOf(step, ticket) {
   if (call) return { type: "call", lease: call.lease };
   if (delivery) return { type: "delivery", delivery };
   if (snapshot) {
-    const { view, age_ms: age = 0, file = {}, protocol: level, rejoin } = snapshot;
-    return { type: "snapshot", view: view && readView(view), age, file: readLayer(file), level, rejoin };
+    const { view, age_ms: age = 0, file = {}, protocol: level, rejoin, standing = [] } = snapshot;
+    return { type: "snapshot", view: view && readView(view), age, file: readLayer(file), level, rejoin, standing };
   }
   if (answer) {
     const { view, probe = false, retry_after_ms: retryAfter = 0 } = answer.permit ?? {};

@@ -12,6 +12,7 @@ from breakerd._rules import policy
 from breakerd._rules.core import Core
 from breakerd._rules.counts import Outcomes
 from breakerd._rules.decision import Answer, Claim, Counted, NewView, Snapshot, Ticket
+from breakerd._rules.standing import Standing
 from breakerd._rules.view import View
 
 
@@ -19,7 +20,8 @@ def read_input(step, ticket):
     if (given := step.get("snapshot")) is not None:
         view = View.read(given["view"]) if given.get("view") else None
         file = policy.from_json(given.get("file", {}))
-        return Snapshot(view, given.get("age_ms", 0), file, given.get("protocol", 0), given.get("rejoin", False))
+        standing = tuple(Standing("*", item["state"], item["from"], item["until"]) for item in given.get("standing", ()))
+        return Snapshot(view, given.get("age_ms", 0), file, given.get("protocol", 0), given.get("rejoin", False), standing)
     if given := step.get("view"):
         return NewView(View.read(given["view"]), given.get("sent_at", 0))
     if (given := step.get("call")) is not None:

@@ -20,6 +20,8 @@ const (
 // Fleet is one breaker. Each operation is [Fleet.Begin], one of the others, and [Fleet.End].
 type Fleet struct {
 	state.Fleet
+	// Standings are the standing overrides that cover the breaker's name.
+	Standings  state.Standings
 	maxMembers int
 	// fresh is set until the breaker's first operation has ended.
 	fresh bool
@@ -63,6 +65,7 @@ func (f *Fleet) Begin(s *state.Step) {
 	f.followMode(s)
 	epoch := f.Epoch
 	f.Advance(s)
+	f.FollowStanding(s, s.Now, f.Standings)
 	f.afterMove(epoch)
 	f.followMode(s)
 }
@@ -103,7 +106,8 @@ func (f *Fleet) View(now int64) state.View {
 	p, t := f.Policy(), &f.Throttle
 	view := state.View{
 		Generation: f.Generation, State: f.State, Forced: f.Forced, Forever: f.Forced && f.EndsAt == 0, Left: max(0, f.EndsAt-now),
-		Ramp: f.Ramp, RampLeft: max(0, f.Since+f.Ramp-now), Declared: f.Declared, Live: f.Live,
+		Standing: f.Note.Standing != "",
+		Ramp:     f.Ramp, RampLeft: max(0, f.Since+f.Ramp-now), Declared: f.Declared, Live: f.Live,
 		Share: t.Share, Pause: max(0, t.PauseUntil-now), Prompt: t.Prompt(now), Hang: f.Learned.Hang, Usual: f.Learned.Usual,
 	}
 	if t.Share > 0 {
@@ -121,22 +125,15 @@ func (f *Fleet) View(now int64) state.View {
 // Force sets an override that lasts for length, or for ever if that is 0.
 func (f *Fleet) Force(s *state.Step, to state.State, length int64, note state.Note) {
 	defer f.afterMove(f.Epoch)
-	if f.Forced && f.State == to {
-		f.note(s, state.Forced, note)
-	} else {
-		f.Move(s, state.Event{To: to, Cause: state.Forced, Note: note})
-	}
-	f.Forced, f.Note, f.EndsAt = true, note, 0
-	if length > 0 {
-		f.EndsAt = s.Now + length
-	}
+	f.Fleet.Force(s, to, length, note)
 }
 
-// Release ends the override, if there is one.
+// Release ends the breaker's own override, if there is one.
 func (f *Fleet) Release(s *state.Step, note state.Note) {
 	defer f.afterMove(f.Epoch)
-	if f.Forced {
+	if f.HasOwnOverride() {
 		f.EndOverride(s, state.Released, note)
+		f.FollowStanding(s, s.Now, f.Standings)
 	}
 }
 

@@ -69,6 +69,28 @@ function circuit.reset(cause, note)
   throttle.forget_ceiling()
 end
 
+-- Sets an override that lasts for length, or for ever if that is 0.
+function circuit.force(to, length, note)
+  if b.forced == 1 and b.state == to then
+    circuit.log(to, 'forced', { note = note })
+  else
+    circuit.move(to, 'forced', { note = note })
+  end
+  b.forced = 1
+  b.note = note
+  b.ends_at = length > 0 and step.now + length or 0
+end
+
+-- The id of the standing override that the breaker is under, or nil. It is kept in
+-- the note, so that an override that a replica of the first release sets replaces it.
+function circuit.standing_id()
+  return b.forced == 1 and string.match(b.note, '^{"standing":"(%w+)"') or nil
+end
+
+function circuit.has_own_override()
+  return b.forced == 1 and not circuit.standing_id()
+end
+
 function circuit.end_override(cause, note)
   b.forced = 0
   b.note = ''
@@ -79,11 +101,16 @@ function circuit.end_override(cause, note)
   end
 end
 
+function circuit.expire_override()
+  local id = circuit.standing_id()
+  circuit.end_override('override_expired', id and '{"standing":"' .. id .. '"}' or '')
+end
+
 -- Makes the changes that only need time to pass.
 function circuit.advance()
   if b.ends_at > 0 and step.now >= b.ends_at and throttle.share() == 0 then
     if b.forced == 1 then
-      circuit.end_override('override_expired', '')
+      circuit.expire_override()
     else
       circuit.move('half_open', 'cooldown_ended', {})
     end

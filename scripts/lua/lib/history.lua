@@ -1,6 +1,7 @@
 -- A breaker's history: a ring of events in the fields h:0 to h:99, each after its serial number.
 -- Failed probes in a row are folded into one event. An operator's action that
--- leaves the ring moves to the field older_actions, which has one on each line.
+-- leaves the ring moves to the field older_actions, which has one on each line. The latest
+-- action is also in last_action, and the latest live edit in last_edit.
 local step = require('step')
 local record = require('record')
 local b = record.breaker
@@ -72,7 +73,14 @@ function history.add(to, cause, e)
   if b.events >= record.history_length then
     keep_if_action(read(b.events))
   end
-  redis.call('HSET', step.key, slot(b.events), string.format('%d|', b.events) .. event)
+  local entry = string.format('%d|', b.events) .. event
+  redis.call('HSET', step.key, slot(b.events), entry)
+  if BY_OPERATOR[cause] then
+    redis.call('HSET', step.key, 'last_action', entry)
+  end
+  if cause == 'policy_edited' then
+    redis.call('HSET', step.key, 'last_edit', entry)
+  end
   b.events = b.events + 1
   return event
 end

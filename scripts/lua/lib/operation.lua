@@ -2,7 +2,7 @@
 --
 -- The reply is a flat list of strings: status, the server's time, the view, the
 -- script's result, 1 if the name should be indexed again, the number of events,
--- those events, then field and value pairs. Status is ok, late, missing or forced.
+-- those events, then field and value pairs. Status is ok, late, missing, forced or changed.
 local step = require('step')
 local record = require('record')
 local policy = require('policy')
@@ -10,6 +10,7 @@ local circuit = require('circuit')
 local leases = require('leases')
 local throttle = require('throttle')
 local steer = require('steer')
+local standing = require('standing')
 local b = record.breaker
 
 local IDLE_LIFETIME = 24 * 3600 * 1000
@@ -29,9 +30,10 @@ local function view()
   end
   -- Adaptive leases are not published, so a client must not wait to hear that one has ended.
   local probe_in = (b.leases == '' or step.adaptive) and 0 or leases.free_in(leases.load())
-  return string.format('%s|%d|%s|%s|%d|%d|%d|%d|%d|%d|%s|%s|%s', step.name, b.version, b.generation, b.state, b.forced,
+  return string.format('%s|%d|%s|%s|%d|%d|%d|%d|%d|%d|%s|%s|%s|%d', step.name, b.version, b.generation, b.state, b.forced,
     until_time(b.ends_at), b.ramp, until_time(b.since + b.ramp), probe_in,
-    b.down_since > 0 and step.now - b.down_since or 0, b.declared, b.live, throttle.view())
+    b.down_since > 0 and step.now - b.down_since or 0, b.declared, b.live, throttle.view(),
+    circuit.standing_id() and 1 or 0)
 end
 
 -- Records a change of the config file's policy. For a moment replicas disagree
@@ -70,12 +72,17 @@ local function note_window()
   b.charted_window = step.policy.window
 end
 
+-- A standing override does not keep an idle breaker, since it covers the name all the same.
+local function is_kept()
+  return circuit.has_own_override() or b.live ~= ''
+end
+
 local function save(created, was_kept, passive)
-  local kept = b.forced == 1 or b.live ~= ''
+  local kept = is_kept()
   if created or step.changed then
     -- Starting from the time keeps versions rising across a wipe.
     b.version = math.max(b.version + 1, step.now)
-    b.notice = (kept or b.state ~= 'closed' or b.ramp > 0) and b.version or 0
+    b.notice = (kept or b.forced == 1 or b.state ~= 'closed' or b.ramp > 0) and b.version or 0
   end
   local index = step.now >= b.next_index
   b.next_index = index and step.now + INDEX_EVERY or b.next_index
@@ -123,11 +130,12 @@ function operation.run(act, options)
     b.indexed_at = 0
     b.recount = 1
   end
-  local was_kept = b.forced == 1 or b.live ~= ''
+  local was_kept = is_kept()
   policy.resolve()
   note_file(b.next_index == 0)
   follow_mode()
   circuit.advance()
+  standing.follow()
   follow_mode()
   local result, status = act()
   follow_mode()

@@ -10,10 +10,10 @@ local FIELDS = {
   'healthy_at', 'ramp', 'busy', 'run', 'run_since', 'retry_after', 'retry_after_at', 'probe_successes', 'probe_at',
   'good_reports', 'strikes', 'suspects', 'forced', 'declared_at', 'declaration', 'declared_by_caller', 'enforced_at',
   'conflict_at', 'file_at', 'members', 'next_sweep', 'cut_off_at', 'recount', 'recounted_at', 'events', 'indexed_at',
-  'next_index', 'latency_at', 'roll_full_at', 'charted_window',
+  'next_index', 'latency_at', 'roll_full_at', 'charted_window', 'standing_read_at',
 }
 -- These are read only by a script that needs them.
-local RARE_FIELDS = { 'window_labels', 'timeline_labels', 'past_windows' }
+local RARE_FIELDS = { 'window_labels', 'timeline_labels', 'past_windows', 'last_action', 'last_edit' }
 local HISTORY = 100
 -- unpack fails on long lists, so commands are sent in slices.
 local SLICE = 1000

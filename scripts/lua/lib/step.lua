@@ -11,7 +11,9 @@
 -- ARGV[8]   1 to create a breaker that is missing
 -- ARGV[9]   the most members a breaker may have
 -- ARGV[10]  how much of the hash to return: none, core or history
-local HEADER = 10
+-- ARGV[11]  the standing overrides that cover the name (lib/standing.lua)
+-- ARGV[12]  an operator's precondition (lib/precondition.lua)
+local HEADER = 12
 
 local clock = tonumber(ARGV[3])
 if clock == 0 then
@@ -31,6 +33,8 @@ return {
   create = ARGV[8] == '1',
   max_members = tonumber(ARGV[9]),
   detail = ARGV[10],
+  standing = ARGV[11],
+  precondition = ARGV[12],
   -- The script's own arguments follow the header.
   arg = function(i) return ARGV[HEADER + i] end,
   args = #ARGV - HEADER,

@@ -10,6 +10,7 @@ import { type Admission, admission, type Decision, fleetProbe, localAdmission, r
 import { div } from "./integers.js";
 import { type Entry, Outbox } from "./outbox.js";
 import { isEmpty, type Layer, lenient, MAX_COUNT, MINUTE, only, type Policy, PROCESS_FIELDS, resolve, SECOND, voteLength, without } from "./policy.js";
+import { type Standing, underStanding } from "./standing.js";
 import { cut, steer, takeOver } from "./steer.js";
 import { emptyTrial, trialOf } from "./throttle.js";
 import { aged, CLOSED_VIEW, type View } from "./view.js";
@@ -51,7 +52,7 @@ export interface Outcomes {
 export type Input =
   | { type: "tick" | "renew" }
   | { type: "link"; link: LinkState }
-  | { type: "snapshot"; view?: View; age: number; file: Layer; level: number; rejoin: boolean }
+  | { type: "snapshot"; view?: View; age: number; file: Layer; level: number; rejoin: boolean; standing: Standing[] }
   | { type: "view"; view: View; sentAt: number }
   | { type: "call"; lease: string }
   | { type: "answer"; permit?: Permit; sentAt: number }
@@ -74,6 +75,7 @@ export class Core {
   private level = 0;
   private troubleUntil = 0;
   private viewAt = 0;
+  private standing: Standing[] = [];
   /** Counts the fleet's generations as this process has seen them. */
   private epoch = 0;
   private askAfter = 0;
@@ -115,7 +117,7 @@ export class Core {
         break;
       case "snapshot": {
         const { declared, hang_after_ms, usual_ms } = this.view;
-        [this.file, this.level, this.troubleUntil] = [input.file, input.level, 0];
+        [this.file, this.level, this.standing, this.troubleUntil] = [input.file, input.level, input.standing, 0];
         this.outbox.announce ||= input.rejoin;
         this.setView(input.view ?? { ...CLOSED_VIEW, declared, hang_after_ms, usual_ms }, this.now - input.age);
         if (this.role === "inCharge") this.resetLocal();
@@ -149,7 +151,7 @@ export class Core {
   }
 
   private get fleet(): View {
-    return aged(this.view, this.now - this.viewAt);
+    return underStanding(aged(this.view, this.now - this.viewAt), this.standing, this.now);
   }
 
   private get learnsHangs(): boolean {
@@ -352,6 +354,11 @@ export class Core {
   /** When a connected breaker next trusts the service, after a request failed; 0 if it does now. */
   troubleEnds(now: number): number {
     return this.link === "connected" && this.troubleUntil > now ? this.troubleUntil : 0;
+  }
+
+  /** When a standing override next starts, after the latest input; Infinity if none will. */
+  nextStanding(): number {
+    return Math.min(...this.standing.map(({ from }) => from).filter((from) => from > this.now));
   }
 
   /** Whether the breaker has been unused for so long that forgetting it would lose nothing. */

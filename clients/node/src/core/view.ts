@@ -9,7 +9,7 @@ const LONGEST_VIEW = 100 * 365 * DAY;
 
 /** The fleet's circuit, as docs/protocol.md describes it. Its times are durations from its arrival. */
 export const CLOSED_VIEW = {
-  name: "", version: 0, generation: "", state: "closed" as State, forced: false, forever: false,
+  name: "", version: 0, generation: "", state: "closed" as State, forced: false, forever: false, standing: false,
   left_ms: 0, ramp_ms: 0, ramp_left_ms: 0, probe_in_ms: 0, down_ms: 0,
   share_ppm: 0, step: 0, pause_ms: 0, prompt: false, hang_after_ms: 0, usual_ms: 0,
   declared: {} as Layer, live: {} as Layer,

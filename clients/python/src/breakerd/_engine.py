@@ -19,6 +19,7 @@ from ._rules.counts import Outcomes, add_kind
 from ._rules.decision import Counted, Decision, Input
 from ._rules.outbox import Entry
 from ._rules.policy import Layer
+from ._rules.standing import next_start
 from ._rules.view import CLOSED
 
 if TYPE_CHECKING:
@@ -161,9 +162,10 @@ class Engine:
         if 0 < report <= now + 1:
             self.runtime.reporter.want(self)
             report = 0
-        times = [
-            at / 1000 for at in (self.decision.until, report, self.core.trouble_until * (self.core.trouble_until > now)) if at
-        ]
+        trouble_ends = self.core.trouble_until * (self.core.trouble_until > now)
+        # The core's own time, since one that has started after it last looked is still to be applied.
+        scheduled = next_start(self.core.standing, self.core.now)
+        times = [at / 1000 for at in (self.decision.until, report, trouble_ends, scheduled) if at]
         if limit := self.decision.limit():
             times += [starts[0] + limit / 1000 for starts in self._starts()]
         if (soonest := min(times, default=math.inf) + 0.001) < self._wake_at:

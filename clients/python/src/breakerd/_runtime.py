@@ -19,7 +19,7 @@ from ._config import MAX_NAME, Config
 from ._engine import Engine
 from ._link import CUT_OFF_AFTER, SILENCE_LIMIT, SILENT, THAWED, Json, Link, whole
 from ._reporter import Reporter
-from ._rules import decision, policy
+from ._rules import decision, policy, standing
 from ._rules.core import LEVEL
 from ._rules.view import State, View
 from ._wait import LONGEST_WAIT, Wait
@@ -67,6 +67,7 @@ class Runtime:
         # What the stream says of every name, used here or not. With each view is when it arrived.
         self._views: dict[str, tuple[View, int]] = {}
         self._policies: dict[str, policy.Layer] = {}
+        self._standing: tuple[standing.Standing, ...] = ()
         self._identity: object = None
         self.level = LEVEL
 
@@ -153,7 +154,7 @@ class Runtime:
         suffix = f".{os.getpid()}"
         instance = self.config.instance.encode()[: MAX_NAME - len(suffix)].decode(errors="ignore") + suffix
         child = Runtime(replace(self.config, instance=instance))
-        child._views, child._policies, child.level = self._views, self._policies, self.level
+        child._views, child._policies, child._standing, child.level = self._views, self._policies, self._standing, self.level
         for listener, _ in self.listeners:
             child.listen(listener)
         if self.closing:
@@ -259,7 +260,8 @@ class Runtime:
 
     def _snapshot_for(self, name: str, rejoin: bool = False) -> decision.Snapshot:
         view, arrived = self._views.get(name) or (None, now_ms())
-        return decision.Snapshot(view, now_ms() - arrived, policy.file_layer(self._policies, name), self.level, rejoin)
+        file, overrides = policy.file_layer(self._policies, name), standing.covering(self._standing, name)
+        return decision.Snapshot(view, now_ms() - arrived, file, self.level, rejoin, overrides)
 
     def _take_snapshot(self, snapshot: Json, new_stream: bool) -> None:
         arrived, policies = now_ms(), {}
@@ -270,7 +272,7 @@ class Runtime:
         with self.lock:
             rejoin = new_stream or self._identity != snapshot.get("identity")
             self._identity, self.level = snapshot.get("identity"), whole(snapshot, "protocol") or 1
-            self._views, self._policies = views, policies
+            self._views, self._policies, self._standing = views, policies, standing.read_all(snapshot.get("standing"), arrived)
         for engine in self._all():
             engine.apply(self._snapshot_for(engine.name, rejoin))
 

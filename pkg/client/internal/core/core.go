@@ -59,6 +59,9 @@ type Breaker struct {
 
 	view   state.View
 	viewAt int64
+	// standing is in order: each beats those after it.
+	standing []Standing
+	inputAt  int64
 	// epoch counts the fleet's generations as this process has seen them.
 	epoch int64
 	// askAfter is when a probe may next be asked for: never, while a request is out.
@@ -85,6 +88,7 @@ func New(name string, code state.Layer, now int64) *Breaker {
 // that call's decision. random is uniform in [0, state.RandomRange), and jitters the local cooldown.
 func (b *Breaker) Apply(input Input, now, random int64) Decision {
 	at := moment{now, random}
+	b.inputAt = now
 	input.apply(b, at)
 	b.advance(at)
 	decision := b.decide(now)
@@ -129,7 +133,7 @@ func (b *Breaker) fleet(now int64) state.View {
 			view.State = state.HalfOpen
 		}
 	}
-	return view
+	return b.underStanding(view, now)
 }
 
 // setView replaces the view. A new generation voids the calls in flight, and resets the local circuit.

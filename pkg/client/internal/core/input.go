@@ -27,6 +27,8 @@ type Snapshot struct {
 	// File is the config file's policy for this name.
 	File  state.Layer `json:"file"`
 	Level int         `json:"protocol"`
+	// Standing holds the standing overrides that cover this name.
+	Standing []Standing `json:"standing"`
 	// Rejoin is set on a new stream and after a wipe, when the service may not know this process.
 	Rejoin bool `json:"rejoin"`
 }
@@ -36,7 +38,7 @@ func (in Snapshot) apply(b *Breaker, at moment) {
 	if in.View != nil {
 		view = *in.View
 	}
-	b.file, b.level, b.troubleUntil = in.File, in.Level, 0
+	b.file, b.level, b.standing, b.troubleUntil = in.File, in.Level, in.Standing, 0
 	b.outbox.announce = b.outbox.announce || in.Rejoin
 	b.setView(at, view, at.now-in.Age)
 	if b.role == inCharge {

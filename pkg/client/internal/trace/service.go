@@ -70,10 +70,18 @@ func (w *world) sentAt() int64 { return max(1, w.now-pick[int64](w, 0, 1, 100, 3
 func (w *world) snapshot() object {
 	in := object{"protocol": pick(w, 1, 2, 2, 2), "rejoin": w.chance(50)}
 	w.maybe(25, in, "file", w.policy(10))
+	if w.news > 0 && w.chance(30) {
+		in["standing"] = []object{w.standing(), w.standing()}[:1+w.IntN(2)]
+	}
 	if w.news > 0 && w.chance(50) {
 		in["view"], in["age_ms"] = w.view(), w.now-w.sentAt()
 	}
 	return in
+}
+
+func (w *world) standing() object {
+	from := w.now + pick[int64](w, 0, 0, 100, 1000)
+	return object{"state": pick(w, state.Closed, state.Open), "from": from, "until": pick(w, 0, from+1, from+500, from+3000)}
 }
 
 func (w *world) answer() object {
@@ -121,8 +129,8 @@ func (w *world) newGeneration() object {
 		object{"state": state.Closed, "ramp_ms": pick(w, 3000, 20_000), "ramp_left_ms": left},
 		object{"state": state.Open, "left_ms": left},
 		object{"state": state.HalfOpen, "probe_in_ms": pick(w, 0, 0, left)},
-		object{"state": pick(w, state.Closed, state.Open), "forced": true, "left_ms": left},
-		object{"state": pick(w, state.Closed, state.Open), "forced": true, "forever": true},
+		object{"state": pick(w, state.Closed, state.Open), "forced": true, "left_ms": left, "standing": w.chance(50)},
+		object{"state": pick(w, state.Closed, state.Open), "forced": true, "forever": true, "standing": w.chance(50)},
 	)
 	if w.adaptive && w.chance(50) || w.chance(5) {
 		view = object{"state": pick(w, state.Open, state.HalfOpen), "share_ppm": pick(w, 1, 900, 50_000, 333_333, state.FullShare)}

@@ -7,7 +7,7 @@ process's calls. It decides while the fleet's is closed, and takes over an outag
 from dataclasses import replace
 from typing import Literal
 
-from . import policy, steer
+from . import policy, standing, steer
 from .circuit import Circuit
 from .counts import Outcomes, add_kind
 from .decision import Answer, Claim, Counted, Decision, Input, Link, NewView, Snapshot, Ticket
@@ -36,6 +36,7 @@ class Core:
         self.link: Link = "starting"
         self.level = self.trouble_until = 0
         self.view, self.view_at = View(), 0
+        self.standing: tuple[standing.Standing, ...] = ()
         self.epoch = 0
         # When a probe may next be asked for: never, while a request is out.
         self.ask_after = 0
@@ -92,7 +93,7 @@ class Core:
         return max(policy.hang_after(self.policy, self.view.hang_after_ms), 0 if self._shared() else self.learned_hang)
 
     def _fleet(self) -> View:
-        return self.view.aged(self.now - self.view_at)
+        return standing.lay_over(self.view.aged(self.now - self.view_at), self.standing, self.now)
 
     def _ticket(self) -> Ticket:
         return Ticket(self.epoch, self.view.step, self.local.throttle.step)
@@ -102,7 +103,7 @@ class Core:
     def _take_snapshot(self, snapshot: Snapshot) -> None:
         held = self.view
         view = snapshot.view or View(declared=held.declared, hang_after_ms=held.hang_after_ms, usual_ms=held.usual_ms)
-        self.file, self.level, self.trouble_until = snapshot.file, snapshot.level, 0
+        self.file, self.level, self.standing, self.trouble_until = snapshot.file, snapshot.level, snapshot.standing, 0
         self.outbox.announce |= snapshot.rejoin
         self._set_view(view, self.now - snapshot.age_ms)
         if self.role == "in_charge":

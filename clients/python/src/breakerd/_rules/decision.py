@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from .counts import Outcomes
 from .policy import Layer
+from .standing import Standing
 from .view import State, View
 
 Link = Literal["starting", "connected", "cut_off"]
@@ -64,6 +65,7 @@ class Snapshot(NamedTuple):
     level: int
     # The service may not know this process: the stream is new, or the store was wiped.
     rejoin: bool
+    standing: tuple[Standing, ...] = ()
 
 
 class NewView(NamedTuple):

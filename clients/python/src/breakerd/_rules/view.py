@@ -16,7 +16,7 @@ LONGEST_DURATION = 100 * 365 * DAY
 _DURATIONS = ("left_ms", "ramp_ms", "ramp_left_ms", "probe_in_ms", "down_ms", "pause_ms", "hang_after_ms", "usual_ms")
 _TYPES = {
     **dict.fromkeys(("name", "generation", "state"), str),
-    **dict.fromkeys(("forced", "forever", "prompt"), bool),
+    **dict.fromkeys(("forced", "forever", "standing", "prompt"), bool),
     **dict.fromkeys(("version", "share_ppm", "step", *_DURATIONS), int),
 }
 
@@ -31,6 +31,7 @@ class View:
     state: State = CLOSED
     forced: bool = False
     forever: bool = False
+    standing: bool = False
     left_ms: int = 0
     ramp_ms: int = 0
     ramp_left_ms: int = 0

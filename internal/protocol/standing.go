@@ -1,0 +1,128 @@
+package protocol
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// StandingView is what a client needs of a standing override. Its times are durations from its arrival.
+type StandingView struct {
+	ID       string        `json:"id"`
+	Match    state.Pattern `json:"match"`
+	State    state.State   `json:"state"`
+	StartsIn int64         `json:"starts_in_ms,omitempty"`
+	// EndsIn is 0 for one that lasts for ever.
+	EndsIn int64 `json:"ends_in_ms,omitempty"`
+}
+
+// StandingViewOf returns the view of an override that is not over.
+func StandingViewOf(o *state.Standing, now int64) StandingView {
+	return StandingView{ID: o.ID, Match: o.Match, State: o.State, StartsIn: max(0, o.From-now), EndsIn: max(0, o.Until-now)}
+}
+
+// UnmarshalJSON never fails. One that cannot be read is left empty, and so matches no name.
+func (v *StandingView) UnmarshalJSON(data []byte) error {
+	type fields StandingView
+	if json.Unmarshal(data, (*fields)(v)) != nil || v.State != state.Open && v.State != state.Closed || min(v.StartsIn, v.EndsIn) < 0 {
+		*v = StandingView{}
+	}
+	return nil
+}
+
+// StandingRequest sets a standing override.
+type StandingRequest struct {
+	Match    string `json:"match"`
+	StartsAt string `json:"starts_at,omitempty"`
+	OverrideRequest
+}
+
+// StandingStatus says where a standing override is in its life.
+type StandingStatus string
+
+// The statuses. Ended means that an operator ended it.
+const (
+	Upcoming StandingStatus = "upcoming"
+	Active   StandingStatus = "active"
+	Expired  StandingStatus = "expired"
+	Ended    StandingStatus = "ended"
+)
+
+// Standing is a standing override as operators see it.
+type Standing struct {
+	ID       string         `json:"id"`
+	Match    state.Pattern  `json:"match"`
+	State    state.State    `json:"state"`
+	Status   StandingStatus `json:"status"`
+	Summary  string         `json:"summary"`
+	StartsAt time.Time      `json:"starts_at"`
+	// ExpiresAt is nil for one that lasts for ever.
+	ExpiresAt *time.Time `json:"expires_at"`
+	Signature
+	// Ended says who ended it.
+	Ended *Signature `json:"ended,omitempty"`
+	// Unchanged is set in the reply to a request to end one that was already over.
+	Unchanged bool `json:"unchanged,omitempty"`
+}
+
+// Signature says who did something, when and why.
+type Signature struct {
+	At     time.Time `json:"at,omitzero"`
+	Actor  string    `json:"actor"`
+	Token  string    `json:"token,omitempty"`
+	Reason string    `json:"reason"`
+}
+
+// Sign returns the signature of a note.
+func Sign(at time.Time, note state.Note) Signature {
+	return Signature{At: at, Actor: note.Actor, Token: note.Token, Reason: note.Reason}
+}
+
+// Standings lists standing overrides.
+type Standings struct {
+	Now       time.Time  `json:"now"`
+	Overrides []Standing `json:"overrides"`
+}
+
+func utc(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
+
+// Dated writes a time with its zone, to the second.
+func Dated(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }
+
+// Schedule says when a standing override is in force.
+func Schedule(o *state.Standing) string {
+	if o.Until == 0 {
+		return "from " + Dated(utc(o.From)) + ", for ever"
+	}
+	return "from " + Dated(utc(o.From)) + ", for " + state.FormatDuration(o.Until-o.From)
+}
+
+// DescribeStanding returns a standing override as operators see it.
+func DescribeStanding(o *state.Standing, now int64) Standing {
+	out := Standing{ID: o.ID, Match: o.Match, State: o.State, Status: Active, StartsAt: utc(o.From), Signature: Sign(utc(o.SetAt), o.Note)}
+	out.Summary = fmt.Sprintf("forced %s %s,%s", o.State, Schedule(o), byWhom(o.Note))
+	if o.Until > 0 {
+		out.ExpiresAt = new(utc(o.Until))
+	}
+	switch {
+	case o.EndedAt > 0:
+		out.Status, out.Ended = Ended, new(Sign(utc(o.EndedAt), o.EndNote))
+	case o.Over(now):
+		out.Status = Expired
+	case now < o.From:
+		out.Status = Upcoming
+	}
+	return out
+}
+
+// StandingEvent returns the setting or the ending of a standing override, for the log and for notifications.
+func StandingEvent(o *state.Standing) Event {
+	if o.EndedAt > 0 {
+		summary := "released from the standing override " + o.ID + byWhom(o.EndNote)
+		return Event{At: utc(o.EndedAt), From: o.State, To: o.State, Cause: state.Released, Summary: summary, Note: o.Mark(o.EndNote)}
+	}
+	summary := fmt.Sprintf("given the standing override %s: %s", o.ID, DescribeStanding(o, 0).Summary)
+	return Event{At: utc(o.SetAt), From: o.State, To: o.State, Cause: state.Forced, Summary: summary, Note: o.Mark(o.Note)}
+}
