@@ -47,6 +47,7 @@ func TestEveryPageIsAccessible(t *testing.T) {
 	declare(s.Service, "search", `"shadow":true`)
 	(&reporter{Service: s.Service, instance: "web"}).send("search", `"started":5,"failures":5,"kinds":{"timeout":5}`)
 	s.Trip("stripe", "10m")
+	s.Stand(`"match":"s*","state":"open","starts_at":"in 1h"`)
 
 	b := newTab(t)
 	b.beforeLoad(axe)
@@ -56,6 +57,9 @@ func TestEveryPageIsAccessible(t *testing.T) {
 	b.signIn(operatorToken)
 	b.sees("li.degraded")
 	b.isAccessible("the list")
+	b.click("#add-standing")
+	b.isAccessible("the dialog for a standing override")
+	b.press(kb.Escape)
 	b.click("[data-key=search] a")
 	b.sees("#recent-incidents")
 	b.isAccessible("a breaker")

@@ -64,15 +64,15 @@ func TestCountdownIgnoresTheHostClock(t *testing.T) {
 
 func TestForceReleaseAndReset(t *testing.T) {
 	s := start(t)
-	succeed(s.Service, "stripe")
+	s.Change("PATCH", "stripe/policy?create=true", `{"failure_count":1,"quorum_percent":0,"cooldown":"10m"}`)
 	b := open(t, s.URL+"/#breaker=stripe")
 	b.click("[value=force-open]")
 	b.press(" \r")
 	b.await(node("[name=reason]:invalid:focus"))
 
-	// A refresh leaves the dialog, its text and its focus alone.
+	// A refresh leaves the dialog, its text and its focus alone, and traffic does not outdate it.
 	b.press(kb.Backspace + markup)
-	s.Trip("stripe", "50s")
+	s.Change("POST", "stripe/outcomes", `{"outcome":"failure"}`)
 	b.sees("#overview .state", "Open")
 	b.press("\t" + kb.ArrowUp + "\t" + markup + "\r")
 	b.sees("#overview", "Forced open", markup+" by "+markup, "Expires in")
@@ -88,15 +88,10 @@ func TestForceReleaseAndReset(t *testing.T) {
 	// The button that had the focus has gone.
 	b.await(node("#overview button:focus"))
 
-	// Someone else forces it while the dialog is open.
 	b.click("[value=reset]")
-	s.Force("stripe", "closed", "1h")
 	b.press("fixed\r")
-	b.sees("#action-error", "release it first")
-	s.Change("DELETE", "stripe/override", "")
-	b.press("\r")
 	b.sees("#history", "Reset by "+markup+": fixed")
-	Equal(t, "history", s.Causes("stripe"), "policy_edited failure_count forced released forced released reset")
+	Equal(t, "history", s.Causes("stripe"), "policy_edited failure_count forced released reset")
 }
 
 func TestStaleAndDisconnectedDiffer(t *testing.T) {

@@ -5,7 +5,7 @@ import { el } from './dom.js';
 export const ACTIONS = {
   release: {
     label: 'Release',
-    offered: (breaker) => breaker.override,
+    offered: ({ override }) => override && !override.standing,
     effect: (breaker) => `The override ends. ${afterRelease(breaker)}`,
     send: release,
   },
@@ -14,16 +14,16 @@ export const ACTIONS = {
     expires: true,
     dangerous: true,
     offered: () => true,
-    effect: () => 'Every instance will refuse every call to this dependency until the override expires or is released.',
-    send: (name, body) => force(name, { ...body, state: 'open' }),
+    effect: (breaker) => `Every instance will refuse every call to this dependency until the override expires or is released.${replaces(breaker)}`,
+    send: (breaker, body) => force(breaker, { ...body, state: 'open' }),
   },
   'force-closed': {
     label: 'Force closed',
     expires: true,
     dangerous: true,
     offered: () => true,
-    effect: () => 'Every instance will send every call to this dependency, even if they all fail, until the override expires or is released.',
-    send: (name, body) => force(name, { ...body, state: 'closed' }),
+    effect: (breaker) => `Every instance will send every call to this dependency, even if they all fail, until the override expires or is released.${replaces(breaker)}`,
+    send: (breaker, body) => force(breaker, { ...body, state: 'closed' }),
   },
   reset: {
     label: 'Reset',
@@ -35,7 +35,14 @@ export const ACTIONS = {
   },
 };
 
-function afterRelease({ state, adaptive }) {
+function replaces({ override }) {
+  if (!override) return '';
+  return override.standing ? ` For this breaker, that beats the standing override by ${override.actor}.` : ` This replaces the override by ${override.actor}.`;
+}
+
+function afterRelease({ state, adaptive, upcoming_overrides: upcoming = [] }) {
+  const next = upcoming.find(({ status }) => status === 'active');
+  if (next) return `The standing override on ${next.match} then forces the breaker ${next.state}.`;
   if (adaptive) {
     return state === 'open'
       ? 'The breaker goes half-open: it admits a share of calls, and more while they succeed.'
@@ -46,7 +53,7 @@ function afterRelease({ state, adaptive }) {
     : 'The breaker stays closed with an empty window, and the rules apply again.';
 }
 
-function obstacle({ status, connection }) {
+export function obstacle({ status, connection }) {
   if (status.role !== 'operator') return `Token “${status.token}” has the ${status.role} role. Forcing, releasing and resetting need an operator's token.`;
   if (connection === 'stale') return 'Nothing can be changed while the store is down.';
   if (connection === 'waking') return 'Nothing can be changed until the page has caught up.';

@@ -20,8 +20,9 @@ export class Problem extends Error {
 // A proxy in front of breakerd wants a sign-in of its own, and did not pass the request on.
 export class ProxyRefusal extends Error {}
 
-async function request(method, path, { body, timeout = TIMEOUT_MS } = {}) {
+async function request(method, path, { body, etag, timeout = TIMEOUT_MS } = {}) {
   const headers = {};
+  if (etag) headers['If-Match'] = etag;
   if (savedToken.get()) headers.Authorization = `Bearer ${savedToken.get()}`;
   if (body) headers['Content-Type'] = 'application/json';
   const response = await fetch(`v1/${path}`, {
@@ -56,6 +57,9 @@ export const getBreaker = (name) => read(breakerPath(name));
 export const getEvents = (name) => read(`${breakerPath(name)}/events`);
 export const listIncidents = (query) => read(`incidents?${new URLSearchParams(query)}`);
 export const getIncident = (id) => read(`incidents/${encodeURIComponent(id)}`);
-export const force = (name, body) => request('PUT', `${breakerPath(name)}/override`, { body });
-export const release = (name, body) => request('DELETE', `${breakerPath(name)}/override`, { body });
-export const reset = (name, body) => request('POST', `${breakerPath(name)}/reset`, { body });
+export const listStanding = () => read('overrides');
+export const force = ({ name, etag }, body) => request('PUT', `${breakerPath(name)}/override`, { body, etag });
+export const release = ({ name, etag }, body) => request('DELETE', `${breakerPath(name)}/override`, { body, etag });
+export const reset = ({ name, etag }, body) => request('POST', `${breakerPath(name)}/reset`, { body, etag });
+export const addStanding = (body) => request('POST', 'overrides', { body });
+export const endStanding = ({ id }, body) => request('DELETE', `overrides/${encodeURIComponent(id)}`, { body });

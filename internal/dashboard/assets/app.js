@@ -2,6 +2,7 @@
 import { BreakerPage } from './breaker.js';
 import { CONNECTION_WORDS, renderConnection } from './connection.js';
 import { startCopying } from './copy.js';
+import { ActionDialog } from './dialog.js';
 import { byId, keepingFocus } from './dom.js';
 import { Feed } from './feed.js';
 import { IncidentPage } from './incident.js';
@@ -19,8 +20,9 @@ const TICK_MS = 500;
 startTheme();
 startCopying(announce);
 const feed = new Feed(render);
-const listPage = new ListPage(feed);
-const breakerPage = new BreakerPage(feed);
+const dialog = new ActionDialog(() => feed.refresh());
+const listPage = new ListPage(feed, dialog);
+const breakerPage = new BreakerPage(feed, dialog);
 const incidentsPage = new IncidentsPage();
 const incidentPage = new IncidentPage();
 const signIn = new SignIn({
@@ -55,6 +57,7 @@ function render() {
 function draw() {
   const { connection } = feed;
   for (const each of [listPage, breakerPage, incidentsPage, incidentPage]) each.element.hidden = each !== page || connection === 'signed-out';
+  if (connection === 'signed-out') dialog.close();
   renderConnection(feed);
   renderWarnings(feed);
   page.render(feed);

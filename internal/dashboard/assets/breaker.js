@@ -2,7 +2,6 @@
 import { actionBar, ACTIONS } from './actions.js';
 import { getBreaker, getEvents, listIncidents } from './api.js';
 import { Charts } from './chart.js';
-import { ActionDialog } from './dialog.js';
 import { byId, el, patch } from './dom.js';
 import { facts } from './facts.js';
 import { dated, sentence } from './format.js';
@@ -11,6 +10,7 @@ import { historyOf } from './history.js';
 import { recentIncidents } from './incidents.js';
 import { notice, placeholder } from './notice.js';
 import { linkTo } from './route.js';
+import { upcomingOf } from './standing.js';
 import { answerList, serviceNow, stateMark, story, tokenNote } from './story.js';
 
 const QUESTIONS = { since: 'Since when', who: 'For whom', why: 'Why', next: 'What happens next' };
@@ -19,13 +19,11 @@ const INCIDENTS_SHOWN = 3;
 export class BreakerPage {
   element = byId('breaker-page');
   #charts = new Charts();
-  #dialog;
 
-  constructor(feed) {
-    this.#dialog = new ActionDialog(() => feed.refresh());
+  constructor(feed, dialog) {
     byId('overview').addEventListener('click', ({ target }) => {
       const button = target.closest('button[aria-disabled=false]');
-      if (button) this.#dialog.open(ACTIONS[button.value], feed.data.breaker, feed.status);
+      if (button) dialog.open(ACTIONS[button.value], feed.data.breaker, feed.status);
     });
   }
 
@@ -58,7 +56,6 @@ export class BreakerPage {
   }
 
   render(feed) {
-    if (feed.connection === 'signed-out') this.#dialog.close();
     byId('details').hidden = !feed.data?.events;
     if (!feed.data) {
       patch(byId('overview'), absence(feed));
@@ -81,6 +78,7 @@ function overview(breaker, feed) {
     breaker.health !== 'ok' && el('p', { class: 'explanation', 'data-key': 'explanation' }, breaker.health_summary),
     breaker.deleted && el('p', { class: 'deleted', 'data-key': 'deleted' }, deletion(breaker.deleted), ' An application still uses it, so it was made anew.'),
     answerList(story(breaker, feed.elapsed, feed.data.recent?.incidents[0]), QUESTIONS),
+    upcomingOf(breaker, feed.elapsed).map(({ id, text }) => el('p', { class: 'upcoming', 'data-key': id }, text)),
     actionBar(breaker, feed));
 }
 

@@ -19,7 +19,7 @@ export function renderConnection(feed) {
   const lagging = data && (connection !== 'live' || age > LAGGING_MS);
   document.body.dataset.connection = connection;
   patch(byId('standing'), status && el('span', { title: `breakerd ${status.version}, store ${status.store}` },
-    `namespace ${status.namespace}`, status.token && ` · ${status.token} (${status.role})`));
+    `namespace ${status.namespace}`, status.token && ` · ${status.token} (${status.role}${status.match ? `, only ${status.match.join(', ')}` : ''})`));
   patch(byId('connection'),
     el('span', { class: `connection ${connection}` }, CONNECTION_WORDS[connection], lagging && ` · ${duration(age)} old`));
   patch(byId('banner'), banner(feed));

@@ -1,7 +1,7 @@
 // The dialog that confirms an operator's action, and sends it.
 import { Problem, ProxyRefusal } from './api.js';
 import { byId } from './dom.js';
-import { sentence } from './format.js';
+import { sentence, ZONE } from './format.js';
 import { savedActor } from './storage.js';
 import { announce } from './toast.js';
 
@@ -20,22 +20,23 @@ export class ActionDialog {
     this.#dialog.addEventListener('close', () => this.#closed());
     this.#form.addEventListener('submit', (event) => {
       event.preventDefault();
-      if (!this.#intent.inFlight) this.#submit(this.#intent);
+      if (!this.#intent.inFlight && !this.#intent.outdated) this.#submit(this.#intent);
     });
   }
 
-  open(action, breaker, status) {
-    const { override } = breaker;
+  // subject is a breaker, or a standing override, as the operator sees it now. The service refuses if a breaker has changed since.
+  open(action, subject, status) {
     const { actor, duration } = this.#form.elements;
-    this.#intent = { action, name: breaker.name, title: `${action.label}: ${breaker.name}`, inFlight: false };
+    this.#intent = { action, subject, title: [action.label, subject.name ?? subject.match].filter(Boolean).join(': '), inFlight: false, outdated: false };
     this.#form.reset();
     actor.value = savedActor.get();
     actor.placeholder = status.token ?? 'anonymous';
     duration.disabled = byId('expiry').hidden = !action.expires;
+    byId('schedule').disabled = byId('schedule').hidden = !action.schedules;
+    byId('zone').textContent = ZONE;
     byId('action-title').textContent = this.#intent.title;
-    const replaces = action.expires && override ? ` This replaces the override by ${override.actor}.` : '';
-    byId('action-effect').textContent = action.effect(breaker) + replaces;
-    byId('action-namespace').textContent = `in namespace ${breaker.namespace}`;
+    byId('action-effect').textContent = action.effect(subject);
+    byId('action-namespace').textContent = `in namespace ${status.namespace}`;
     Object.assign(this.#confirm, { textContent: action.label, className: action.dangerous ? 'danger' : 'primary' });
     this.#showProgress('');
     this.#dialog.showModal();
@@ -49,13 +50,13 @@ export class ActionDialog {
     if (this.#dialog.open) return;
     if (this.#intent.inFlight) announce(`“${this.#intent.title}” was sent, and cannot be cancelled. Waiting for the answer…`);
     // The button that opened the dialog may have gone meanwhile.
-    if (!byId('main').contains(document.activeElement)) byId('overview').querySelector('button')?.focus();
+    if (!byId('main').contains(document.activeElement)) [...byId('main').querySelectorAll('button')].find((button) => button.checkVisibility())?.focus();
   }
 
   #showProgress(failure) {
-    const { inFlight } = this.#intent;
-    this.#confirm.ariaDisabled = String(inFlight);
-    byId('action-cancel').textContent = inFlight ? 'Close' : 'Cancel';
+    const { inFlight, outdated } = this.#intent;
+    this.#confirm.ariaDisabled = String(inFlight || outdated);
+    byId('action-cancel').textContent = inFlight || outdated ? 'Close' : 'Cancel';
     byId('action-progress').textContent = inFlight ? 'Sent. Closing this does not take it back.' : '';
     byId('action-error').textContent = failure;
   }
@@ -65,7 +66,13 @@ export class ActionDialog {
     savedActor.set(body.actor);
     intent.inFlight = true;
     this.#showProgress('');
-    const failure = await intent.action.send(intent.name, body).then(() => '', explain);
+    const failure = await intent.action.send(intent.subject, body).then((reply) => {
+      intent.outdated = Boolean(reply.unchanged);
+      return reply.unchanged ? `It was already over${reply.ended ? `: ${reply.ended.actor} ended it` : ''}. Nothing was changed.` : '';
+    }, (error) => {
+      intent.outdated = error.status === 412;
+      return explain(error);
+    });
     intent.inFlight = false;
     this.#onChange();
     // The dialog may since have been closed, or opened for something else.

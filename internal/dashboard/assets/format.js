@@ -40,3 +40,6 @@ export const countdown = (ms) => duration(Math.ceil(ms / 1000) * 1000);
 export function parseDuration(text) {
   return [...text.matchAll(/([\d.]+)(ms|[hms])/g)].reduce((sum, [, amount, unit]) => sum + amount * UNIT_MS[unit], 0);
 }
+
+// The name of the browser's zone, such as Europe/Berlin.
+export const ZONE = zoned.resolvedOptions().timeZone;

@@ -1,11 +1,12 @@
 // The front page: the service's headline, then the breakers, worst first.
-import { listWorst } from './api.js';
+import { listStanding, listWorst } from './api.js';
 import { byId, el, patch } from './dom.js';
 import { number, plural, sentence } from './format.js';
 import { notice, placeholder } from './notice.js';
 import { Place } from './place.js';
 import { currentRoute, replaceRoute } from './route.js';
 import { breakerTable } from './rows.js';
+import { actOnStanding, addButton, standingList } from './standing.js';
 import { welcome } from './welcome.js';
 
 // The service ranks and filters, so the page stays light however many breakers there are.
@@ -41,7 +42,8 @@ export class ListPage {
   // The number of the row that takes the focus when it arrives.
   #awaitedRow = null;
 
-  constructor(feed) {
+  constructor(feed, dialog) {
+    this.element.addEventListener('click', (event) => actOnStanding(event, feed, dialog));
     const change = (part) => {
       replaceRoute(part);
       feed.refresh();
@@ -96,6 +98,8 @@ export class ListPage {
     if (populated) patch(byId('rows'), results(data, elapsed));
     else if (data) patch(byId('rows'), welcome(status));
     else patch(byId('rows'), placeholder(feed));
+    patch(byId('standing-overrides'), data && standingList(feed));
+    patch(byId('list-actions'), data && addButton(feed));
     if (current) this.#settle(data);
   }
 
@@ -112,9 +116,16 @@ async function load() {
   const route = currentRoute();
   const { start, end } = rangeOf(route);
   const query = { offset: start, limit: end - start, ...(route.q && { q: route.q }), ...TABS.find((tab) => tab.show === route.show)?.query };
-  const [matches, unfiltered] = await Promise.all([listWorst(query).catch(asRejectedFilter), route.q && listWorst({ limit: 1 })]);
+  const [matches, unfiltered, standing] = await Promise.all([
+    listWorst(query).catch(asRejectedFilter), route.q && listWorst({ limit: 1 }), listStanding().catch(asNoneOnOldReplica),
+  ]);
   const { headline, name_totals: totals } = unfiltered || matches;
-  return { route, matches, fleet: { headline, totals } };
+  return { route, matches, standing, fleet: { headline, totals } };
+}
+
+function asNoneOnOldReplica(error) {
+  if (error.status !== 404) throw error;
+  return { overrides: [] };
 }
 
 function asRejectedFilter(error) {

@@ -2,6 +2,7 @@
 import { el } from './dom.js';
 import { healthBadge, shadowMark } from './health.js';
 import { linkTo } from './route.js';
+import { upcomingOf } from './standing.js';
 import { extent, isClosedButUnwell, stateMark, story } from './story.js';
 
 export function breakerTable(breakers, route, elapsed) {
@@ -14,11 +15,13 @@ const cell = (kind, { brief, note }) => el('div', { class: kind, 'data-key': kin
 
 function row(breaker, route, elapsed) {
   const { since, why, next } = story(breaker, elapsed);
+  const [upcoming] = upcomingOf(breaker, elapsed);
   return el('li', { class: `row ${breaker.health}`, 'data-key': breaker.name },
     el('div', { class: 'marks' }, healthBadge(breaker), stateMark(breaker), shadowMark(breaker)),
     el('a', { href: linkTo({ ...route, at: '', breaker: breaker.name }) }, breaker.name),
     cell('since', since),
     isClosedButUnwell(breaker)
       ? cell('explanation', { brief: breaker.health_summary, note: `Across the fleet: ${extent(breaker)}` })
-      : [cell('why', why), cell('next', next)]);
+      : [cell('why', why), cell('next', next)],
+    upcoming && el('p', { class: 'upcoming', 'data-key': 'upcoming' }, upcoming.brief));
 }

@@ -66,7 +66,7 @@ function who(breaker) {
 
 function why(breaker) {
   const { override, trip, policy, window: counts } = breaker;
-  if (override) return { brief: override.reason, note: `by ${override.actor}${tokenNote(override)}` };
+  if (override) return { brief: override.reason, note: `by ${override.actor}${tokenNote(override)}${override.standing ? `; standing, on ${override.match}` : ''}` };
   const withKinds = (kinds, note) => [topKinds(kinds), note].filter(Boolean).join(' · ');
   if (hasTripped(breaker)) {
     if (!trip || trip.cause === 'forced') return { brief: 'It was forced open', note: 'and has not closed since' };
@@ -119,10 +119,10 @@ function nextShare({ state, adaptive, policy, next_probe_ms: pause = 0 }, elapse
 }
 
 function endOfOverride(breaker, elapsed) {
-  const { expires_at: expiry } = breaker.override;
+  const { expires_at: expiry, standing } = breaker.override;
   const afterOpen = breaker.adaptive ? 'a rising share is admitted' : 'it probes';
   return {
-    brief: expiry ? `Expires in ${countdown(Date.parse(expiry) - serviceNow(breaker, elapsed))}` : 'Stays until released',
+    brief: expiry ? `Expires in ${countdown(Date.parse(expiry) - serviceNow(breaker, elapsed))}` : `Stays until ${standing ? 'ended, on the list' : 'released'}`,
     note: breaker.state === 'open' ? `every call is refused; then ${afterOpen}` : 'every call is admitted; then the rules apply',
   };
 }

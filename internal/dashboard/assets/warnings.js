@@ -1,10 +1,11 @@
-// What is wrong with the service itself, though the page is live: a store that was lost, and messages that do not arrive.
+// What is wrong with the service itself, though the page is live: a store that was lost, config files that differ, and messages that do not arrive.
 import { byId, el, patch } from './dom.js';
-import { dated, plural } from './format.js';
+import { dated, plural, sentence } from './format.js';
 
 export function renderWarnings({ status }) {
   const failing = (status?.notify ?? []).filter((receiver) => receiver.failing_since);
-  patch(byId('warnings'), status?.store_wiped_at && wiped(status.store_wiped_at), failing.map(undelivered));
+  patch(byId('warnings'), status?.store_wiped_at && wiped(status.store_wiped_at),
+    status?.policy_warning && warning('policies', 'The policies are not those of the config file.', `${sentence(status.policy_warning)}.`), failing.map(undelivered));
 }
 
 const warning = (key, title, ...text) => el('p', { class: 'warning', 'data-key': key }, el('strong', {}, title), ' ', text);

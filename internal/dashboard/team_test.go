@@ -1,0 +1,80 @@
+package dashboard_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/server"
+	. "github.com/breakerd/breakerd/internal/testenv"
+	. "github.com/breakerd/breakerd/internal/testfleet"
+)
+
+func TestADialogDoesNotUndoWhatSomebodyElseDidMeanwhile(t *testing.T) {
+	s := start(t)
+	succeed(s.Service, "stripe")
+	b := open(t, s.URL+"/#breaker=stripe")
+	for _, action := range []string{"reset", "release", "force-closed"} {
+		if action != "reset" {
+			s.Force("stripe", "closed", "1h")
+			b.sees("#overview .state", "Forced closed")
+		}
+		b.click("[value=" + action + "]")
+		s.Change("PUT", "stripe/override", `{"state":"open","actor":"bob","reason":"emergency"}`)
+		b.sees("#overview .state", "Forced open")
+		b.press("mine\r")
+		b.sees("#action-error", "Nothing was changed", "forced open for 1h by bob: emergency")
+		b.sees("#action-confirm[aria-disabled=true]")
+		b.press(kb.Escape)
+		Equal(t, "whose override it is after "+action, s.Peek("stripe").Override.Actor, "bob")
+	}
+
+	b.click("[value=release]")
+	s.Change("DELETE", "stripe/override", `{"actor":"bob"}`)
+	b.press("mine\r")
+	b.sees("#action-error", "released by bob")
+}
+
+func TestStandingOverridesAreSetShownAndEnded(t *testing.T) {
+	s := start(t)
+	succeed(s.Service, "webhooks:a")
+	b := open(t, s.URL)
+	b.click("#add-standing")
+	b.press("webhooks:*")
+	b.script(node("[name=reason]") + ".value = '" + markup + "';" + node("[name=starts_at]") + ".value = '2020-01-01T02:00'")
+	b.click("#action-confirm")
+	b.sees("#action-error", "2020-01-01 02:00:00", "ago")
+	b.script(node("[name=starts_at]") + ".value = '" + time.Now().AddDate(0, 0, 3).Format("2006-01-02") + "T12:00'")
+	b.click("#action-confirm")
+	b.sees("#standing-overrides", "webhooks:* will be forced open in", "12:00:00", markup)
+	b.sees("li.row", "Will be forced open in")
+	Equal(t, "injected element", b.value(node("#injected")), "null")
+
+	active := s.Stand(`"match":"web*","state":"open","actor":"bob"`)
+	b.sees("li.row", "Forced open", "standing, on web*")
+	b.click("li.row a")
+	b.sees("#overview", "Forced open", "Will be forced open in", "standing override on webhooks:*")
+	Equal(t, "a Release button", b.value(node("[value=release]")), "null")
+	b.click("#back")
+	b.click("[value='" + active.ID + "']")
+	b.sees("#action-effect", "bob set it", "go half-open")
+	b.press("over\r")
+	b.sees("li.row", "Half-open")
+	Equal(t, "overrides left", len(Do[protocol.Standings](s.Service, "GET", "/v1/overrides", "").Overrides), 1)
+}
+
+func TestAScopedTokenSeesOnlyItsOwnBreakers(t *testing.T) {
+	t.Parallel()
+	s := Start(t, server.Options{ConfigFile: configFile(t, `tokens: [{name: all, role: operator, token: `+operatorToken+`},
+  {name: search, role: operator, token: `+carolsToken+`, match: "search:*"}]`)})
+	s.Token = operatorToken
+	s.Trip("payments", "1h")
+	succeed(s.Service, "search:web")
+	b := open(t, s.URL)
+	b.signIn(carolsToken)
+	b.lists("search:web")
+	b.sees("#standing", "only search:*")
+	b.lacks("body", "payments")
+}
