@@ -686,6 +686,11 @@ components:
         actor: {type: string}
         token: {type: string}
         reason: {type: string}
+        imported_by: {type: string, description: 'Who imported it, if it came from a backup. actor and token are then the file''s word.'}
+        beaten_by:
+          type: array
+          items: {type: string}
+          description: On /v1/overrides, the ids of the standing overrides that force some of its names the other way, for some of its time, and win.
         ended:
           type: object
           properties:

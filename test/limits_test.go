@@ -13,7 +13,6 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	. "github.com/breakerd/breakerd/internal/testfleet"
 )
 
 func TestAFloodOfNamesIsBoundedAndSparesTheRest(t *testing.T) {

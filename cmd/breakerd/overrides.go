@@ -2,20 +2,16 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/protocol"
-	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/when"
 )
 
 func overridesCommand(s *session) *cobra.Command {
@@ -41,6 +37,12 @@ func overridesCommand(s *session) *cobra.Command {
 			status, ends, why := string(o.Status), "never", fmt.Sprintf("%.30s: %.60s", o.Actor, o.Reason)
 			if o.Status == protocol.Upcoming {
 				status = "in " + protocol.Roughly(o.StartsAt.Sub(list.Now))
+			}
+			if len(o.BeatenBy) > 0 {
+				status += ", yields to " + strings.Join(o.BeatenBy, ", ")
+			}
+			if o.ImportedBy != "" {
+				why += fmt.Sprintf("; imported by %.60s", o.ImportedBy)
 			}
 			if o.Ended != nil {
 				ends, why = clock(o.Ended.At), why+fmt.Sprintf("; ended by %.30s", o.Ended.Actor)
@@ -122,69 +124,4 @@ func findStanding(cmd *cobra.Command, service *apiclient.Service, text string) (
 		return "", fmt.Errorf("%d standing overrides have the pattern %s; give one of their ids: %s", len(ids), text, strings.Join(ids, ", "))
 	}
 	return ids[0], nil
-}
-
-// setStanding is force-open and force-closed with --standing or --at.
-func setStanding(cmd *cobra.Command, s *session, service *apiclient.Service, request protocol.StandingRequest, a *action) error {
-	_, err := state.ParsePattern(request.Match)
-	if err = cmp.Or(err, checkAttribution(a.Attribution), service.Needs("standing overrides")); err != nil {
-		return err
-	} else if cmd.Flag("if-match").Changed {
-		return errors.New("--if-match is for one breaker's own override, and cannot go with --standing or --at")
-	}
-	zone, starting := time.Local, "from now"
-	if cmd.Flag("at").Changed {
-		start, err := when.Parse(request.StartsAt, time.Now(), time.Local)
-		if err != nil {
-			return fmt.Errorf("--at: %w", err)
-		}
-		// "in 2h" is left to the store's clock.
-		if zone, starting = start.Location(), "from "+protocol.Dated(start); !when.IsRelative(request.StartsAt) {
-			request.StartsAt = start.Format(time.RFC3339Nano)
-		}
-	}
-	covered, err := service.CountMatches(cmd.Context(), request.Match)
-	if err != nil {
-		return err
-	}
-	if isPattern(request.Match) && !a.yes && atTerminal() {
-		question := fmt.Sprintf("%s %s, and any that appear later, %s, on %s?", a.verb, protocol.Plural(covered, "breaker"), starting, service)
-		if err := confirm(cmd, nil, question); err != nil {
-			return err
-		}
-	}
-	o, err := apiclient.Do[protocol.Standing](cmd.Context(), service, http.MethodPost, "/v1/overrides", protocol.JSON(request))
-	if err != nil {
-		return err
-	} else if covered == 0 {
-		warn(cmd, "no breaker matches %s yet; check the spelling with `breakerd list`", request.Match)
-	}
-	if s.json() {
-		return printJSON(cmd.OutOrStdout(), o)
-	}
-	return printNewStanding(cmd, service, &o, zone, covered)
-}
-
-func printNewStanding(cmd *cobra.Command, service *apiclient.Service, o *protocol.Standing, zone *time.Location, covered int64) error {
-	both := func(t time.Time) string {
-		if _, offset := t.In(zone).Zone(); offset != 0 {
-			return fmt.Sprintf("%s (%s)", protocol.Dated(t.In(zone)), protocol.Dated(t.UTC()))
-		}
-		return protocol.Dated(t.In(zone))
-	}
-	starts, ends := both(o.StartsAt), "never"
-	if o.Status == protocol.Upcoming {
-		starts += ", in " + protocol.Roughly(o.StartsAt.Sub(o.At))
-	}
-	if o.ExpiresAt != nil {
-		ends = both(*o.ExpiresAt)
-	}
-	t := newTable(cmd.OutOrStdout())
-	t.row(fmt.Sprintf("%s: standing override %s, forced %s by %s", o.Match, o.ID, o.State, o.Actor))
-	t.row("Starts", starts)
-	t.row("Ends", ends)
-	t.row("Covers", protocol.Plural(covered, "breaker")+" now and any that appear later, but for those with an override of their own")
-	t.row("Server", service.String())
-	t.row("Undo", "breakerd overrides end "+o.ID)
-	return t.flush()
 }

@@ -44,7 +44,11 @@ func policyCommand(s *session) *cobra.Command {
 			a.method = http.MethodPut
 		}
 		a.query = url.Values{"actor": {a.Actor}, "reason": {a.Reason}}
-		return a.run(cmd, s, service, args[0], protocol.JSON(patch))
+		err := a.run(cmd, s, service, args[0], protocol.JSON(patch))
+		if err == nil && isPattern(args[0]) && !patch.Set.IsZero() {
+			warn(cmd, "names that first appear later are not edited; to cover them, put the policy in the config file")
+		}
+		return err
 	})
 	names := cmd.ValidArgsFunction
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) (fields []string, _ cobra.ShellCompDirective) {

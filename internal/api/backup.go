@@ -37,7 +37,7 @@ func (a *API) importBackup(w http.ResponseWriter, r *http.Request) error {
 	by := protocol.Attribution{Actor: query.Get("actor")}
 	dryRun, dryErr := querySwitch(r, "dry_run")
 	onConflict, conflictErr := keyword("on_conflict", cmp.Or(query.Get("on_conflict"), "refuse"), "refuse", "keep", "replace")
-	if err := cmp.Or(dryErr, conflictErr, badInput(by.Check()), checkBackupScope(r, file), a.Store.Refresh(r.Context())); err != nil {
+	if err := cmp.Or(dryErr, conflictErr, refuseIfMatch(r), badInput(by.Check()), checkBackupScope(r, file), a.Store.Refresh(r.Context())); err != nil {
 		return err
 	}
 	importer := noteOf(r, by, "")

@@ -29,7 +29,9 @@ func (a *API) filePolicies(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (a *API) removeFilePolicies(w http.ResponseWriter, r *http.Request) error {
-	if err := a.Store.RemovePolicies(r.Context()); err != nil {
+	if err := refuseIfMatch(r); err != nil {
+		return err
+	} else if err := a.Store.RemovePolicies(r.Context()); err != nil {
 		return err
 	}
 	a.Log.Warn("the policies of a config file that no replica has were removed", slog.String("token_name", tokenOf(r).Name))

@@ -31,6 +31,14 @@ func ifMatch(r *http.Request) (tags []string, exists bool, err error) {
 	return tags, true, nil
 }
 
+// refuseIfMatch is for changes to what has no tag, where the caller must not believe that the header guards it.
+func refuseIfMatch(r *http.Request) error {
+	if r.Header.Values("If-Match") == nil {
+		return nil
+	}
+	return badInput(errors.New("nothing was changed: If-Match is for a change to one breaker, and this route has no ETag"))
+}
+
 // explainRefusal says who, or what, stands in the way of a change.
 func explainRefusal(refusal *store.Refusal) *protocol.Problem {
 	b := refusal.Breaker

@@ -28,16 +28,26 @@ func (a *API) standings(w http.ResponseWriter, r *http.Request) error {
 	list := protocol.Standings{Now: time.UnixMilli(now).UTC(), Overrides: []protocol.Standing{}}
 	for _, o := range a.Store.Standings() {
 		if scopeOf(r).Overlap(o.Match) && (all || !o.Over(now)) {
-			list.Overrides = append(list.Overrides, protocol.DescribeStanding(&o, now))
+			list.Overrides = append(list.Overrides, a.describeStanding(r, &o, now))
 		}
 	}
 	slices.SortStableFunc(list.Overrides, func(x, y protocol.Standing) int { return x.StartsAt.Compare(y.StartsAt) })
 	return reply(w, list)
 }
 
+func (a *API) describeStanding(r *http.Request, o *state.Standing, now int64) protocol.Standing {
+	described := protocol.DescribeStanding(o, now)
+	for _, winner := range a.Store.Standings().Beating(o, now) {
+		if scopeOf(r).Overlap(winner.Match) {
+			described.BeatenBy = append(described.BeatenBy, winner.ID)
+		}
+	}
+	return described
+}
+
 func (a *API) addStanding(w http.ResponseWriter, r *http.Request) error {
 	request, err := decode[protocol.StandingRequest](r, required)
-	if err != nil {
+	if err = cmp.Or(err, refuseIfMatch(r)); err != nil {
 		return err
 	}
 	match, err := state.ParsePattern(strings.TrimSpace(request.Match))
@@ -64,7 +74,7 @@ func (a *API) addStanding(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return maybeMade(err)
 	}
-	described := protocol.DescribeStanding(&o, a.Store.Now())
+	described := a.describeStanding(r, &o, a.Store.Now())
 	// The start is echoed in the zone that it was given in.
 	described.StartsAt = described.StartsAt.In(start.Location())
 	return reply(w, described)
@@ -72,7 +82,7 @@ func (a *API) addStanding(w http.ResponseWriter, r *http.Request) error {
 
 func (a *API) endStanding(w http.ResponseWriter, r *http.Request) error {
 	by, err := decode[protocol.Attribution](r, optional)
-	if err = cmp.Or(err, badInput(by.Check()), a.Store.Refresh(r.Context())); err != nil {
+	if err = cmp.Or(err, refuseIfMatch(r), badInput(by.Check()), a.Store.Refresh(r.Context())); err != nil {
 		return err
 	}
 	id := chi.URLParam(r, "id")
@@ -103,7 +113,11 @@ func (a *API) announce(o *state.Standing) {
 	if o.EndedAt > 0 {
 		message = "a standing override was ended"
 	}
-	a.Log.Warn(message, slog.String("id", o.ID), slog.String("match", string(o.Match)), slog.String("forced", string(o.State)),
+	log := a.Log
+	if e.ImportedBy != "" {
+		log = log.With("imported_by", e.ImportedBy)
+	}
+	log.Warn(message, slog.String("id", o.ID), slog.String("match", string(o.Match)), slog.String("forced", string(o.State)),
 		slog.String("when", protocol.Schedule(o)), slog.String("actor", e.Actor), slog.String("token_name", e.Token), slog.String("reason", e.Reason))
 	a.Notifier.TellOfOverride(string(o.Match), e)
 }

@@ -36,6 +36,8 @@ func TestEveryChangeHonoursIfMatch(t *testing.T) {
 			if operation.Extensions["x-role"] == "operator" && strings.Contains(path, "{name}") {
 				request := method + " " + fill(path, "dep", "", "") + " " + string(exampleBody(t, operation))
 				expect(ifMatch(s, seen), request, 412, "forced open for 1h by bob: emergency")
+			} else if operation.Extensions["x-role"] == "operator" && method != "GET" && !strings.Contains(path, "reload") && !strings.Contains(path, "notify") {
+				expect(ifMatch(s, seen), method+" "+fill(path, "dep", "", "x")+" "+string(exampleBody(t, operation)), 400, "has no ETag")
 			}
 		}
 	}
@@ -125,6 +127,9 @@ func TestAnExportIsRestoredOnAnotherKindOfStoreAndKeptAcrossARestart(t *testing.
 		strings.Replace(file, `"forever":true`, `"for_ever":true`, 1): "for_ever",
 		strings.Replace(file, `"forever":true,`, ``, 1):               "either expires_at or forever",
 		strings.Replace(file, `"name":"pay"`, `"name":"mail"`, 1):     "appears twice",
+		strings.Replace(file, `"forever":true`, `"forever":"yes"`, 1): "forever cannot be a JSON string",
+		strings.Replace(file, `"expires_at":"`, `"expires_at":"x`, 1): "is not a time such as",
+		`[]`:              "not what `breakerd export` writes",
 		`{"breakers":[]}`: "not what `breakerd export` writes",
 	} {
 		expect(to.Service, "POST /v1/import?on_conflict=replace "+bad, 400, cause)
@@ -145,6 +150,47 @@ func TestAnExportIsRestoredOnAnotherKindOfStoreAndKeptAcrossARestart(t *testing.
 	expect(to.Service, "POST /v1/breakers/new/permits", 200, "forced_open")
 	expect(to.Service, `POST /v1/import {"breakerd_export":1,"standing_overrides":[],"breakers":[{"name":"old","override":{"state":"open","expires_at":"2020-01-01T00:00:00Z"}}]}`, 200, "expired")
 	expect(to.Service, "GET /v1/breakers/old", 404)
+}
+
+func TestAnImportUndoesNothingThatAnOperatorHasDoneSinceUnlessTold(t *testing.T) {
+	replica := start(t, server.Options{})
+	s := replica.Service
+	s.Change("PUT", "mail/override?create=true", `{"state":"open","reason":"old","duration":"forever"}`)
+	s.Change("PUT", "pay/override?create=true", `{"state":"open","reason":"old","duration":"forever"}`)
+	s.Change("PATCH", "db/policy?create=true", `{"probes":2}`)
+	old := s.Stand(`"match":"web*","state":"open","actor":"alice"`)
+	s.Stand(`"match":"web*","state":"open","actor":"alice","starts_at":"in 10m"`)
+	_, file := s.Try("GET", "/v1/export", "")
+	actions := func(query, file string) (all string) {
+		for _, item := range testfleet.Do[protocol.ImportResult](s, "POST", "/v1/import?actor=frank&"+query, file).Items {
+			all += fmt.Sprint(item.Name, " ", item.Action, ",")
+		}
+		return all
+	}
+	const unchanged = "db unchanged,mail unchanged,pay unchanged,"
+	standing := func() []protocol.Standing {
+		return testfleet.Do[protocol.Standings](s, "GET", "/v1/overrides", "").Overrides
+	}
+
+	s.Change("DELETE", "mail/override", `{"actor":"bob"}`)
+	s.Change("DELETE", "pay/override", `{"actor":"bob"}`)
+	s.Change("POST", "pay/reset", "")
+	s.Change("PUT", "db/policy?actor=bob", `{}`)
+	expect(s, "DELETE /v1/overrides/"+old.ID, 200)
+	s.Stand(`"match":"web*","state":"closed","actor":"bob","duration":"5m"`)
+	Equal(t, "the plan", strings.Count(actions("dry_run=true", file), "conflict"), 4)
+	expect(s, "POST /v1/import?dry_run=true "+file, 200, "released at ", "cleared at ", "for 5m, by bob")
+
+	actions("on_conflict=replace", file)
+	Equal(t, "a second import", actions("", file), "web* unchanged,web* unchanged,"+unchanged)
+	Equal(t, "overrides after bob's was replaced", len(standing()), 2)
+	Equal(t, "who imported", standing()[0].ImportedBy, "frank")
+	Contains(t, replica.Log.String(), `msg="a standing override was set" imported_by=frank`)
+
+	changed := strings.Replace(file, `"state":"open"`, `"state":"closed"`, 1)
+	actions("on_conflict=replace", changed)
+	Equal(t, "a second import of changed terms", actions("", changed), "web* unchanged,web* unchanged,"+unchanged)
+	Equal(t, "overrides at the end", len(standing()), 2)
 }
 
 func TestAReplicaThatStartsWithAnOldFileIsNoticed(t *testing.T) {

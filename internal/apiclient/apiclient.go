@@ -30,7 +30,12 @@ type Service struct {
 	Status protocol.Status
 }
 
-func (s *Service) String() string { return s.URL + " (namespace " + s.Status.Namespace + ")" }
+func (s *Service) String() string {
+	if scope := s.Status.Match; len(scope) > 0 {
+		return fmt.Sprintf("%s (namespace %s; the token sees only %s)", s.URL, s.Status.Namespace, scope)
+	}
+	return s.URL + " (namespace " + s.Status.Namespace + ")"
+}
 
 // Needs says so if the server is of the first release, which lacks a feature.
 func (s *Service) Needs(feature string) error {

@@ -2,10 +2,13 @@ package backup
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
+	"time"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -70,7 +73,7 @@ func (l *list[T]) UnmarshalJSON(data []byte) error {
 		}
 		if err != nil {
 			text := bytes.Join(bytes.Fields(bytes.TrimLeft(data[began:min(len(data), int(began)+state.MaxNameLength)], ", \r\n\t")), []byte(" "))
-			return fmt.Errorf("%w, in the item that starts %.80s", err, text)
+			return fmt.Errorf("%w, in the item that starts %.80s", inPlainWords(err), text)
 		}
 		*l = append(*l, item)
 	}
@@ -79,11 +82,24 @@ func (l *list[T]) UnmarshalJSON(data []byte) error {
 
 func damaged(data []byte, err error) error {
 	syntax, ok := errors.AsType[*json.SyntaxError](err)
+	mistyped, _ := errors.AsType[*json.UnmarshalTypeError](err)
 	switch {
+	case mistyped != nil && mistyped.Field == "":
+		return protocol.CheckBackupFormat(0)
 	case errors.Is(err, io.ErrUnexpectedEOF), ok && syntax.Offset >= int64(len(data)):
 		return errors.New("it is damaged: it is cut short")
 	case ok:
 		return fmt.Errorf("it is damaged: line %d: %w", 1+bytes.Count(data[:syntax.Offset], []byte("\n")), err)
 	}
-	return fmt.Errorf("it is damaged: %w", err)
+	return fmt.Errorf("it is damaged: %w", inPlainWords(err))
+}
+
+// inPlainWords rewords the errors of decoding that speak of Go's types and layouts.
+func inPlainWords(err error) error {
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return fmt.Errorf("%s cannot be a JSON %s", cmp.Or(mistyped.Field[strings.LastIndex(mistyped.Field, ".")+1:], "an item"), mistyped.Value)
+	} else if date, ok := errors.AsType[*time.ParseError](err); ok {
+		return fmt.Errorf("%.60q is not a time such as 2027-01-31T02:00:00Z", date.Value)
+	}
+	return err
 }

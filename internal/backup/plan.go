@@ -3,8 +3,10 @@ package backup
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"net/http"
+	"slices"
+	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
@@ -41,12 +43,42 @@ func Compare(ctx context.Context, s *store.Store, file *protocol.Backup, opts Op
 	for _, entry := range file.Breakers {
 		names = append(names, entry.Name)
 	}
-	held, tags := map[string]protocol.BackupBreaker{}, map[string]string{}
-	err := s.Glance(ctx, names, func(b *store.Breaker) { held[b.Name], tags[b.Name] = entryOf(b), b.Tag })
-	for _, entry := range file.Breakers {
-		p.addBreaker(entry, held[entry.Name], cmp.Or(tags[entry.Name], "0"))
+	held := map[string]*store.Breaker{}
+	if err := s.Glance(ctx, names, func(b *store.Breaker) { held[b.Name] = b }); err != nil {
+		return nil, err
 	}
-	return p, err
+	for _, entry := range file.Breakers {
+		b := cmp.Or(held[entry.Name], &store.Breaker{})
+		// Only the history shows a release that another change has followed.
+		if entry.Override != nil && !b.HasOwnOverride() && b.LastAction != nil && lastRelease(b) == nil {
+			whole, err := s.Get(ctx, b.Name)
+			if err != nil && !errors.Is(err, store.ErrNotFound) {
+				return nil, err
+			}
+			b = cmp.Or(whole, b)
+		}
+		p.addBreaker(entry, b)
+	}
+	return p, nil
+}
+
+// undoing describes the event by which an operator has undone what was set at a time, or returns "".
+func undoing(b *store.Breaker, e *state.Event, set time.Time, verb string) string {
+	if e == nil || b.Time(e.At).Before(set) {
+		return ""
+	}
+	return fmt.Sprintf("%s at %s by %s", verb, protocol.Dated(b.Time(e.At)), e.Actor)
+}
+
+// lastRelease returns the latest release of the breaker's own override that is known, or nil.
+func lastRelease(b *store.Breaker) *state.Event {
+	isRelease := func(e state.Event) bool { return e.Cause == state.Released && e.Standing == "" }
+	if i := slices.IndexFunc(b.History, isRelease); i >= 0 {
+		return &b.History[i]
+	} else if b.LastAction != nil && isRelease(*b.LastAction) {
+		return b.LastAction
+	}
+	return nil
 }
 
 // add notes an item, and reports whether it is to be written. inStore describes what is in its place, if anything is.
@@ -79,53 +111,10 @@ func lasting(o *protocol.BackupOverride) string {
 	return "until " + protocol.Dated(o.ExpiresAt.UTC())
 }
 
-func (p *Plan) addStandings(saved []protocol.BackupStanding, held state.Standings) error {
-	live := 0
-	for _, o := range held {
-		if !o.Over(p.now) {
-			live++
-		}
-	}
-	for _, entry := range saved {
-		o := state.Standing{
-			ID: entry.ID, Match: entry.Match, State: entry.State, SetAt: max(0, entry.At.UnixMilli()), From: entry.StartsAt.UnixMilli(), Until: entry.Until(),
-			Note: p.note(entry.Signature, lasting(&entry.BackupOverride)),
-		}
-		var same bool
-		var inStore string
-		switch other := held.Find(o.ID); {
-		case other == nil:
-		case !p.Scope.Cover(other.Match):
-			return &protocol.Problem{Title: "Forbidden", Status: http.StatusForbidden, Detail: "the id " + o.ID + " is that of a standing override outside the token's scope"}
-		case other.EndedAt > 0:
-			inStore = fmt.Sprintf("ended at %s by %s", protocol.Dated(utc(other.EndedAt)), other.EndNote.Actor)
-		default:
-			same = other.Match == o.Match && other.State == o.State && other.From == o.From && other.Until == o.Until
-			inStore = protocol.DescribeStanding(other, p.now).Summary
-		}
-		if !p.add("standing_override", string(o.Match), p.hasExpired(&entry.BackupOverride), same, inStore) {
-			continue
-		}
-		if other := held.Find(o.ID); other == nil || other.Over(p.now) {
-			live++
-		} else {
-			// A breaker knows the override that it is under by its id, so one with other terms needs another.
-			ended := *other
-			ended.EndedAt, ended.EndNote = p.now, state.Note{Actor: p.By, Reason: "replaced by an import"}
-			o.ID, p.Standings = store.NewStandingID(), append(p.Standings, ended)
-		}
-		p.Standings = append(p.Standings, o)
-	}
-	if live > store.MaxStanding {
-		return store.ErrTooManyStanding
-	}
-	return nil
-}
-
-func (p *Plan) addBreaker(entry, held protocol.BackupBreaker, tag string) {
-	change := store.Import{Name: entry.Name, Tag: tag}
+func (p *Plan) addBreaker(entry protocol.BackupBreaker, b *store.Breaker) {
+	held, change := entryOf(b), store.Import{Name: entry.Name, Tag: cmp.Or(b.Tag, "0")}
 	if edit := entry.Edit; edit != nil {
-		var inStore string
+		inStore := undoing(b, b.LastEdit, edit.At, "cleared")
 		if held.Edit != nil {
 			inStore = held.Edit.Policy.Set.String() + " by " + cmp.Or(held.Edit.Actor, "an operator")
 		}
@@ -134,8 +123,7 @@ func (p *Plan) addBreaker(entry, held protocol.BackupBreaker, tag string) {
 		}
 	}
 	if o := entry.Override; o != nil {
-		var inStore string
-		other := held.Override
+		other, inStore := held.Override, undoing(b, lastRelease(b), o.At, "released")
 		if other != nil {
 			inStore = fmt.Sprintf("forced %s %s by %s: %s", other.State, lasting(other), other.Actor, other.Reason)
 		}

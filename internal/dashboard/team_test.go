@@ -54,6 +54,9 @@ func TestStandingOverridesAreSetShownAndEnded(t *testing.T) {
 
 	active := s.Stand(`"match":"web*","state":"open","actor":"bob"`)
 	b.sees("li.row", "Forced open", "standing, on web*")
+	loser := s.Stand(`"match":"w*","state":"closed"`)
+	b.sees("#standing-overrides", "It yields to forced open on web*.")
+	Do[protocol.Standing](s.Service, "DELETE", "/v1/overrides/"+loser.ID, "")
 	b.click("li.row a")
 	b.sees("#overview", "Forced open", "Will be forced open in", "standing override on webhooks:*")
 	Equal(t, "a Release button", b.value(node("[value=release]")), "null")

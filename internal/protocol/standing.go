@@ -61,6 +61,9 @@ type Standing struct {
 	// ExpiresAt is nil for one that lasts for ever.
 	ExpiresAt *time.Time `json:"expires_at"`
 	Signature
+	ImportedBy string `json:"imported_by,omitempty"`
+	// BeatenBy holds the ids of the standing overrides that force some of its names the other way, and win.
+	BeatenBy []string `json:"beaten_by,omitempty"`
 	// Ended says who ended it.
 	Ended *Signature `json:"ended,omitempty"`
 	// Unchanged is set in the reply to a request to end one that was already over.
@@ -101,7 +104,7 @@ func Schedule(o *state.Standing) string {
 
 // DescribeStanding returns a standing override as operators see it.
 func DescribeStanding(o *state.Standing, now int64) Standing {
-	out := Standing{ID: o.ID, Match: o.Match, State: o.State, Status: Active, StartsAt: utc(o.From), Signature: Sign(utc(o.SetAt), o.Note)}
+	out := Standing{ID: o.ID, Match: o.Match, State: o.State, Status: Active, StartsAt: utc(o.From), Signature: Sign(utc(o.SetAt), o.Note), ImportedBy: o.Note.ImportedBy}
 	out.Summary = fmt.Sprintf("forced %s %s,%s", o.State, Schedule(o), byWhom(o.Note))
 	if o.Until > 0 {
 		out.ExpiresAt = new(utc(o.Until))

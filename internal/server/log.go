@@ -23,6 +23,9 @@ func logEvents(log *slog.Logger, effect store.Effect) {
 			attrs = append(attrs, slog.Int64("calls", e.Calls), slog.Int64("failures", e.Failures),
 				slog.Int64("failing_members", e.FailingMembers), slog.Int64("members", e.Members))
 		}
+		if e.Shadow {
+			attrs = append(attrs, slog.Bool("shadow", true))
+		}
 		if e.Cooldown > 0 {
 			attrs = append(attrs, slog.Duration("cooldown", state.Duration(e.Cooldown)))
 		}

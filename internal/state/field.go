@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -176,13 +177,15 @@ func ParseSwitch(text string) (bool, error) {
 	return false, fmt.Errorf("%.40q is not true or false", text)
 }
 
-// ParseDuration reads a duration such as "30s", "1h 30m" or "2d" as milliseconds.
-func ParseDuration(text string) (int64, error) {
-	text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
+var unitWord = regexp.MustCompile(`(\d)(?:(s)ec(?:ond)?|(m)in(?:ute)?|(h)(?:ou)?r|(d)ay)s?`)
+
+// ParseDuration reads a duration such as "30s", "1h 30m", "2d" or "90 minutes" as milliseconds.
+func ParseDuration(typed string) (int64, error) {
+	text := unitWord.ReplaceAllString(strings.ToLower(strings.ReplaceAll(typed, " ", "")), "$1$2$3$4$5")
 	d, err := time.ParseDuration(text)
 	switch {
 	case err != nil:
-		return parseDays(text)
+		return parseDays(text, strings.TrimSpace(typed))
 	case d < 0:
 		return 0, errors.New(text + " is negative")
 	case 0 < d && d < time.Millisecond:
@@ -191,13 +194,13 @@ func ParseDuration(text string) (int64, error) {
 	return d.Milliseconds(), nil
 }
 
-func parseDays(text string) (int64, error) {
+func parseDays(text, typed string) (int64, error) {
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		return 0, fmt.Errorf(`%.20s has no unit; write "%.20[1]ss" for seconds, "%.20[1]sm" for minutes or "%.20[1]sms" for milliseconds`, text)
 	}
 	days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16)
 	if err != nil {
-		return 0, fmt.Errorf(`%.40q is not a duration such as "500ms", "30s" or "1h"`, text)
+		return 0, fmt.Errorf(`%.40q is not a duration such as "500ms", "30s" or "1h"`, typed)
 	}
 	return int64(days) * day, nil
 }

@@ -26,6 +26,12 @@ func (o *Standing) Over(now int64) bool { return o.EndedAt > 0 || o.Until > 0 &&
 // InForce reports whether the override has begun, and is not over.
 func (o *Standing) InForce(now int64) bool { return now >= o.From && !o.Over(now) }
 
+// Meets reports whether both overrides are in force at some moment from now on.
+func (o *Standing) Meets(other *Standing, now int64) bool {
+	first := max(now, o.From, other.From)
+	return o.InForce(first) && other.InForce(first)
+}
+
 // Mark returns a note that says which standing override it belongs to.
 func (o *Standing) Mark(note Note) Note {
 	note.Standing, note.Match = o.ID, o.Match
@@ -50,6 +56,18 @@ func (list Standings) For(name string) (matching Standings) {
 		}
 	}
 	return matching
+}
+
+// Beating returns those that force some of o's names the other way, for some of its time, and win.
+func (list Standings) Beating(o *Standing, now int64) (winners Standings) {
+	for _, other := range list {
+		if other.ID == o.ID {
+			break
+		} else if other.State != o.State && other.Match.overlaps(o.Match) && other.Meets(o, now) {
+			winners = append(winners, other)
+		}
+	}
+	return winners
 }
 
 // InForce returns the first that is in force, or nil.

@@ -21,6 +21,8 @@ const (
 	standingMemory = 30 * 24 * 3600 * 1000
 	// endingLength is how long the scripts are told who ended one, which is far longer than it takes to reach every breaker.
 	endingLength = 10 * 60 * 1000
+	// repeatSlack is how far a start such as "in 2h" may move when its request is repeated.
+	repeatSlack = 60_000
 	// clockDoubt is how far a script's time may be from this replica's idea of it.
 	clockDoubt = 10_000
 	// standingPerExchange keeps Redis free for others while one is applied to very many breakers.
@@ -47,7 +49,9 @@ func (s *Store) AddStanding(ctx context.Context, o state.Standing) error {
 		}
 		for i, held := range list {
 			same := held.Match == o.Match && held.State == o.State && held.Note.Actor == o.Note.Actor && held.Note.Reason == o.Note.Reason
-			if same && !held.Over(now) && max(held.From, now) == max(o.From, now) {
+			moved := max(o.From, now) - max(held.From, now)
+			// Ending one that is in force for one that is not yet would leave a gap.
+			if same && held.Meets(&o, now) && max(moved, -moved) <= repeatSlack && (o.InForce(now) || !held.InForce(now)) {
 				list[i].EndedAt, list[i].EndNote = now, state.Note{Actor: o.Note.Actor, Token: o.Note.Token, Reason: "renewed as " + o.ID}
 			}
 		}

@@ -24,7 +24,9 @@ const (
 var (
 	absolute = regexp.MustCompile(`(?i)^(?:(\d{4}-\d\d?-\d\d?|today|tomorrow)(?:,? at |,? |T))?(\d\d?)(?::(\d\d)(?::(\d\d)(\.\d+)?)?)? ?(am\b|pm\b)? ?(\S*)$`)
 	offset   = regexp.MustCompile(`(?i)^(?:UTC|GMT)?([+-])(\d\d?)(?::?(\d\d))?$`)
+	lead     = regexp.MustCompile(`^(in |\+)`)
 	dayAlone = regexp.MustCompile(`(?i)^(\d{4}-\d\d?-\d\d?|today|tomorrow)$`)
+	dayLast  = regexp.MustCompile(`(?i)^(.*?),? (today|tomorrow)\b(.*)$`)
 	dayFirst = regexp.MustCompile(`^\d\d?[/.-]\d\d?[/.-]\d|^\d\d?/\d`)
 )
 
@@ -52,13 +54,13 @@ func Parse(text string, now time.Time, local *time.Location) (time.Time, error) 
 
 func parse(text string, now time.Time, local *time.Location) (time.Time, error) {
 	if IsRelative(text) {
-		wait, err := state.ParseDuration(strings.NewReplacer("now", "0s", "in ", "", "+", "").Replace(strings.ToLower(text)))
+		wait, err := state.ParseDuration(lead.ReplaceAllString(strings.Replace(strings.ToLower(text), "now", "0s", 1), ""))
 		if err != nil {
 			return now, fmt.Errorf("is not a time: %w", err)
 		}
 		return now.Add(state.Duration(min(wait, 2*longest.Milliseconds()))).In(cmp.Or(local, time.UTC)), nil
 	}
-	p := absolute.FindStringSubmatch(text)
+	p := absolute.FindStringSubmatch(dayLast.ReplaceAllString(text, "$2 $1$3"))
 	switch {
 	case dayAlone.MatchString(text):
 		return now, errors.New("has no time of day; add one, such as 02:00")

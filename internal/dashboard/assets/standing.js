@@ -38,12 +38,18 @@ function when({ status, starts_at: start, expires_at: expiry }, now) {
   return status === 'upcoming' ? `in ${countdown(Date.parse(start) - now)}, from ${dated(Date.parse(start))} ${until}` : until;
 }
 
+function yielding({ beaten_by: winners = [] }, overrides) {
+  const words = overrides.filter(({ id }) => winners.includes(id)).map(({ match, state }) => `forced ${state} on ${match}`);
+  return words.length > 0 && el('strong', {}, ` It yields to ${words.join(' and ')}.`);
+}
+
 export function standingList(feed) {
   const { standing } = feed.data;
   return standing.overrides.length > 0 && el('section', { class: 'card' }, el('h2', {}, 'Standing and scheduled overrides'),
     el('ul', {}, standing.overrides.map((override) => el('li', { 'data-key': override.id },
       el('p', {}, el('code', {}, override.match), ' ', el('strong', {}, `${override.status === 'upcoming' ? 'will be' : 'is'} forced ${override.state}`),
-        ` ${when(override, serviceNow(standing, feed.elapsed))} `, el('small', {}, `by ${override.actor}${tokenNote(override)}: ${override.reason}`)),
+        ` ${when(override, serviceNow(standing, feed.elapsed))} `, el('small', {}, `by ${override.actor}${tokenNote(override)}: ${override.reason}`),
+        yielding(override, standing.overrides)),
       button(feed, override.id, 'End…', { 'aria-label': `End the override on ${override.match}` })))));
 }
 
