@@ -17,7 +17,8 @@ import (
 // order. It lives in another cluster slot than the breakers, so a name is added
 // before its breaker is created, and an entry may have no breaker.
 
-const readsPerExchange = 1000
+// readsPerExchange is small enough that a busy replica or Redis finishes an exchange within its timeout.
+const readsPerExchange = 200
 
 // admit makes room in the index for calls whose breaker is missing, and
 // returns those that may now create it.
@@ -75,7 +76,7 @@ func (s *Store) Names(ctx context.Context, after string, count int) ([]string, e
 
 // AllNames returns every indexed name, in order.
 func (s *Store) AllNames(ctx context.Context) ([]string, error) {
-	const page = 10 * readsPerExchange
+	const page = 10_000
 	var all []string
 	for after := ""; ; after = all[len(all)-1] {
 		names, err := s.Names(ctx, after, page)
