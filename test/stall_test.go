@@ -46,13 +46,11 @@ func TestALogThatIsFullOrClosedStallsNothing(t *testing.T) {
 			s.start()
 			// Each control character takes four bytes in the log, so that its queue fills sooner.
 			override := fmt.Sprintf(`{"state":"open","reason":"%s"}`, strings.Repeat(`\u0001`, 1000))
-			Eventually(t, "dropped lines are counted", func() bool {
-				for i := range 100 {
-					s.Change("PUT", fmt.Sprint("noisy", i, "/override?create=true"), override)
-					s.Try("DELETE", fmt.Sprint("/v1/breakers/noisy", i, "/override"), "")
-				}
-				return s.Metric("breakerd_log_lines_dropped_total") > 0
-			})
+			for i := range 300 { // more than the queue's 1 MiB
+				status, _ := s.Try("PUT", fmt.Sprint("/v1/breakers/noisy", i, "/override?create=true"), override)
+				Equal(t, "the status of an override", status, 200)
+			}
+			Eventually(t, "dropped lines are counted", func() bool { return s.Metric("breakerd_log_lines_dropped_total") > 0 })
 
 			only := Join(1, client.Policy{MinCalls: 1}, s.Service)[0]
 			_ = only.Return(ErrDown)

@@ -95,10 +95,10 @@ func TestClosingTheDialogDoesNotCancelWhatWasSent(t *testing.T) {
 	b.click("#back")
 	s.Force("stripe", "open", "1h")
 	release()
-	b.sees("#toast", "“Reset: stripe”", "release it first")
+	b.sees("#toast", "“Reset: stripe”", "Nothing was changed", "forced open for 1h")
 	Equal(t, "a dialog is open", b.value(node("dialog")+".open"), "false")
 	b.click("#toast button")
-	b.lacks("body", "release it first")
+	b.lacks("body", "Nothing was changed")
 }
 
 func TestATabThatWakesDoesNotPassForLive(t *testing.T) {

@@ -55,7 +55,8 @@ func TestAHungProbeGivesWayAfterOneLease(t *testing.T) {
 	fleet := halfOpen(2, client.Policy{ProbeLease: 300 * time.Millisecond}, s)
 	_, err := fleet[0].Allow(t.Context())
 	Must(t, err)
-	Eventually(t, "the other instance probes", func() bool { return fleet[1].Return(nil) == nil })
+	// On a busy machine its own probe may outlast so short a lease, and it then needs another.
+	Eventually(t, "the other instance's probe closes the circuit", func() bool { return fleet[1].Return(nil) == nil && s.Peek("dep").State == state.Closed })
 	awaitAll(fleet, client.Closed)
 }
 
