@@ -20,7 +20,7 @@ const busyBreakers = 10
 
 // Every client keeps the same ten breakers busy, each at the given calls a second.
 func BenchmarkFleetLoad(b *testing.B) {
-	for _, size := range [][2]int{{100, 20}, {1000, 20}, {1000, 200}} {
+	for _, size := range [][2]int{{100, 20}, {500, 20}, {500, 200}, {1000, 20}} {
 		b.Run(fmt.Sprintf("clients=%d/rate=%d", size[0], size[1]), func(b *testing.B) { load(b, scaled(size[0]), size[1]) })
 	}
 }

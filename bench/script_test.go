@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -34,8 +35,8 @@ func newScripts(b *testing.B, members int, adaptive bool) *scripts {
 	return s
 }
 
-// report sends one report from each member in a range, in one exchange, and returns the state.
-func (s *scripts) report(from, to int, successes, failures int64) state.State {
+// report sends one report from each member in a range, and returns the state.
+func (s *scripts) report(from, to int, successes, failures int64) (after state.State) {
 	var reports []state.Report
 	for i := from; i < to; i++ {
 		s.sequence++
@@ -45,9 +46,12 @@ func (s *scripts) report(from, to int, successes, failures int64) state.State {
 			Caller: state.Caller{Instance: fmt.Sprint("web-", i), Client: fmt.Sprint("client-", i), Stream: 1, Declares: &state.Layer{}},
 		})
 	}
-	result := s.Report(s.Context(), reports)["dep"]
-	Must(s, result.Err)
-	return result.View.State
+	for some := range slices.Chunk(reports, 1000) { // more would outlast the store's timeout on a slow machine
+		result := s.Report(s.Context(), some)["dep"]
+		Must(s, result.Err)
+		after = result.View.State
+	}
+	return after
 }
 
 // held returns how long Redis spent in scripts during work, by its own account.

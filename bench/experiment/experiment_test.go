@@ -41,7 +41,7 @@ func trials(f fleet, in incident) int {
 	switch cost := reportsPerSecond(f); {
 	case cost <= 10:
 		n = 16
-	case cost <= 100:
+	case cost <= 100, f.instances <= 100:
 		n = 4
 	}
 	if in.name == "total" || in.name == "one sick" && n == 16 {
