@@ -19,11 +19,12 @@ func notifyCommand(s *session) *cobra.Command {
 		Args:    takesSubcommand("to send a sample, use `%s test NAME`"),
 	}, func(cmd *cobra.Command, service *apiclient.Service, _ []string) error {
 		out, receivers := cmd.OutOrStdout(), service.Status.Receivers
-		if s.json() {
+		switch {
+		case s.json():
 			return printJSON(out, map[string][]protocol.Receiver{"notify": append([]protocol.Receiver{}, receivers...)})
-		} else if len(receivers) == 0 && len(service.Status.Match) > 0 {
+		case len(receivers) == 0 && len(service.Status.Match) > 0:
 			return fmt.Errorf("the token is limited to %s, so it cannot see the receivers", service.Status.Match)
-		} else if len(receivers) == 0 {
+		case len(receivers) == 0:
 			fmt.Fprintf(out, "No receivers on %s. They go under notify in its --config file.\n", service)
 			return nil
 		}

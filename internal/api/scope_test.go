@@ -96,7 +96,8 @@ func TestAScopeLimitsSuggestionsHeadlinesWiderOverridesAndTheStream(t *testing.T
 	all.Trip("search:wep", "1h")
 	all.Force("search1:web", "closed", "1h")
 	_, detail := scoped.Try("GET", "/v1/breakers/search:web", "")
-	Equal(t, "suggestions", detail[strings.Index(detail, "did you mean"):], "did you mean search1:web?")
+	_, suggested, _ := strings.Cut(detail, "did you mean ")
+	Equal(t, "suggestions", suggested, "search1:web?")
 	list := testfleet.Do[protocol.List](scoped, "GET", "/v1/breakers?order=worst&match=*", "")
 	Equal(t, "totals", *list.NameTotals, protocol.Totals{Closed: 1, Forced: 1, OK: 1})
 

@@ -50,11 +50,12 @@ func (ps Patterns) Overlap(p Pattern) bool {
 
 func (p Pattern) overlaps(other Pattern) bool {
 	a, b := string(p), string(other)
-	if !strings.Contains(a, "*") || !strings.Contains(b, "*") {
+	headA, _, wildA := strings.Cut(a, "*")
+	headB, _, wildB := strings.Cut(b, "*")
+	if !wildA || !wildB {
 		return p.Match(b) || other.Match(a)
 	}
 	// Whatever lies between one's first and last * fits into a * of the other.
-	headA, headB := a[:strings.Index(a, "*")], b[:strings.Index(b, "*")]
 	tailA, tailB := a[strings.LastIndex(a, "*")+1:], b[strings.LastIndex(b, "*")+1:]
 	return (strings.HasPrefix(headA, headB) || strings.HasPrefix(headB, headA)) && (strings.HasSuffix(tailA, tailB) || strings.HasSuffix(tailB, tailA))
 }

@@ -30,7 +30,7 @@ func TestEachFailureHasAKind(t *testing.T) {
 		"dns":     returning(&net.OpError{Op: "dial", Err: &net.DNSError{IsTimeout: true}}),
 		"quota":   returning(fmt.Errorf("charging: %w", labelled("quota"))),
 		"timeout": returning(context.DeadlineExceeded),
-		"hang":    func(context.Context) error { time.Sleep(time.Minute); return nil },
+		"hang":    func(ctx context.Context) error { time.Sleep(time.Minute); return ctx.Err() },
 		"panic":   func(context.Context) error { panic("mine") },
 	} {
 		onFakeClock(t, client.Policy{HangAfter: time.Second}, func(t *testing.T, b *clienttest.Breaker) {
