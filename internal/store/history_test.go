@@ -130,3 +130,28 @@ func TestADamagedHistoryFileIsMovedAsideAndCostsNoOverride(t *testing.T) {
 	Must(t, err)
 	Equal(t, "the damaged file", string(aside), `{"format":1,"has`)
 }
+
+func TestALedgerThatGrowsWhileItIsSavedIsKeptWhole(t *testing.T) {
+	const count = 200
+	dir := t.TempDir()
+	s, err := OpenEmbedded(t.Context(), dir, Options{})
+	Must(t, err)
+	saved := make(chan error)
+	for i := range count {
+		if i%20 == 1 {
+			go func() { saved <- s.embedded.history.saver.save() }()
+		}
+		Must(t, s.Ledger("test", count, time.Hour).Add(t.Context(), map[string]int64{fmt.Sprint(i): s.Now()}))
+		if i%20 == 19 {
+			Must(t, <-saved)
+		}
+	}
+	Must(t, s.Close())
+
+	s, err = OpenEmbedded(t.Context(), dir, Options{})
+	Must(t, err)
+	defer s.Close()
+	kept := 0
+	Must(t, s.Ledger("test", count, time.Hour).Walk(t.Context(), s.Now()+time.Minute.Milliseconds(), 0, func(string) bool { kept++; return true }))
+	Equal(t, "entries after a restart", kept, count)
+}

@@ -143,11 +143,7 @@ func (h *historyFile) write() error {
 
 func (h *historyFile) reread(key string) error {
 	if strings.HasPrefix(key, h.store.keys.ledger("")) {
-		entries, _ := h.store.embedded.server.SortedSet(key) // it fails only for one that is missing
-		if h.content.Ledgers[key] = entries; len(entries) == 0 {
-			delete(h.content.Ledgers, key)
-		}
-		return nil
+		return h.rereadLedger(key)
 	}
 	var values *redis.SliceCmd
 	err := h.store.exchange(context.Background(), func(ctx context.Context, pipe redis.Pipeliner) { values = pipe.HMGet(ctx, key, savedFields...) })
@@ -162,6 +158,23 @@ func (h *historyFile) reread(key string) error {
 	}
 	if h.content.Hashes[key] = hash; hash["events"]+hash["revision"] == "" {
 		delete(h.content.Hashes, key)
+	}
+	return nil
+}
+
+// rereadLedger asks by a command, because miniredis's SortedSet returns the very map that it goes on writing to.
+func (h *historyFile) rereadLedger(key string) error {
+	var entries *redis.ZSliceCmd
+	err := h.store.exchange(context.Background(), func(ctx context.Context, pipe redis.Pipeliner) { entries = pipe.ZRangeWithScores(ctx, key, 0, -1) })
+	if err != nil {
+		return err
+	}
+	scores := map[string]float64{}
+	for _, entry := range entries.Val() {
+		scores[fmt.Sprint(entry.Member)] = entry.Score
+	}
+	if h.content.Ledgers[key] = scores; len(scores) == 0 {
+		delete(h.content.Ledgers, key)
 	}
 	return nil
 }
