@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/go-chi/chi/v5"
 
@@ -165,7 +164,7 @@ func (a *API) status(w http.ResponseWriter, r *http.Request) error {
 		status.Receivers, status.PolicyWarning = a.Notifier.Receivers(), policyWarning(a.Store.Publication())
 	}
 	if at := a.Store.WipedAt(); at > 0 {
-		status.StoreWipedAt = new(time.UnixMilli(at).UTC())
+		status.StoreWipedAt = new(state.Time(at))
 	}
 	return reply(w, status)
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
@@ -18,7 +17,7 @@ func (a *API) filePolicies(w http.ResponseWriter, r *http.Request) error {
 	p := a.Store.Publication()
 	out := protocol.FilePolicies{Policies: state.FilePolicies{}, PublishedBy: p.By, Differs: p.Differs, Abandoned: p.Abandoned, Warning: policyWarning(p)}
 	if p.At > 0 {
-		out.PublishedAt = time.UnixMilli(p.At).UTC()
+		out.PublishedAt = state.Time(p.At)
 	}
 	for pattern, policy := range a.Store.Policies() {
 		if scopeOf(r).Overlap(pattern) {
@@ -41,7 +40,7 @@ func (a *API) removeFilePolicies(w http.ResponseWriter, r *http.Request) error {
 func policyWarning(p store.Publication) string {
 	source := "another replica"
 	if p.By != "" {
-		source = fmt.Sprintf("%s at %s", p.By, protocol.Dated(time.UnixMilli(p.At).UTC()))
+		source = fmt.Sprintf("%s at %s", p.By, protocol.Dated(state.Time(p.At)))
 	}
 	switch {
 	case p.Differs:

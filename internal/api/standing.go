@@ -25,7 +25,7 @@ func (a *API) standings(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	now := a.Store.Now()
-	list := protocol.Standings{Now: time.UnixMilli(now).UTC(), Overrides: []protocol.Standing{}}
+	list := protocol.Standings{Now: state.Time(now), Overrides: []protocol.Standing{}}
 	for _, o := range a.Store.Standings() {
 		if scopeOf(r).Overlap(o.Match) && (all || !o.Over(now)) {
 			list.Overrides = append(list.Overrides, a.describeStanding(r, &o, now))

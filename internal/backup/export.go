@@ -11,17 +11,15 @@ import (
 	"github.com/breakerd/breakerd/internal/store"
 )
 
-func utc(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
-
 // Export returns the overrides and live edits that lie wholly within a scope.
 func Export(ctx context.Context, s *store.Store, scope state.Patterns) (*protocol.Backup, error) {
 	now := s.Now()
 	out := &protocol.Backup{
-		Format: protocol.BackupFormat, Namespace: s.Namespace(), ExportedAt: utc(now), Standing: []protocol.BackupStanding{}, Breakers: []protocol.BackupBreaker{},
+		Format: protocol.BackupFormat, Namespace: s.Namespace(), ExportedAt: state.Time(now), Standing: []protocol.BackupStanding{}, Breakers: []protocol.BackupBreaker{},
 	}
 	for _, o := range s.Standings() {
 		if !o.Over(now) && scope.Cover(o.Match) {
-			out.Standing = append(out.Standing, protocol.BackupStanding{ID: o.ID, Match: o.Match, StartsAt: utc(o.From), BackupOverride: override(o.State, o.Until, utc(o.SetAt), o.Note)})
+			out.Standing = append(out.Standing, protocol.BackupStanding{ID: o.ID, Match: o.Match, StartsAt: state.Time(o.From), BackupOverride: override(o.State, o.Until, state.Time(o.SetAt), o.Note)})
 		}
 	}
 	names, err := s.AllNames(ctx)
@@ -48,7 +46,7 @@ func Export(ctx context.Context, s *store.Store, scope state.Patterns) (*protoco
 func override(to state.State, until int64, at time.Time, note state.Note) protocol.BackupOverride {
 	o := protocol.BackupOverride{State: to, Forever: until == 0, Signature: protocol.Sign(at, note)}
 	if until > 0 {
-		o.ExpiresAt = utc(until)
+		o.ExpiresAt = state.Time(until)
 	}
 	return o
 }

@@ -34,7 +34,7 @@ func (p *Plan) addStandings(entries []protocol.BackupStanding, held state.Standi
 			}
 		}
 		if other := held.Find(o.ID); other != nil && other.EndedAt > 0 && rivals == nil {
-			inStore = []string{fmt.Sprintf("ended at %s by %s", protocol.Dated(utc(other.EndedAt)), other.EndNote.Actor)}
+			inStore = []string{fmt.Sprintf("ended at %s by %s", protocol.Dated(state.Time(other.EndedAt)), other.EndNote.Actor)}
 		}
 		if !p.add("standing_override", string(o.Match), o.Over(p.now), hasTerms(live, &o), strings.Join(inStore, "; ")) {
 			continue

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/breakerd/breakerd/internal/health"
 	"github.com/breakerd/breakerd/internal/protocol"
@@ -196,6 +195,6 @@ func (r *Record) noteEvents(b *store.Breaker) {
 // endIfQuiet ends the incident once no call has been lost for long enough.
 func (r *Record) endIfQuiet(now int64) {
 	if now-r.LastLost >= r.Quiet {
-		r.EndedAt = new(time.UnixMilli(r.LastLost).UTC())
+		r.EndedAt = new(state.Time(r.LastLost))
 	}
 }

@@ -88,7 +88,7 @@ func (o *outbox) end(r *config.Receiver, u update, now int64) {
 // endLost ends an incident that the store no longer has, so that no alert stays open for ever.
 func (o *outbox) endLost(r *config.Receiver, id string, now int64) {
 	outline := o.Followed[id].Outline
-	outline.EndedAt, outline.Duration = new(utc(now)), now-outline.StartedAt.UnixMilli()
+	outline.EndedAt, outline.Duration = new(state.Time(now)), now-outline.StartedAt.UnixMilli()
 	outline.Explanation = "The store lost this incident, so its counts and its real end are not known."
 	o.end(r, update{Incident: &outline, Lost: true}, now)
 }

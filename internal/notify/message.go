@@ -9,6 +9,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/incident"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
 )
 
 // messageType is a webhook's "type".
@@ -128,7 +129,7 @@ func (u *update) details() []string {
 		lines := strings.Split(incident.Summarized(*u.Incident).Summary, "\n")[1:]
 		return append(lines, "- More: breakerd incidents --id "+u.Incident.ID)
 	case u.Type == storeWiped:
-		return []string{"Overrides, live edits and history from before " + utc(u.At).Format("2006-01-02 15:04:05 MST") +
+		return []string{"Overrides, live edits and history from before " + state.Time(u.At).Format("2006-01-02 15:04:05 MST") +
 			" are gone. The service's log names each override that was lost."}
 	case u.Type == tested:
 		return []string{"Nothing is wrong."}

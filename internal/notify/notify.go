@@ -113,7 +113,7 @@ func (n *Notifier) Observe(effect store.Effect) {
 	for _, e := range effect.Events {
 		// A standing override is told of once, and not for each breaker that it reaches.
 		if (e.Cause == state.Forced || e.Cause == state.Released) && e.Standing == "" {
-			n.TellOfOverride(effect.Name, protocol.DescribeEvent(e, utc))
+			n.TellOfOverride(effect.Name, protocol.DescribeEvent(e, state.Time))
 		}
 	}
 }
@@ -169,5 +169,3 @@ func (n *Notifier) unknown(name string) error {
 	}
 	return fmt.Errorf("%w: %.60q; this server has %s", ErrUnknown, name, strings.Join(names, ", "))
 }
-
-func utc(ms int64) time.Time { return time.UnixMilli(ms).UTC() }

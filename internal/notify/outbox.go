@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
 )
 
 // Times here are the store's, in milliseconds.
@@ -180,7 +181,7 @@ func (o *outbox) status() protocol.Receiver {
 		status.Pending += len(o.Sending.Updates)
 	}
 	if o.FailingSince > 0 {
-		status.FailingSince = new(utc(o.FailingSince))
+		status.FailingSince = new(state.Time(o.FailingSince))
 	}
 	return status
 }

@@ -65,7 +65,7 @@ func (d *desk) open(name string) *incident.Record {
 	return r
 }
 
-func (d *desk) end(r *incident.Record) { r.EndedAt = new(utc(r.LastLost)) }
+func (d *desk) end(r *incident.Record) { r.EndedAt = new(state.Time(r.LastLost)) }
 
 func (d *desk) force(name string, filed int64) {
 	d.notices = append(d.notices, notice{Filed: filed, update: sampleOverride(name, "maintenance")})
@@ -82,14 +82,14 @@ func (d *desk) expect(want ...string) {
 
 func sampleIncident(name string) protocol.Incident {
 	return protocol.Incident{
-		ID: "id-" + name, Breaker: name, Namespace: "prod", StartedAt: utc(1_800_000_000_000), Duration: 61_000, Failed: 31, Refused: 400,
+		ID: "id-" + name, Breaker: name, Namespace: "prod", StartedAt: state.Time(1_800_000_000_000), Duration: 61_000, Failed: 31, Refused: 400,
 		Health: protocol.Down, Cause: protocol.Tripped, Kinds: state.Kinds{"timeout": 31}, Trips: 1, Instances: []string{"web-1", "web-2"},
 		Explanation: "Every call but the probes is refused. Open for 1s: 31 of 40 calls failed (77%), on 2 of 2 instances. Next probe in 29s.",
 	}
 }
 
 func sampleOverride(name, reason string) update {
-	event := protocol.DescribeEvent(state.Event{To: state.Open, Cause: state.Forced, Note: state.Note{Actor: "bob", Reason: reason, Detail: "for 1h"}}, utc)
+	event := protocol.DescribeEvent(state.Event{To: state.Open, Cause: state.Forced, Note: state.Note{Actor: "bob", Reason: reason, Detail: "for 1h"}}, state.Time)
 	return update{ID: "forced-" + name, Type: overrideChanged, Breaker: name, Event: &event}
 }
 

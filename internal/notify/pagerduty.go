@@ -7,6 +7,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
 )
 
 // An event of the Events API v2 may have 512 KB, and JSON can make six bytes of each in the details.
@@ -35,7 +36,7 @@ type pagerDutyPayload struct {
 
 func pagerDutyRequest(r *config.Receiver, m *message) request {
 	first, url := m.first(), r.URL
-	payload := &pagerDutyPayload{Summary: m.title(), Source: "breakerd/" + m.Namespace, Timestamp: utc(first.At)}
+	payload := &pagerDutyPayload{Summary: m.title(), Source: "breakerd/" + m.Namespace, Timestamp: state.Time(first.At)}
 	if lines := m.lines(); len(lines) > 0 {
 		payload.Details = map[string]string{"details": cut(strings.Join(lines, "\n"), pagerDutyDetails)}
 	}

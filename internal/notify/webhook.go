@@ -11,6 +11,7 @@ import (
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/incident"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
 )
 
 // webhookRoom keeps a body under 100 kB, which is a common default limit.
@@ -54,7 +55,7 @@ func webhookRequest(r *config.Receiver, m *message) request {
 	for i := range m.Updates {
 		data.add(&m.Updates[i])
 	}
-	body := protocol.JSON(webhookBody{Type: m.first().Type, Timestamp: utc(m.first().At), Data: data})
+	body := protocol.JSON(webhookBody{Type: m.first().Type, Timestamp: state.Time(m.first().At), Data: data})
 	// The header has the time of this attempt, since receivers refuse an old one as a replay.
 	now := strconv.FormatInt(time.Now().Unix(), 10)
 	headers := map[string]string{"webhook-id": m.ID, "webhook-timestamp": now}

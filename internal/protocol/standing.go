@@ -89,29 +89,27 @@ type Standings struct {
 	Overrides []Standing `json:"overrides"`
 }
 
-func utc(ms int64) time.Time { return time.UnixMilli(ms).UTC() }
-
 // Dated writes a time with its zone, to the second.
 func Dated(t time.Time) string { return t.Format("2006-01-02 15:04:05 MST") }
 
 // Schedule says when a standing override is in force.
 func Schedule(o *state.Standing) string {
 	if o.Until == 0 {
-		return "from " + Dated(utc(o.From)) + ", for ever"
+		return "from " + Dated(state.Time(o.From)) + ", for ever"
 	}
-	return "from " + Dated(utc(o.From)) + ", for " + state.FormatDuration(o.Until-o.From)
+	return "from " + Dated(state.Time(o.From)) + ", for " + state.FormatDuration(o.Until-o.From)
 }
 
 // DescribeStanding returns a standing override as operators see it.
 func DescribeStanding(o *state.Standing, now int64) Standing {
-	out := Standing{ID: o.ID, Match: o.Match, State: o.State, Status: Active, StartsAt: utc(o.From), Signature: Sign(utc(o.SetAt), o.Note), ImportedBy: o.Note.ImportedBy}
+	out := Standing{ID: o.ID, Match: o.Match, State: o.State, Status: Active, StartsAt: state.Time(o.From), Signature: Sign(state.Time(o.SetAt), o.Note), ImportedBy: o.Note.ImportedBy}
 	out.Summary = fmt.Sprintf("forced %s %s,%s", o.State, Schedule(o), byWhom(o.Note))
 	if o.Until > 0 {
-		out.ExpiresAt = new(utc(o.Until))
+		out.ExpiresAt = new(state.Time(o.Until))
 	}
 	switch {
 	case o.EndedAt > 0:
-		out.Status, out.Ended = Ended, new(Sign(utc(o.EndedAt), o.EndNote))
+		out.Status, out.Ended = Ended, new(Sign(state.Time(o.EndedAt), o.EndNote))
 	case o.Over(now):
 		out.Status = Expired
 	case now < o.From:
@@ -124,8 +122,8 @@ func DescribeStanding(o *state.Standing, now int64) Standing {
 func StandingEvent(o *state.Standing) Event {
 	if o.EndedAt > 0 {
 		summary := "released from the standing override " + o.ID + byWhom(o.EndNote)
-		return Event{At: utc(o.EndedAt), From: o.State, To: o.State, Cause: state.Released, Summary: summary, Note: o.Mark(o.EndNote)}
+		return Event{At: state.Time(o.EndedAt), From: o.State, To: o.State, Cause: state.Released, Summary: summary, Note: o.Mark(o.EndNote)}
 	}
 	summary := fmt.Sprintf("given the standing override %s: %s", o.ID, DescribeStanding(o, 0).Summary)
-	return Event{At: utc(o.SetAt), From: o.State, To: o.State, Cause: state.Forced, Summary: summary, Note: o.Mark(o.Note)}
+	return Event{At: state.Time(o.SetAt), From: o.State, To: o.State, Cause: state.Forced, Summary: summary, Note: o.Mark(o.Note)}
 }

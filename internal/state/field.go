@@ -219,3 +219,6 @@ func FormatDuration(ms int64) string {
 
 // Duration converts milliseconds.
 func Duration(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }
+
+// Time converts milliseconds since 1970, to UTC.
+func Time(ms int64) time.Time { return time.UnixMilli(ms).UTC() }

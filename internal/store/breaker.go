@@ -44,7 +44,7 @@ type Breaker struct {
 }
 
 // Time converts one of the breaker's timestamps.
-func (b *Breaker) Time(ms int64) time.Time { return time.UnixMilli(ms - b.skew).UTC() }
+func (b *Breaker) Time(ms int64) time.Time { return state.Time(ms - b.skew) }
 
 // Sum totals the rolling window.
 func (b *Breaker) Sum() state.Counts { return b.Window.Sum(b.Now, b.Policy()[state.WindowLength]) }
