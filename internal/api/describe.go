@@ -103,9 +103,9 @@ func describeLiveEdit(b *store.Breaker) *protocol.LiveEdit {
 }
 
 func describeAdaptive(b *store.Breaker, policy *state.Policy, percent float64) *protocol.Adaptive {
-	// Offering no calls ages the estimate, which a fleet that has gone quiet does not renew.
+	// A fleet that has gone quiet does not renew the estimate.
 	throttle := b.Throttle
-	throttle.Offer(b.Now, 0)
+	throttle.ReviewDemand(b.Now)
 	out := &protocol.Adaptive{SharePercent: percent, Demand: tenths(float64(throttle.DemandAt(b.Now)) / 1000), HangAfter: policy.HangAfter(b.Learned.Hang)}
 	for field := range state.NumFields {
 		if policy.Ignores(field) {

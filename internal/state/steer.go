@@ -4,10 +4,11 @@ import "math"
 
 // trickle is the share that an open circuit admits. Its rate, about the square root of the
 // demand over the outage's age, balances calls lost to probing against calls lost to a late return.
+// The age starts again after a silence, in which the dependency may have healed unseen.
 func (c *Circuit) trickle(now int64) int64 {
 	age := int64(second)
 	if c.State != Closed {
-		age = min(max(age, now-c.DownSince), longestOutage)
+		age = min(max(age, now-max(c.DownSince, c.Throttle.WokeAt)), longestOutage)
 	}
 	share := int64(trickleScale / math.Sqrt(float64(c.Throttle.DemandAt(now))*float64(age)))
 	return min(max(1, share), FullShare/3)

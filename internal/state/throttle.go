@@ -70,6 +70,8 @@ type Throttle struct {
 
 	// Demand is the calls made or refused in 1,000 seconds, as of OfferedAt. Offered counts those since.
 	Demand, Offered, OfferedAt int64
+	// WokeAt is when calls last began again after a silence.
+	WokeAt int64
 }
 
 const (
@@ -106,6 +108,8 @@ const (
 	cautiousGrowth = 15
 
 	demandPeriod = 2 * second
+	// Silence is how long without a call makes what an open circuit knows out of date.
+	Silence = minute
 )
 
 // Begin starts a step.
@@ -121,10 +125,23 @@ func (t *Throttle) forgetCeiling() {
 
 // Offer counts calls that were made or refused, toward the demand.
 func (t *Throttle) Offer(now, calls int64) {
-	if t.OfferedAt == 0 {
+	switch {
+	case calls == 0:
+		return
+	case t.OfferedAt == 0:
 		t.OfferedAt = now
+	case now >= t.SilentAt():
+		t.WokeAt = now
 	}
 	t.Offered += calls
+	t.ReviewDemand(now)
+}
+
+// SilentAt is when the demand counts as gone, unless more calls come.
+func (t *Throttle) SilentAt() int64 { return t.OfferedAt + Silence }
+
+// ReviewDemand ends the period in which calls are being counted, if it is long enough.
+func (t *Throttle) ReviewDemand(now int64) {
 	if elapsed := now - t.OfferedAt; elapsed >= demandPeriod && (t.Offered >= 10 || elapsed >= 5*demandPeriod) {
 		// The longer the period, the less the old estimate matters.
 		t.Demand = (t.Offered*1000*second + t.Demand*demandPeriod) / (elapsed + demandPeriod)
@@ -134,6 +151,9 @@ func (t *Throttle) Offer(now, calls int64) {
 
 // DemandAt is the calls made or refused in 1,000 seconds. It follows a rise at once, and a fall by the period.
 func (t *Throttle) DemandAt(now int64) int64 {
+	if now >= t.SilentAt() {
+		return 1
+	}
 	return max(1, t.Demand, t.Offered*1000*second/max(now-t.OfferedAt, demandPeriod))
 }
 

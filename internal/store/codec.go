@@ -129,7 +129,7 @@ func decodeNumbers(text string, into ...*int64) {
 func decodeThrottle(text string) (t state.Throttle, l state.Learned) {
 	decodeNumbers(text, &t.Share, &t.Step, &t.StepAt, &t.Looking, &t.PauseUntil, &t.Ahead, &t.Behind, &t.Successes, &t.Failures, &t.Run,
 		&t.AheadAt, &t.RecentStarted, &t.RecentSuccesses, &t.RecentFailures, &t.Ceiling, &t.CeilingAt, &t.Worked, &t.Setbacks, &t.Gains, &t.Served,
-		&t.Demand, &t.Offered, &t.OfferedAt, &l.Hang, &l.Usual, &l.ReviewAt, &l.RaisedAt)
+		&t.Demand, &t.Offered, &t.OfferedAt, &t.WokeAt, &l.Hang, &l.Usual, &l.ReviewAt, &l.RaisedAt)
 	return t, l
 }
 

@@ -66,6 +66,8 @@ var (
 		{name: "wiped", instances: crowd(5), maxMembers: 9, reports: 2, lost: true, elapsed: shortPause, reaches: []state.Cause{state.ByFailurePercent}},
 		{name: "adaptive", instances: crowd(4), maxMembers: 9, reports: 3, policy: "adaptive=true", elapsed: shortPause,
 			reaches: []state.Cause{state.ByFailurePercent, state.ProbeFailed, state.ProbeSucceeded}},
+		{name: "adaptive with silences", instances: crowd(2), maxMembers: 9, reports: 2, policy: "adaptive=true", elapsed: anyPause,
+			reaches: []state.Cause{state.ByFailurePercent, state.ProbeSucceeded}},
 	}
 )
 

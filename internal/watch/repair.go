@@ -100,8 +100,12 @@ func (m *Mirror) audit(ctx context.Context, names []string) error {
 	return errors.Join(err, m.reread(ctx, wrong))
 }
 
+// overdue reports whether time alone may have changed the breaker. A trickle rises when nobody calls.
 func (b *mirrored) overdue() bool {
 	wait, due := b.view.DueIn()
+	if b.view.State == state.Open && b.view.Share > 0 {
+		wait, due = state.Silence, true
+	}
 	return due && time.Since(b.received) > state.Duration(wait)
 }
 

@@ -249,3 +249,28 @@ func TestRESTCallersAloneTripAndRecoverAnAdaptiveBreaker(t *testing.T) {
 		Equal(f, "state", f.Peek("dep").State, state.Closed)
 	})
 }
+
+// A job makes its calls in a moment, so it is over before any report of its refusals can raise the share.
+func TestAJobIsNotShutOutByAnOutageThatEndedWhileNobodyCalled(t *testing.T) {
+	for name, others := range map[string]int{"the fleet's circuit": 0, "a local circuit": 3} {
+		t.Run(name, func(t *testing.T) {
+			onFleet(t, func(f fleet) {
+				f.join("quiet", others, adaptive)
+				job := f.join("job", 1, adaptive)
+				every(10*time.Millisecond, 30*time.Second, func() { each(job, errDown) })
+				Equal(f, "the fleet's circuit is open", f.Peek("dep").State == state.Open, others == 0)
+				Equal(f, "the job's state", job[0].State(), client.Open)
+				run := func() (refused int) {
+					time.Sleep(3 * time.Minute)
+					for range 200 {
+						refused += each(job, nil)
+					}
+					return refused
+				}
+				atMost(f, "calls refused in the first run, of 200", run(), 175)
+				run()
+				Equal(f, "calls refused in the third run", run(), 0)
+			})
+		})
+	}
+}

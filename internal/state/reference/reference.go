@@ -85,7 +85,7 @@ func (f *Fleet) resolve(s *state.Step) {
 func (f *Fleet) followMode(s *state.Step) {
 	if f.resolve(s); !adaptive(s) {
 		f.Throttle, f.Learned, f.health = state.Throttle{}, state.Learned{}, health{}
-	} else if !f.Forced && !f.Admits() {
+	} else if !f.Forced && (!f.Admits() || f.State == state.Open && s.Now >= f.Throttle.SilentAt()) {
 		f.Steer(s)
 	}
 }

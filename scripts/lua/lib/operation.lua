@@ -51,10 +51,11 @@ local function note_file(first_sight)
 end
 
 -- Starts or stops the adaptive controller, to suit the policy and the state.
+-- Reports steer it otherwise, and in a silence there are none.
 local function follow_mode()
   if not step.adaptive then
     throttle.clear()
-  elseif b.forced == 0 and not circuit.admits() then
+  elseif b.forced == 0 and (not circuit.admits() or b.state == 'open' and throttle.is_silent()) then
     steer.run()
   end
 end

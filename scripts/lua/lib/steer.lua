@@ -27,7 +27,8 @@ local max = math.max
 local steer = {}
 
 local function trickle()
-  local age = b.state == 'closed' and 1000 or min(max(1000, step.now - b.down_since), LONGEST_OUTAGE)
+  local since = max(b.down_since, throttle.load().woke_at)
+  local age = b.state == 'closed' and 1000 or min(max(1000, step.now - since), LONGEST_OUTAGE)
   return min(max(1, floor(TRICKLE_SCALE / math.sqrt(throttle.demand() * age))), floor(FULL_SHARE / 3))
 end
 

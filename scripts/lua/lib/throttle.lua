@@ -6,7 +6,7 @@ local b = require('record').breaker
 local NAMES = {
   'share', 'step', 'step_at', 'looking', 'pause_until', 'ahead', 'behind', 'successes', 'failures', 'run',
   'ahead_at', 'recent_started', 'recent_successes', 'recent_failures', 'ceiling', 'ceiling_at', 'worked', 'setbacks',
-  'gains', 'served', 'demand', 'offered', 'offered_at', 'hang', 'usual', 'review_at', 'raised_at',
+  'gains', 'served', 'demand', 'offered', 'offered_at', 'woke_at', 'hang', 'usual', 'review_at', 'raised_at',
   'trouble_at', 'alarm_at', 'steady', 'all_successes', 'success_at',
 }
 
@@ -16,6 +16,7 @@ local AHEAD_TO_CUT = 10
 local RUN_TO_CUT = 9
 local PROMPT_RATE = 200000
 local DEMAND_PERIOD = 2000
+local SILENCE = 60000
 local UNLEARNED_HANG = 10000
 
 local floor = math.floor
@@ -103,11 +104,20 @@ function throttle.forget_ceiling()
   end
 end
 
+-- Whether calls have stopped for so long that what an open circuit knows is out of date.
+function throttle.is_silent()
+  return step.now >= throttle.load().offered_at + SILENCE
+end
+
 -- Counts calls that were made or refused, toward the demand.
 function throttle.offer(calls)
   throttle.load()
-  if t.offered_at == 0 then
+  if calls == 0 then
+    return
+  elseif t.offered_at == 0 then
     t.offered_at = step.now
+  elseif throttle.is_silent() then
+    t.woke_at = step.now
   end
   t.offered = t.offered + calls
   local elapsed = step.now - t.offered_at
@@ -120,6 +130,9 @@ end
 
 -- The calls made or refused in 1,000 seconds.
 function throttle.demand()
+  if throttle.is_silent() then
+    return 1
+  end
   return max(1, t.demand, floor(t.offered * 1000000 / max(step.now - t.offered_at, DEMAND_PERIOD)))
 end
 

@@ -70,7 +70,10 @@ export function fleetProbe(now: number, fleet: View, askAfter: number): Admissio
 export function localAdmission(now: number, local: Circuit, probes: number): Admission {
   const { state, throttle } = local;
   const reason = state === "open" ? "local_open" : "half_open";
-  if (throttle.share > 0) return throttled(state, reason, throttle.share, now, throttle.pauseUntil);
+  if (throttle.share > 0) {
+    const decided = throttled(state, reason, throttle.share, now, throttle.pauseUntil);
+    return decided.action === "draw" && throttle.silentAt > now ? { ...decided, until: throttle.silentAt } : decided;
+  }
   if (state === "open") return admission("refuse", state, reason, local.endsAt);
   if (state === "closed") return local.ramp > 0 ? ramp(local.ramp, local.since + local.ramp) : admission("admit", state);
   const wait = local.probeIn(now, probes);

@@ -34,7 +34,7 @@ const { max, min, sqrt, trunc } = Math;
 
 /** The share that an open circuit admits. It balances calls lost to probing against calls lost to a late return. */
 function trickle(c: Circuit, now: number): number {
-  const age = c.state === "closed" ? SECOND : min(max(SECOND, now - c.downSince), LONGEST_OUTAGE);
+  const age = c.state === "closed" ? SECOND : min(max(SECOND, now - max(c.downSince, c.throttle.wokeAt)), LONGEST_OUTAGE);
   const share = trunc(TRICKLE_SCALE / sqrt(c.throttle.demandAt(now) * age));
   return min(max(1, share), div(FULL_SHARE, 3));
 }

@@ -4,7 +4,7 @@
 import type { Step } from "./circuit.js";
 import { type Counts, finished } from "./counts.js";
 import { div, mulDiv } from "./integers.js";
-import { SECOND } from "./policy.js";
+import { MINUTE, SECOND } from "./policy.js";
 import { FULL_SHARE } from "./view.js";
 
 /** The weight of one call in `ahead` or `behind`, when failurePercent is 50. */
@@ -13,6 +13,8 @@ const EVEN_CALL = 50;
 const AHEAD_TO_CUT = 10;
 export const RUN_TO_CUT = 9;
 const DEMAND_PERIOD = 2 * SECOND;
+/** This long without a call makes what an open circuit knows out of date. */
+const SILENCE = MINUTE;
 
 /** The calls that one step admitted. A slow call is among the failures. */
 export interface Trial {
@@ -84,6 +86,8 @@ export class Throttle {
   private demand = 0;
   private offered = 0;
   private offeredAt = 0;
+  /** When calls last began again after a silence. */
+  wokeAt = 0;
 
   begin(now: number, share: number): void {
     this.share = share;
@@ -100,7 +104,9 @@ export class Throttle {
 
   /** Counts calls that were made or refused, toward the demand. */
   offer(now: number, calls: number): void {
+    if (calls === 0) return;
     this.offeredAt ||= now;
+    if (now >= this.silentAt) this.wokeAt = now;
     this.offered += calls;
     const elapsed = now - this.offeredAt;
     if (elapsed >= DEMAND_PERIOD && (this.offered >= 10 || elapsed >= 5 * DEMAND_PERIOD)) {
@@ -111,8 +117,14 @@ export class Throttle {
     }
   }
 
+  /** When the demand counts as gone, unless more calls come. */
+  get silentAt(): number {
+    return this.offeredAt + SILENCE;
+  }
+
   /** The calls made or refused in 1,000 seconds. It follows a rise at once, and a fall by the period. */
   demandAt(now: number): number {
+    if (now >= this.silentAt) return 1;
     return Math.max(1, this.demand, mulDiv(this.offered, 1000 * SECOND, Math.max(now - this.offeredAt, DEMAND_PERIOD)));
   }
 

@@ -163,7 +163,11 @@ func (b *Breaker) localAdmission(now int64) Decision {
 	}
 	switch wait := local.ProbeIn(now, b.policy[state.Probes]); {
 	case local.Throttle.Share > 0:
-		return throttled(local.State, reason, local.Throttle.Share, now, local.Throttle.PauseUntil)
+		d := throttled(local.State, reason, local.Throttle.Share, now, local.Throttle.PauseUntil)
+		if silentAt := local.Throttle.SilentAt(); d.Action == Draw && silentAt > now {
+			d.Until = silentAt
+		}
+		return d
 	case local.State == state.Open:
 		return refuse(state.Open, reason, local.EndsAt)
 	case local.State == state.HalfOpen && wait > 0:

@@ -269,7 +269,10 @@ class Core:
         local = self.local
         reason = "local_open" if local.state == OPEN else "half_open"
         if local.throttle.share:
-            return self._throttled(local.state, reason, local.throttle.share, local.throttle.pause_until)
+            decision = self._throttled(local.state, reason, local.throttle.share, local.throttle.pause_until)
+            if decision.action == "draw" and local.throttle.silent_at() > self.now:
+                decision.until = local.throttle.silent_at()
+            return decision
         if local.state == OPEN:
             return Decision("refuse", OPEN, reason, local.ends_at)
         if local.state == HALF_OPEN:

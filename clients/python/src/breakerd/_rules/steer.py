@@ -13,7 +13,7 @@ def trickle(c: Circuit, now: int) -> int:
     """Returns the share that an open circuit admits. It balances calls lost to probing against calls lost to a late return."""
     age = SECOND
     if c.state != CLOSED:
-        age = min(max(age, now - c.down_since), k.LONGEST_OUTAGE)
+        age = min(max(age, now - max(c.down_since, c.throttle.woke_at)), k.LONGEST_OUTAGE)
     share = int(k.TRICKLE_SCALE / math.sqrt(float(c.throttle.demand_at(now)) * age))
     return min(max(1, share), FULL_SHARE // 3)
 

@@ -37,6 +37,8 @@ LONGEST_SETTLE = 6 * SECOND
 CAUTIOUS_GROWTH = 15
 
 DEMAND_PERIOD = 2 * SECOND
+# This long without a call makes what an open circuit knows out of date.
+SILENCE = MINUTE
 
 
 @dataclass(slots=True)
@@ -67,6 +69,8 @@ class Throttle:
         self.forget_ceiling()
         # demand is the calls made or refused in 1,000 seconds, as of offered_at. offered counts those since.
         self.demand = self.offered = self.offered_at = 0
+        # When calls last began again after a silence.
+        self.woke_at = 0
 
     def begin(self, now: int, share: int) -> None:
         """Starts a step. The share is 0 while the circuit is closed."""
@@ -88,8 +92,12 @@ class Throttle:
 
     def offer(self, now: int, calls: int) -> None:
         """Counts calls that were made or refused, toward the demand."""
+        if calls == 0:
+            return
         if self.offered_at == 0:
             self.offered_at = now
+        elif now >= self.silent_at():
+            self.woke_at = now
         self.offered += calls
         elapsed = now - self.offered_at
         if elapsed >= DEMAND_PERIOD and (self.offered >= 10 or elapsed >= 5 * DEMAND_PERIOD):
@@ -97,8 +105,14 @@ class Throttle:
             self.demand = (self.offered * 1000 * SECOND + self.demand * DEMAND_PERIOD) // (elapsed + DEMAND_PERIOD)
             self.offered, self.offered_at = 0, now
 
+    def silent_at(self) -> int:
+        """Returns when the demand counts as gone, unless more calls come."""
+        return self.offered_at + SILENCE
+
     def demand_at(self, now: int) -> int:
         """Follows a rise at once, and a fall by the period."""
+        if now >= self.silent_at():
+            return 1
         return max(1, self.demand, self.offered * 1000 * SECOND // max(now - self.offered_at, DEMAND_PERIOD))
 
     def rate(self, now: int) -> int:
