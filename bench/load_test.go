@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -21,13 +22,19 @@ const busyBreakers = 10
 // Every client keeps the same ten breakers busy, each at the given calls a second.
 func BenchmarkFleetLoad(b *testing.B) {
 	for _, size := range [][2]int{{100, 20}, {500, 20}, {500, 200}, {1000, 20}} {
-		b.Run(fmt.Sprintf("clients=%d/rate=%d", size[0], size[1]), func(b *testing.B) { load(b, scaled(size[0]), size[1]) })
+		b.Run(fmt.Sprintf("clients=%d/rate=%d", size[0], size[1]), func(b *testing.B) { load(b, newRig(b), scaled(size[0]), size[1]) })
 	}
+	// Both releases slow 1,000 clients to the same pace, so Redis is sent the same entries.
+	b.Run("clients=1000/rate=20/first-release", func(b *testing.B) {
+		if testing.Short() {
+			b.Skip("skipped: it builds another binary")
+		}
+		load(b, newRigOf(b, filepath.Join(BuildReleased(b), "breakerd")), 1000, 20)
+	})
 }
 
-func load(b *testing.B, n, rate int) {
+func load(b *testing.B, r rig, n, rate int) {
 	const step = 50 * time.Millisecond
-	r := newRig(b)
 	clients := r.clients(n)
 	var breakers []*client.Breaker
 	for i := range busyBreakers {

@@ -52,7 +52,9 @@ type rig struct {
 	redis *Redis
 }
 
-func newRig(b *testing.B) rig {
+func newRig(b *testing.B) rig { return newRigOf(b, binary) }
+
+func newRigOf(b *testing.B, binary string) rig {
 	redis, addr := StartRedis(b), FreeAddr(b)
 	Command(b, binary, "serve", "--listen", addr, "--redis", redis.URL()).Start()
 	r := rig{testfleet.At(b, "http://"+addr), redis}

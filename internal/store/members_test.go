@@ -55,3 +55,41 @@ func TestAChangeOfTheFilesPolicyIsInTheHistoryOnce(t *testing.T) {
 		Equal(w, "the new policy", history[0].Detail, "min_calls=7")
 	})
 }
+
+func TestAMemberIsJudgedOnItsWholeWindowThoughItsLatestReportIsClean(t *testing.T) {
+	failing := func(w *world) int64 {
+		w.send(calls("a", 1, 0))
+		return w.get().Votes.Marks[state.MarkFailureRate]
+	}
+	endingWell := func(successes, failures int64) state.Report {
+		r := calls("a", successes, failures)
+		r.Run = 0
+		return r
+	}
+	t.Run("its successes grow old", func(t *testing.T) {
+		onBothServers(t, func(w *world) {
+			w.send(calls("a", 100, 0))
+			w.pass(20 * time.Second)
+			w.send(endingWell(1, 5))
+			Equal(w, "failing at first", failing(w), 0)
+			w.pass(15 * time.Second)
+			Equal(w, "failing", failing(w), 1)
+		})
+	})
+	t.Run("the threshold is lowered", func(t *testing.T) {
+		onBothServers(t, func(w *world) {
+			w.send(endingWell(6, 3))
+			Equal(w, "failing at first", failing(w), 0)
+			w.policy("failure_percent=20")
+			Equal(w, "failing", failing(w), 1)
+		})
+	})
+	t.Run("a replica of the first release counted its failures", func(t *testing.T) {
+		onBothServers(t, func(w *world) {
+			Equal(w, "failing at first", failing(w), 0)
+			member := fmt.Sprintf("%d,0,0,0|%[1]d,2,9,0,0,0,0,0;", w.now.Load())
+			Must(w, w.client.HSet(w.ctx, w.keys.breaker("dep"), "m:a", member, "indexed_at", w.now.Load()).Err())
+			Equal(w, "failing", failing(w), 1)
+		})
+	})
+}

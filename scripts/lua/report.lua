@@ -21,6 +21,7 @@ local latency = require('latency')
 local tally = require('tally')
 local labels = require('labels')
 local seen = require('seen')
+local digits = require('digits')
 local b = record.breaker
 
 local PER_REPORT = 9
@@ -30,20 +31,20 @@ local TRIAL = '(%d+),(%d+),(%d+),(%d+),(%d+)'
 local sequences = {}
 
 local function parse(first)
-  local n = tonumber
+  local n = digits.value
   local successes, failures, slow, started, ignored, refused, stale, run, retry_after,
     took, sequence, stream, serial, young, cut_off, overdue, rest = string.match(step.arg(first + 6), NUMBERS)
   local r = {
     instance = step.arg(first), layer = step.arg(first + 1), generation = step.arg(first + 2),
     permit = step.arg(first + 3), client = step.arg(first + 4), presence = step.arg(first + 5),
-    latency = step.arg(first + 7), successes = n(successes), failures = n(failures), slow = n(slow),
-    started = n(started), ignored = n(ignored), refused = n(refused), stale = n(stale), run = n(run),
-    retry_after = n(retry_after), took = n(took), sequence = n(sequence), stream = n(stream), serial = n(serial),
-    young = n(young), cut_off = n(cut_off), overdue = n(overdue), labels = step.arg(first + 8),
+    latency = step.arg(first + 7), successes = n[successes], failures = n[failures], slow = n[slow],
+    started = n[started], ignored = n[ignored], refused = n[refused], stale = n[stale], run = n[run],
+    retry_after = n[retry_after], took = n[took], sequence = n[sequence], stream = n[stream], serial = n[serial],
+    young = n[young], cut_off = n[cut_off], overdue = n[overdue], labels = step.arg(first + 8),
   }
   if rest ~= '' then
     local number, began, good, bad, bad_run = string.match(rest, TRIAL)
-    r.trial = { step = n(number), started = n(began), successes = n(good), failures = n(bad), run = n(bad_run) }
+    r.trial = { step = n[number], started = n[began], successes = n[good], failures = n[bad], run = n[bad_run] }
   end
   return r
 end
@@ -54,12 +55,12 @@ local function is_new(r, first)
     return seen.first(r.permit ~= '' and r.permit or string.format('%d', first) .. step.token)
   end
   local field = 'c:' .. r.client
-  local latest = sequences[field] or tonumber(string.match(redis.call('HGET', step.key, field) or '0,0', '%d+$'))
+  local latest = sequences[field] or digits.value[string.match(redis.call('HGET', step.key, field) or '0,0', ',(%d+)')]
   if r.sequence <= latest then
     return false
   end
   sequences[field] = r.sequence
-  record.put(field, string.format('%d,%d', step.now, r.sequence))
+  record.put(field, digits.text[step.now] .. ',' .. digits.text[r.sequence])
   return true
 end
 

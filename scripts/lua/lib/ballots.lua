@@ -4,6 +4,7 @@
 -- members hold each one. The marks are letters, which Mark in internal/state lists. A vote's stamp is
 -- the epoch in which it was cast, and a hold's is the number of the declaration.
 local step = require('step')
+local digits = require('digits')
 local b = require('record').breaker
 
 local ballots = {}
@@ -20,17 +21,16 @@ local function load()
 end
 
 function ballots.make(ends, stamp, marks)
-  return string.format('%d:%d:%s', ends, stamp, marks)
+  return digits.text[ends] .. ':' .. digits.text[stamp] .. ':' .. marks
 end
 
--- When a ballot stops counting.
-function ballots.ends(ballot)
-  return tonumber(string.match(ballot, '^%d+'))
-end
+-- When each ballot stops counting, and its stamp.
+ballots.ends = digits.remember({}, function(ballot) return tonumber(string.match(ballot, '^%d+')) end)
+ballots.stamp = digits.remember({}, function(ballot) return tonumber(string.match(ballot, ':(%d+)')) end)
 
 -- Adds to the number of members that hold a ballot.
 function ballots.add(ballot, count)
-  if count ~= 0 and ballots.ends(ballot) > step.now then
+  if count ~= 0 and ballots.ends[ballot] > step.now then
     local total = (load()[ballot] or 0) + count
     totals[ballot] = total > 0 and total or nil
   end

@@ -1,6 +1,7 @@
 -- Histograms of successful calls, kept as "bucket:calls" pairs, and what adaptive mode learns from them.
 local step = require('step')
 local throttle = require('throttle')
+local value = require('digits').value
 local b = require('record').breaker
 
 local PERIOD = 5 * 60 * 1000
@@ -14,7 +15,7 @@ local histogram = {}
 
 function latency.add(text)
   for bucket, calls in string.gmatch(text, '(%d+):(%d+)') do
-    histogram[bucket] = (histogram[bucket] or 0) + calls
+    histogram[bucket] = (histogram[bucket] or 0) + value[calls]
   end
 end
 

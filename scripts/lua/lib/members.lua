@@ -2,18 +2,22 @@
 --
 -- A member is two fields. m:<instance> is "seen_at,epoch,failing_from,probe_failure|window", which the first
 -- release reads too. v:<instance> is "vote,hold,cut_off,young,permits,ahead,failed_alone,successes_seen,
--- clean_at|connections", and each connection is "client,stream,until,declaration;".
+-- clean_at,worst|connections", and each connection is "client,stream,until,declaration;".
+-- No bucket of the window has a bad_percent above worst, so a healthy member's window need not be added up.
 local step = require('step')
 local record = require('record')
 local window = require('window')
 local ballots = require('ballots')
 local rules = require('rules')
+local digits = require('digits')
 local b = record.breaker
+local value = digits.value
+local text = digits.text
 
 local NO_BALLOT = '0:0:'
 local BLANK_CORE = '0,0,0,0|'
-local BLANK_EXTRA = NO_BALLOT .. ',' .. NO_BALLOT .. ',0,0,0,0,0,0,0|'
-local EXTRA = '^([^,]*),([^,]*),(%d),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+)|'
+local BLANK_EXTRA = NO_BALLOT .. ',' .. NO_BALLOT .. ',0,0,0,0,0,0,0,0|'
+local EXTRA = '^([^,]*),([^,]*),(%d),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+)|'
 
 -- DEPARTED stands for every instance that has left. No instance's name is escaped to this.
 local members = { DEPARTED = '%FFdeparted' }
@@ -41,21 +45,21 @@ end
 function members.parse(instance, core, extra)
   local _, core_end, seen_at, epoch, failing_from, probe_failure =
     string.find(core or BLANK_CORE, '^(%d+),(%d+),(%d+),(%d+)|')
-  local _, extra_end, vote, hold, cut_off, young, permits, ahead, failed_alone, successes_seen, clean_at =
+  local _, extra_end, vote, hold, cut_off, young, permits, ahead, failed_alone, successes_seen, clean_at, worst =
     string.find(extra or BLANK_EXTRA, EXTRA)
   local m = {
-    instance = instance, stored_extra = extra, seen_at = tonumber(seen_at), epoch = tonumber(epoch),
-    failing_from = tonumber(failing_from), probe_failure = tonumber(probe_failure),
+    instance = instance, stored_extra = extra, seen_at = value[seen_at], epoch = value[epoch],
+    failing_from = value[failing_from], probe_failure = value[probe_failure],
     window = string.sub(core or '', core_end + 1),
-    vote = vote, hold = hold, young_cast = tonumber(young), extra_epoch = tonumber(string.match(vote, ':(%d+)')),
-    cut_off = tonumber(cut_off), young = tonumber(young), permits = tonumber(permits), ahead = tonumber(ahead),
-    failed_alone = tonumber(failed_alone), successes_seen = tonumber(successes_seen), clean_at = tonumber(clean_at),
-    connections = {},
+    vote = vote, hold = hold, young_cast = value[young], extra_epoch = ballots.stamp[vote],
+    cut_off = value[cut_off], young = value[young], permits = value[permits], ahead = value[ahead],
+    failed_alone = value[failed_alone], successes_seen = value[successes_seen], clean_at = value[clean_at],
+    worst = value[worst], connections = {},
   }
   local connections = string.sub(extra or '', extra_end + 1)
   for client, stream, ends, declaration in string.gmatch(connections, '([^,]+),(%d+),(%d+),(%d+);') do
     m.connections[#m.connections + 1] =
-      { client = client, stream = tonumber(stream), ends = tonumber(ends), declaration = tonumber(declaration) }
+      { client = client, stream = value[stream], ends = value[ends], declaration = value[declaration] }
   end
   return current(m)
 end
@@ -96,17 +100,31 @@ function members.set_probe_failure(m, probe_failure)
   m.probe_failure = probe_failure
 end
 
+-- Adds calls to a member's window.
+function members.count(m, c)
+  m.window = window.add(m.window, step.policy.window, window.BUCKETS, c)
+  m.worst = math.max(m.worst, window.bad_percent(c.successes, c.failures, c.slow))
+end
+
+-- A replica of the first release adds to the window and leaves worst behind, until the recount.
+local function is_far_from_failing(m)
+  local p = step.policy
+  return b.recount == 0 and (p.failure_percent == 0 or m.worst < p.failure_percent)
+    and (p.slow_call == 0 or p.slow_percent == 0 or m.worst < p.slow_percent)
+end
+
 -- Returns the marks of the rules by which a member is failing.
 function members.failing_marks(m)
   if m.cut_off == 1 then
     return 'pslo'
   elseif step.adaptive then
     return m.ahead > 0 and 'p' or ''
-  elseif m.failing_from == 0 and not string.find(m.window, '%d+,%d+,[1-9]') and step.policy.slow_call == 0 then
-    return '' -- most members have no failure, which is quicker to see than to add up
+  elseif m.failing_from == 0 and is_far_from_failing(m) then
+    return ''
   end
   local marks = ''
   local sum = window.without_young(window.sum(m.window), m.young)
+  m.worst = sum.worst
   for _, rule in ipairs(rules) do
     if rule.fails(sum, m) and not string.find(marks, rule.mark, 1, true) then
       marks = marks .. rule.mark
@@ -125,7 +143,7 @@ function members.set_ballots(m, vote, hold)
     ballots.add(m.vote, -1)
     ballots.add(vote, 1)
   end
-  if vote ~= m.vote or m.young ~= m.young_cast then
+  if m.young ~= m.young_cast or m.young > 0 and vote ~= m.vote then
     ballots.add(young_ballot(m.vote), -m.young_cast)
     ballots.add(young_ballot(vote), m.young)
   end
@@ -158,7 +176,7 @@ function members.cast(m, latest)
   -- Rounding keeps the number of different ballots small.
   local slot = math.max(1, math.floor(step.vote_length / window.BUCKETS))
   local ends = math.min(math.floor((m.seen_at + length) / slot) * slot, latest or math.huge)
-  local calls = m.cut_off == 1 or m.window ~= '' and tonumber(string.match(m.window, '^%d+')) > step.now - length
+  local calls = m.cut_off == 1 or m.window ~= '' and value[string.match(m.window, '^%d+')] > step.now - length
   local marks = 'v' .. (calls and 'c' or '') .. (departed and 'x' or held_until > 0 and 'k' or '') .. failing
   members.set_ballots(m, ballots.make(ends, b.epoch, marks),
     held_until > 0 and ballots.make(held_until, b.declaration, declares and 'hd' or 'h') or NO_BALLOT)
@@ -176,12 +194,13 @@ end
 -- Writes the members that were changed.
 function members.save()
   for instance, m in pairs(edited) do
-    local core = string.format('%d,%d,%d,%d|', m.seen_at, m.epoch, m.failing_from, m.probe_failure)
-    record.put('m:' .. instance, core .. m.window)
-    local extra = string.format('%s,%s,%d,%d,%d,%d,%d,%d,%d|', m.vote, m.hold, m.cut_off, m.young_cast, m.permits,
-      m.ahead, m.failed_alone, m.successes_seen, m.clean_at)
+    record.put('m:' .. instance, text[m.seen_at] .. ',' .. text[m.epoch] .. ',' .. text[m.failing_from] .. ','
+      .. text[m.probe_failure] .. '|' .. m.window)
+    local extra = m.vote .. ',' .. m.hold .. ',' .. text[m.cut_off] .. ',' .. text[m.young_cast] .. ',' .. text[m.permits]
+      .. ',' .. text[m.ahead] .. ',' .. text[m.failed_alone] .. ',' .. text[m.successes_seen] .. ',' .. text[m.clean_at]
+      .. ',' .. text[m.worst] .. '|'
     for _, c in ipairs(m.connections) do
-      extra = extra .. string.format('%s,%d,%d,%d;', c.client, c.stream, c.ends, c.declaration)
+      extra = extra .. c.client .. ',' .. text[c.stream] .. ',' .. text[c.ends] .. ',' .. text[c.declaration] .. ';'
     end
     if extra ~= m.stored_extra then
       record.put('v:' .. instance, extra)

@@ -5,6 +5,7 @@ local record = require('record')
 local window = require('window')
 local ballots = require('ballots')
 local members = require('members')
+local digits = require('digits')
 local b = record.breaker
 
 -- How long a connection is believed without news. It is HoldLength in internal/protocol.
@@ -71,7 +72,7 @@ local function join_departed(m)
   sum.started = 0
   sum.ignored = 0
   departed.seen_at = math.max(departed.seen_at, m.seen_at)
-  departed.window = window.add(departed.window, step.policy.window, window.BUCKETS, sum)
+  members.count(departed, sum)
   departed.failing_from = m.failing_from
   departed.ahead = m.ahead > 0 and math.min(departed.ahead + m.ahead, MAX_AHEAD) or 0
   members.set_probe_failure(departed, math.max(departed.probe_failure, m.probe_failure))
@@ -124,10 +125,10 @@ function membership.sweep()
   local oldest = step.now - step.vote_length - (b.state == 'closed' and 0 or 2 * b.cooldown)
   for i = 1, #page, 2 do
     local kind = string.sub(page[i], 1, 1)
-    local time = tonumber(string.match(page[i + 1], '^%d+'))
+    local time = digits.value[string.match(page[i + 1], '^%d+')]
     if kind == 'c' and time <= step.now - SEQUENCE_MEMORY then
       record.drop({ page[i] })
-    elseif kind == 'v' and ballots.ends(string.match(page[i + 1], ',(.*)')) <= step.now and time <= step.now
+    elseif kind == 'v' and time <= step.now and ballots.ends[string.match(page[i + 1], ',([^,]*)')] <= step.now
       or kind == 'm' and time <= oldest and redis.call('HEXISTS', step.key, 'v' .. string.sub(page[i], 2)) == 0 then
       local m = members.find(string.sub(page[i], 3))
       if m and m.seen_at <= oldest then
@@ -160,6 +161,7 @@ function membership.count()
           local m = members.find(instance)
           m.vote = '0:0:'
           m.hold = '0:0:'
+          m.worst = 100
           members.cast(m)
           b.suspects = b.suspects + (m.probe_failure > 0 and 1 or 0)
         end

@@ -25,7 +25,7 @@ local function was_failing_alone(m)
 end
 
 local function others_are_connected(m)
-  return ballots.count()('h') > (ballots.ends(m.hold) > step.now and 1 or 0)
+  return ballots.count()('h') > (ballots.ends[m.hold] > step.now and 1 or 0)
 end
 
 -- How much longer a suspect asker must leave a free slot to less suspect members. The wait grows with

@@ -2,6 +2,7 @@
 local step = require('step')
 local window = require('window')
 local circuit = require('circuit')
+local members = require('members')
 local labels = require('labels')
 local b = require('record').breaker
 
@@ -24,7 +25,7 @@ function tally.count(m, c)
   window.merge(pending, c)
   c.refused = 0
   c.stale = 0
-  m.window = window.add(m.window, step.policy.window, BUCKETS, c)
+  members.count(m, c)
   circuit.note_retry_after(c.retry_after)
 
   local run = c.failures

@@ -1,9 +1,10 @@
 -- Rolling windows, kept as text with the newest bucket first. Adding to one
 -- parses only that bucket. A bucket is its start time, then the seven counts.
 local step = require('step')
+local digits = require('digits')
+local value = digits.value
 
 local BUCKET = '(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+);'
-local FORMAT = '%d,%d,%d,%d,%d,%d,%d,%d;'
 
 local window = { BUCKETS = 10 }
 
@@ -32,16 +33,24 @@ function window.without_young(c, young)
   return c
 end
 
+-- Drops the buckets that are too old. They are at the end, and there is seldom more than one.
 function window.live(text, length)
-  local from = 1
-  while from <= #text do
-    local _, last, start = string.find(text, '^(%d+)[^;]*;', from)
-    if tonumber(start) <= step.now - length then
-      return string.sub(text, 1, from - 1)
-    end
-    from = last + 1
+  if text == '' or value[string.match(text, '^%d+')] <= step.now - length then
+    return ''
   end
-  return text
+  while true do
+    local newer, start = string.match(text, '^(.*;)(%d+)')
+    if not newer or value[start] > step.now - length then
+      return text
+    end
+    text = newer
+  end
+end
+
+local function with_bucket(older, start, successes, failures, slow, started, ignored, refused, stale)
+  local text = digits.text
+  return start .. ',' .. text[successes] .. ',' .. text[failures] .. ',' .. text[slow] .. ',' .. text[started] .. ','
+    .. text[ignored] .. ',' .. text[refused] .. ',' .. text[stale] .. ';' .. older
 end
 
 function window.add(text, length, buckets, c)
@@ -49,27 +58,37 @@ function window.add(text, length, buckets, c)
     return text
   end
   local _, last, start, successes, failures, slow, started, ignored, refused, stale = string.find(text, BUCKET)
-  if last and step.now < tonumber(start) + math.floor(length / buckets) then
-    return string.format(FORMAT, tonumber(start), successes + c.successes, failures + c.failures, slow + c.slow,
-      started + c.started, ignored + c.ignored, refused + c.refused, stale + c.stale) .. string.sub(text, last + 1)
+  if last and step.now < value[start] + math.floor(length / buckets) then
+    return with_bucket(string.sub(text, last + 1), start, value[successes] + c.successes, value[failures] + c.failures,
+      value[slow] + c.slow, value[started] + c.started, value[ignored] + c.ignored, value[refused] + c.refused,
+      value[stale] + c.stale)
   end
-  return string.format(FORMAT, step.now, c.successes, c.failures, c.slow, c.started, c.ignored, c.refused, c.stale)
-    .. window.live(text, length)
+  return with_bucket(window.live(text, length), digits.text[step.now], c.successes, c.failures, c.slow, c.started,
+    c.ignored, c.refused, c.stale)
 end
 
+-- The percentage of the finished calls that failed, or that were slow if those are more.
+function window.bad_percent(successes, failures, slow)
+  return failures + slow == 0 and 0 or math.floor(100 * math.max(failures, slow) / math.max(1, successes + failures))
+end
+
+-- Adds up the buckets of the last window. The sum's "worst" is the highest bad_percent of any bucket.
 function window.sum(text)
   local sum = window.counts()
   local oldest = step.now - step.policy.window
+  sum.worst = 0
   for start, successes, failures, slow, started, ignored, refused in string.gmatch(text, BUCKET) do
-    if tonumber(start) <= oldest then
-      break
+    if failures ~= '0' or slow ~= '0' then
+      sum.worst = math.max(sum.worst, window.bad_percent(value[successes], value[failures], value[slow]))
     end
-    sum.successes = sum.successes + successes
-    sum.failures = sum.failures + failures
-    sum.slow = sum.slow + slow
-    sum.started = sum.started + started
-    sum.ignored = sum.ignored + ignored
-    sum.refused = sum.refused + refused
+    if value[start] > oldest then
+      sum.successes = sum.successes + value[successes]
+      sum.failures = sum.failures + value[failures]
+      sum.slow = sum.slow + value[slow]
+      sum.started = sum.started + value[started]
+      sum.ignored = sum.ignored + value[ignored]
+      sum.refused = sum.refused + value[refused]
+    end
   end
   return sum
 end
