@@ -24,8 +24,7 @@ func BenchmarkFleetLoad(b *testing.B) {
 	for _, size := range [][2]int{{100, 20}, {500, 20}, {500, 200}, {1000, 20}} {
 		b.Run(fmt.Sprintf("clients=%d/rate=%d", size[0], size[1]), func(b *testing.B) { load(b, newRig(b), scaled(size[0]), size[1]) })
 	}
-	// Both releases slow 1,000 clients to the same pace, so Redis is sent the same entries.
-	b.Run("clients=1000/rate=20/first-release", func(b *testing.B) {
+	b.Run("first-release,clients=1000/rate=20", func(b *testing.B) {
 		if testing.Short() {
 			b.Skip("skipped: it builds another binary")
 		}

@@ -51,3 +51,10 @@ func (p *pacer) record(now time.Time, requests, entries, scripts int) {
 	p.pace = min(max(time.Duration(float64(max(p.pace, protocol.MinPace))*load), protocol.MinPace), protocol.MaxPace)
 	p.since, p.work = now, 0
 }
+
+// allowFor slows clients at once, so that those who are answered keep out of the way of the entries that still wait.
+func (p *pacer) allowFor(backlog int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pace = max(p.pace, min(time.Duration(float64(time.Duration(backlog)*entryCost)/budget), protocol.MaxPace))
+}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -20,6 +19,9 @@ const (
 	maxQueued = 50_000
 	// submitTimeout is how long reports wait before their sender is told to try again.
 	submitTimeout = 1500 * time.Millisecond
+	// reportsPerFlush keeps a burst from outlasting the store's timeout, and so failing whole and being sent again whole.
+	// Its senders are also answered in turn, which spreads their next reports.
+	reportsPerFlush = 500
 	// leavesPerFlush keeps a client that held thousands of breakers from holding up the others' reports.
 	leavesPerFlush = 200
 )
@@ -33,6 +35,12 @@ type submission struct {
 	done    chan map[string]store.Result
 }
 
+// leave tells a breaker of a client that has left. It waits for the submissions that came before it, which number after.
+type leave struct {
+	state.Report
+	after int64
+}
+
 // Queue holds reports for one store. It is safe for concurrent use.
 type Queue struct {
 	store *store.Store
@@ -42,9 +50,10 @@ type Queue struct {
 	mu      sync.Mutex
 	waiting []submission
 	queued  int
-	roster  roster
-	// leaves tell breakers of clients that have left. They are sent after the reports that came before them.
-	leaves []state.Report
+	// taken counts the submissions that have left waiting.
+	taken  int64
+	roster roster
+	leaves []leave
 }
 
 // New returns a queue, which needs Run.
@@ -65,7 +74,7 @@ func (q *Queue) Submit(ctx context.Context, reports []state.Report, last *store.
 	}
 	q.waiting, q.queued = append(q.waiting, submission{ctx, q.roster.enrol(time.Now(), reports), done}), q.queued+len(reports)
 	if last != nil {
-		q.leaves = append(q.leaves, q.roster.leave(time.Now(), *last)...)
+		q.queueLeaves(*last)
 	}
 	q.mu.Unlock()
 	q.signal()
@@ -80,9 +89,15 @@ func (q *Queue) Submit(ctx context.Context, reports []state.Report, last *store.
 // Depart tells the breakers on which a client reported through this replica that it has left.
 func (q *Queue) Depart(d store.Departure) {
 	q.mu.Lock()
-	q.leaves = append(q.leaves, q.roster.leave(time.Now(), d)...)
+	q.queueLeaves(d)
 	q.mu.Unlock()
 	q.signal()
+}
+
+func (q *Queue) queueLeaves(d store.Departure) {
+	for _, report := range q.roster.leave(time.Now(), d) {
+		q.leaves = append(q.leaves, leave{report, q.taken + int64(len(q.waiting))})
+	}
 }
 
 func (q *Queue) signal() {
@@ -105,32 +120,44 @@ func (q *Queue) Run(ctx context.Context) {
 			q.mu.Unlock()
 		case <-q.wake:
 			began := time.Now()
-			q.flush(ctx)
-			time.Sleep(q.linger() - time.Since(began))
+			if backlog := q.flush(ctx); backlog == 0 {
+				time.Sleep(q.linger() - time.Since(began))
+			}
 		}
 	}
 }
 
-func (q *Queue) flush(ctx context.Context) {
-	q.mu.Lock()
-	waiting, leaves := q.waiting, q.leaves[:min(len(q.leaves), leavesPerFlush)]
-	q.waiting, q.queued = nil, 0
-	if q.leaves = q.leaves[len(leaves):]; len(q.leaves) > 0 {
-		q.signal()
-	} else {
-		q.leaves = nil
-	}
-	q.mu.Unlock()
-
-	waiting = slices.DeleteFunc(waiting, func(sub submission) bool { return sub.ctx.Err() != nil })
-	var reports []state.Report
-	for _, sub := range waiting {
-		reports = append(reports, sub.reports...)
-	}
+// flush sends the oldest of what is queued, and returns how many reports it had to leave waiting.
+func (q *Queue) flush(ctx context.Context) (backlog int) {
+	senders, reports, backlog := q.take()
 	// A leave that fails is not tried again: the client's place lapses by itself.
-	results := q.store.Report(ctx, append(reports, leaves...))
-	q.record(time.Now(), len(waiting), len(reports)+len(leaves), len(results))
-	for _, sub := range waiting {
+	results := q.store.Report(ctx, reports)
+	q.record(time.Now(), len(senders), len(reports), len(results))
+	q.allowFor(backlog)
+	for _, sub := range senders {
 		sub.done <- results
 	}
+	return backlog
+}
+
+func (q *Queue) take() (senders []submission, reports []state.Report, backlog int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for ; len(q.waiting) > 0 && len(reports) < reportsPerFlush; q.taken++ {
+		sub := q.waiting[0]
+		q.waiting[0] = submission{} // or its reports would be kept in memory
+		q.waiting, q.queued = q.waiting[1:], q.queued-len(sub.reports)
+		if sub.ctx.Err() == nil {
+			senders, reports = append(senders, sub), append(reports, sub.reports...)
+		}
+	}
+	for n := 0; n < leavesPerFlush && len(q.leaves) > 0 && q.leaves[0].after <= q.taken; n++ {
+		reports, q.leaves = append(reports, q.leaves[0].Report), q.leaves[1:]
+	}
+	if len(q.waiting)+len(q.leaves) > 0 {
+		q.signal()
+	} else {
+		q.waiting, q.leaves = nil, nil
+	}
+	return senders, reports, q.queued
 }

@@ -36,6 +36,39 @@ func TestReportsThatWaitTogetherShareAScript(t *testing.T) {
 	Equal(t, "the view that a report gets", (<-done)["b"].View.Name, "b")
 }
 
+func TestABurstIsSentInPartsAndALeaveWaitsForItsClientsReports(t *testing.T) {
+	const clients, breakers = 120, 10
+	q := New(nil)
+	ctx, cancel := context.WithCancel(t.Context())
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	defer cancel()
+	for i := range clients {
+		var reports []state.Report
+		for j := range breakers {
+			reports = append(reports, state.Report{Breaker: fmt.Sprint("dep", j), Caller: state.Caller{Client: fmt.Sprint("client", i), Stream: 1}})
+		}
+		waiting.Go(func() { _, _ = q.Submit(ctx, reports, nil) })
+		<-q.wake
+	}
+	last := fmt.Sprint("client", clients-1)
+	q.Depart(store.Departure{Client: last, Stream: 1})
+	var sent []state.Report
+	for backlog := 1; backlog > 0; {
+		var part []state.Report
+		if _, part, backlog = q.take(); len(part) > reportsPerFlush {
+			t.Fatalf("one flush took %d reports", len(part))
+		}
+		sent = append(sent, part...)
+	}
+	Equal(t, "reports and leaves", len(sent), (clients+1)*breakers)
+	for i, report := range sent {
+		Equal(t, "whose report", report.Client, fmt.Sprint("client", min(i/breakers, clients-1)))
+		Equal(t, "it is a leave", report.Presence == state.Disconnected, i >= clients*breakers)
+	}
+	Equal(t, "still queued", q.queued, 0)
+}
+
 func TestTheRosterTellsEachBreakerOnceOfAStreamThatEnded(t *testing.T) {
 	r, now := New(nil).roster, time.Now()
 	report := func(stream int64) state.Report {
@@ -81,5 +114,8 @@ func TestThePaceFollowsTheLoad(t *testing.T) {
 		t.Fatalf("200 clients are paced at %s and 600 at %s", some, many)
 	}
 	Equal(t, "pace of 100,000 clients", settle(100_000), protocol.MaxPace)
+	settle(10)
+	p.allowFor(10_000)
+	Equal(t, "pace behind a burst", p.Pace(), protocol.MaxPace)
 	Equal(t, "pace once they have gone", settle(10), protocol.MinPace)
 }
