@@ -44,7 +44,7 @@ func trials(f fleet, in incident) int {
 	case cost <= 100, f.instances <= 100:
 		n = 4
 	}
-	if in.name == "total" || in.name == "one sick" && n == 16 {
+	if in.name == "total" || in.name == "one sick" && n == 16 || in.name == "collapse" && f.demand() == 100 {
 		n *= 2
 	}
 	if *quick {

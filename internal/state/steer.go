@@ -8,7 +8,11 @@ import "math"
 func (c *Circuit) trickle(now int64) int64 {
 	age := int64(second)
 	if c.State != Closed {
-		age = min(max(age, now-max(c.DownSince, c.Throttle.WokeAt)), longestOutage)
+		since := c.DownSince // negative in a client that is younger than the outage
+		if woke := c.Throttle.WokeAt; woke > 0 {
+			since = max(since, woke)
+		}
+		age = min(max(age, now-since), longestOutage)
 	}
 	share := int64(trickleScale / math.Sqrt(float64(c.Throttle.DemandAt(now))*float64(age)))
 	return min(max(1, share), FullShare/3)
@@ -56,7 +60,9 @@ func (c *Circuit) Cut(s *Step, cause Cause, evidence Evidence) {
 		successes, failures = t.RecentSuccesses, t.RecentFailures
 	}
 	share := min(from*successes/max(1, successes+failures), from*3/4)
-	dead := t.Run >= runToCut || cause == ByCutOff
+	// An overload can fail every call too. At a share that has been serving, that is the likelier cause.
+	serving := c.State == HalfOpen && (t.Successes >= servedForCeiling || t.Worked == from)
+	dead := t.Run >= runToCut && !serving || cause == ByCutOff
 	if dead {
 		share = 0
 	}
@@ -101,7 +107,7 @@ func (c *Circuit) Steer(s *Step) {
 	case t.Looking == 1 && t.failing(s, aheadToGiveUp):
 		c.enter(s, Open, c.trickle(s.Now), "", Evidence{})
 	case t.Looking == 1 && t.Behind >= behindToBelieve*s.Policy[FailurePercent]:
-		c.enter(s, HalfOpen, min(4*t.Share, FullShare), ProbeSucceeded, Evidence{})
+		c.enter(s, HalfOpen, t.shareAfterLook(), ProbeSucceeded, Evidence{})
 	case t.Looking == 1:
 		c.keepAtLeast(c.closerLook(s.Now))
 	case t.Successes > 0:
@@ -114,6 +120,15 @@ func (c *Circuit) Steer(s *Step) {
 			t.Share = trickle
 		}
 	}
+}
+
+// shareAfterLook is where a recovery starts: well under a ceiling, or it would overload the dependency again.
+// A failure at the full share says too little about capacity to slow the return.
+func (t *Throttle) shareAfterLook() int64 {
+	if t.Ceiling > 0 && t.Ceiling < FullShare {
+		return min(4*t.Share, max(t.Share, t.Ceiling*2/3))
+	}
+	return min(4*t.Share, FullShare)
 }
 
 // keepAtLeast raises a share that a fall in demand has left too small to gather evidence.

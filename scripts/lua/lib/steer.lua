@@ -69,7 +69,8 @@ function steer.cut(cause, evidence)
   local from = b.state == 'closed' and FULL_SHARE or t.share
   local successes = b.state == 'closed' and t.recent_successes or t.successes
   local failures = b.state == 'closed' and t.recent_failures or t.failures
-  local dead = t.run >= throttle.RUN_TO_CUT or cause == 'instances_cut_off'
+  local serving = b.state == 'half_open' and (t.successes >= SERVED_FOR_CEILING or t.worked == from)
+  local dead = t.run >= throttle.RUN_TO_CUT and not serving or cause == 'instances_cut_off'
   local share = dead and 0 or min(floor(from * successes / max(1, successes + failures)), floor(from * 3 / 4))
   if t.served + t.successes >= SERVED_FOR_CEILING and (b.state ~= 'closed' or step.now < b.healthy_at) then
     local again = t.ceiling > 0 and from * 100 <= t.ceiling * (100 + 2 * CAUTIOUS_GROWTH) and from * 2 > t.ceiling
@@ -90,6 +91,13 @@ function steer.cut(cause, evidence)
   else
     enter('half_open', share, cause, evidence)
   end
+end
+
+local function share_after_look(t)
+  if t.ceiling > 0 and t.ceiling < FULL_SHARE then
+    return min(4 * t.share, max(t.share, floor(t.ceiling * 2 / 3)))
+  end
+  return min(4 * t.share, FULL_SHARE)
 end
 
 local function keep_at_least(t, share)
@@ -143,7 +151,7 @@ local function steer_open(t)
   if t.looking == 1 and throttle.failing(AHEAD_TO_GIVE_UP) then
     enter('open', trickle())
   elseif t.looking == 1 and t.behind >= BEHIND_TO_BELIEVE * step.policy.failure_percent then
-    enter('half_open', min(4 * t.share, FULL_SHARE), 'probe_succeeded', {})
+    enter('half_open', share_after_look(t), 'probe_succeeded', {})
   elseif t.looking == 1 then
     keep_at_least(t, closer_look())
   elseif t.successes > 0 then

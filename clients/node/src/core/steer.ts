@@ -34,7 +34,8 @@ const { max, min, sqrt, trunc } = Math;
 
 /** The share that an open circuit admits. It balances calls lost to probing against calls lost to a late return. */
 function trickle(c: Circuit, now: number): number {
-  const age = c.state === "closed" ? SECOND : min(max(SECOND, now - max(c.downSince, c.throttle.wokeAt)), LONGEST_OUTAGE);
+  const since = c.throttle.wokeAt > 0 ? max(c.downSince, c.throttle.wokeAt) : c.downSince;
+  const age = c.state === "closed" ? SECOND : min(max(SECOND, now - since), LONGEST_OUTAGE);
   const share = trunc(TRICKLE_SCALE / sqrt(c.throttle.demandAt(now) * age));
   return min(max(1, share), div(FULL_SHARE, 3));
 }
@@ -65,7 +66,9 @@ export function cut(c: Circuit, s: Step): void {
   const from = closed ? FULL_SHARE : t.share;
   // A closed circuit's step may be days old.
   const [successes, failures] = closed ? [t.recentSuccesses, t.recentFailures] : [t.successes, t.failures];
-  const dead = t.run >= RUN_TO_CUT;
+  // An overload can fail every call too. At a share that has been serving, that is the likelier cause.
+  const serving = c.state === "half_open" && (t.successes >= SERVED_FOR_CEILING || t.worked === from);
+  const dead = t.run >= RUN_TO_CUT && !serving;
   let share = dead ? 0 : min(mulDiv(from, successes, max(1, successes + failures)), div(from * 3, 4));
   if (t.served + t.successes >= SERVED_FOR_CEILING && (!closed || s.now < c.healthyAt)) {
     const nearCeiling = t.ceiling > 0 && from * 100 <= t.ceiling * (100 + 2 * CAUTIOUS_GROWTH) && from * 2 > t.ceiling;
@@ -98,7 +101,7 @@ export function steer(c: Circuit, s: Step): void {
   } else if (t.looking && t.failing(s, AHEAD_TO_GIVE_UP)) {
     enter(c, s, "open", trickle(c, s.now));
   } else if (t.looking && t.behind >= BEHIND_TO_BELIEVE * s.policy.failurePercent) {
-    enter(c, s, "half_open", min(4 * t.share, FULL_SHARE));
+    enter(c, s, "half_open", shareAfterLook(t));
   } else if (t.looking) {
     keepAtLeast(t, closerLook(c, s.now));
   } else if (t.successes > 0) {
@@ -110,6 +113,12 @@ export function steer(c: Circuit, s: Step): void {
     const share = trickle(c, s.now);
     if (share * 4 < t.share * 3 || share * 3 > t.share * 4) t.share = share;
   }
+}
+
+/** Where a recovery starts: well under a ceiling, or it would overload the dependency again. */
+function shareAfterLook(t: Throttle): number {
+  if (t.ceiling > 0 && t.ceiling < FULL_SHARE) return min(4 * t.share, max(t.share, div(t.ceiling * 2, 3)));
+  return min(4 * t.share, FULL_SHARE);
 }
 
 /** Raises a share that a fall in demand has left too small to gather evidence. */

@@ -13,7 +13,8 @@ def trickle(c: Circuit, now: int) -> int:
     """Returns the share that an open circuit admits. It balances calls lost to probing against calls lost to a late return."""
     age = SECOND
     if c.state != CLOSED:
-        age = min(max(age, now - max(c.down_since, c.throttle.woke_at)), k.LONGEST_OUTAGE)
+        since = max(c.down_since, c.throttle.woke_at) if c.throttle.woke_at > 0 else c.down_since
+        age = min(max(age, now - since), k.LONGEST_OUTAGE)
     share = int(k.TRICKLE_SCALE / math.sqrt(float(c.throttle.demand_at(now)) * age))
     return min(max(1, share), FULL_SHARE // 3)
 
@@ -51,7 +52,9 @@ def cut(c: Circuit, s: Step) -> None:
     was, successes, failures = t.share, t.successes, t.failures
     if c.state == CLOSED:  # its step may be days old
         was, successes, failures = FULL_SHARE, t.recent_successes, t.recent_failures
-    dead = t.run >= k.RUN_TO_CUT
+    # An overload can fail every call too. At a share that has been serving, that is the likelier cause.
+    serving = c.state == HALF_OPEN and (t.successes >= k.SERVED_FOR_CEILING or t.worked == was)
+    dead = t.run >= k.RUN_TO_CUT and not serving
     share = 0 if dead else min(was * successes // max(1, successes + failures), was * 3 // 4)
     if t.served + t.successes >= k.SERVED_FOR_CEILING and (c.state != CLOSED or s.now < c.healthy_at):
         near = t.ceiling > 0 and was * 100 <= t.ceiling * (100 + 2 * k.CAUTIOUS_GROWTH) and was * 2 > t.ceiling
@@ -86,7 +89,7 @@ def steer(c: Circuit, s: Step) -> None:
     elif t.looking and t.failing(s, k.AHEAD_TO_GIVE_UP):
         enter(c, s, OPEN, trickle(c, s.now))
     elif t.looking and t.behind >= k.BEHIND_TO_BELIEVE * s.policy["failure_percent"]:
-        enter(c, s, HALF_OPEN, min(4 * t.share, FULL_SHARE))
+        enter(c, s, HALF_OPEN, share_after_look(t))
     elif t.looking:
         keep_at_least(t, closer_look(c, s.now))
     elif t.successes > 0:
@@ -98,6 +101,13 @@ def steer(c: Circuit, s: Step) -> None:
         share = trickle(c, s.now)
         if share * 4 < t.share * 3 or share * 3 > t.share * 4:
             t.share = share
+
+
+def share_after_look(t: Throttle) -> int:
+    """Returns where a recovery starts: well under a ceiling, or it would overload the dependency again."""
+    if 0 < t.ceiling < FULL_SHARE:
+        return min(4 * t.share, max(t.share, t.ceiling * 2 // 3))
+    return min(4 * t.share, FULL_SHARE)
 
 
 def keep_at_least(t: Throttle, share: int) -> None:
