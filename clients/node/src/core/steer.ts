@@ -34,6 +34,7 @@ const { max, min, sqrt, trunc } = Math;
 
 /** The share that an open circuit admits. It balances calls lost to probing against calls lost to a late return. */
 function trickle(c: Circuit, now: number): number {
+  // downSince is negative in a client that is younger than the outage, so an unset wokeAt must not count.
   const since = c.throttle.wokeAt > 0 ? max(c.downSince, c.throttle.wokeAt) : c.downSince;
   const age = c.state === "closed" ? SECOND : min(max(SECOND, now - since), LONGEST_OUTAGE);
   const share = trunc(TRICKLE_SCALE / sqrt(c.throttle.demandAt(now) * age));

@@ -13,6 +13,7 @@ def trickle(c: Circuit, now: int) -> int:
     """Returns the share that an open circuit admits. It balances calls lost to probing against calls lost to a late return."""
     age = SECOND
     if c.state != CLOSED:
+        # down_since is negative in a client that is younger than the outage, so an unset woke_at must not count.
         since = max(c.down_since, c.throttle.woke_at) if c.throttle.woke_at > 0 else c.down_since
         age = min(max(age, now - since), k.LONGEST_OUTAGE)
     share = int(k.TRICKLE_SCALE / math.sqrt(float(c.throttle.demand_at(now)) * age))
