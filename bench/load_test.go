@@ -14,6 +14,7 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -59,7 +60,7 @@ func load(b *testing.B, r rig, n, rate int) {
 		"replica-cores": (r.Metric("process_cpu_seconds_total") - replica) / took, "pace-sec": r.Metric("breakerd_report_pace_seconds"),
 		"redis-B": r.redis.Stat("Memory", "used_memory"), "replica-B": r.Metric("process_resident_memory_bytes"),
 	}
-	time.Sleep(scaled(protocol.LateAfter) + 3*protocol.MinPace) // what has not arrived by now never will
+	time.Sleep(scaled(wire.LateAfter) + 3*wire.MinPace) // what has not arrived by now never will
 	for i := range busyBreakers {
 		made -= r.Metric(fmt.Sprintf(`circuit_breaker_calls_total{name="dep-%d",outcome="success"}`, i))
 	}
@@ -119,7 +120,7 @@ func grow(b *testing.B, n int) {
 	measure("snapshot-sec", func() {
 		response, err := r.Send(b.Context(), "GET", "/v1/watch", nil)
 		Must(b, err)
-		_ = protocol.ReadStream(response.Body, func(protocol.Frame) { response.Body.Close() })
+		_ = wire.ReadStream(response.Body, func(wire.Frame) { response.Body.Close() })
 	})
 	metrics["replica-B"] = r.Metric("process_resident_memory_bytes")
 	report(b, metrics)

@@ -16,6 +16,7 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // perSecond runs some callers back to back, and counts the calls that succeed in time.
@@ -95,6 +96,6 @@ func BenchmarkFleetREST(b *testing.B) {
 	}
 	report(b, map[string]float64{
 		"permits/s":  post("permits", `{"instance":"web"}`),
-		"outcomes/s": post("outcomes", string(protocol.JSON(protocol.Outcome{Instance: "web", Outcome: "success", Duration: 12}))),
+		"outcomes/s": post("outcomes", string(wire.JSON(protocol.Outcome{Instance: "web", Outcome: "success", Duration: 12}))),
 	})
 }

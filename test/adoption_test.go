@@ -10,8 +10,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const module = "github.com/breakerd/breakerd"
@@ -21,7 +21,7 @@ func snippet(t *testing.T, page, language, start, addr string) string {
 	_, rest, found := strings.Cut(read(t, page), "```"+language+"\n"+start)
 	Equal(t, page+" has the snippet", found, true)
 	code, _, _ := strings.Cut(rest, "```")
-	return strings.ReplaceAll(start+code, protocol.DefaultAddr, addr)
+	return strings.ReplaceAll(start+code, wire.DefaultAddr, addr)
 }
 
 func outsideProgram(t *testing.T, s *replica) (dir string) {

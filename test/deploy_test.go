@@ -17,6 +17,7 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -107,7 +108,7 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 		for i, counts := range []string{`"started":1,"successes":1`, `"started":1,"successes":1`, `"refused":1,"cut_off":true`} {
 			demo.Try("POST", "/v1/reports", fmt.Sprintf(`{"instance":"web-%d","client":"zoned-client-%[1]d","sequence":%d,"breakers":[{"name":"zoned",%s}]}`, i, sequence, counts))
 		}
-		if permit, err := protocol.Call[protocol.Permit](t.Context(), demo.Endpoint, "POST", "/v1/breakers/trial/permits", nil); err == nil {
+		if permit, err := wire.Call[protocol.Permit](t.Context(), demo.Endpoint, "POST", "/v1/breakers/trial/permits", nil); err == nil {
 			demo.Try("POST", "/v1/breakers/trial/outcomes", fmt.Sprintf(`{"outcome":"failure","permit":%q}`, permit.Permit))
 		}
 		queries = slices.DeleteFunc(queries, func(query string) bool {

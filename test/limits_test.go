@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func TestAFloodOfNamesIsBoundedAndSparesTheRest(t *testing.T) {
@@ -24,17 +24,17 @@ func TestAFloodOfNamesIsBoundedAndSparesTheRest(t *testing.T) {
 	next := 0
 	flood := func() (rejected int) {
 		for range limit / 250 {
-			report := protocol.Report{Instance: "flood", Client: "flood-client", Sequence: int64(next + 1)}
+			report := wire.Report{Instance: "flood", Client: "flood-client", Sequence: int64(next + 1)}
 			for range 250 {
 				next++
-				report.Entries = append(report.Entries, protocol.Entry{Name: fmt.Sprint("name", next), Successes: 1})
+				report.Entries = append(report.Entries, wire.Entry{Name: fmt.Sprint("name", next), Successes: 1})
 			}
 			// A busy machine may take too long to make so many breakers. A client then resends.
-			var receipt protocol.Receipt
+			var receipt wire.Receipt
 			Eventually(t, "the report is taken", func() bool {
 				var err error
-				receipt, err = protocol.Call[protocol.Receipt](t.Context(), s.Endpoint, "POST", "/v1/reports", protocol.JSON(report))
-				return err == nil && !slices.ContainsFunc(receipt.Rejected, func(r protocol.Rejection) bool { return strings.Contains(r.Detail, "unavailable") })
+				receipt, err = wire.Call[wire.Receipt](t.Context(), s.Endpoint, "POST", "/v1/reports", wire.JSON(report))
+				return err == nil && !slices.ContainsFunc(receipt.Rejected, func(r wire.Rejection) bool { return strings.Contains(r.Detail, "unavailable") })
 			})
 			for _, rejection := range receipt.Rejected {
 				Contains(t, rejection.Detail, "raise --max-breakers")

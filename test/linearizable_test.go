@@ -14,6 +14,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // Nothing in this policy ends with time, so a history is explained by its requests alone.
@@ -101,7 +102,7 @@ func perform(s Service, name string, r request, permit string) (answer, string) 
 		p := Do[protocol.Permit](s, "POST", "/v1/breakers/"+name+"/permits", "")
 		return answer{allowed: p.Allowed, probe: p.Probe}, p.Permit
 	case "success", "failure", "ignored":
-		b = s.Change("POST", name+"/outcomes", string(protocol.JSON(protocol.Outcome{Outcome: r.verb, Permit: permit})))
+		b = s.Change("POST", name+"/outcomes", string(wire.JSON(protocol.Outcome{Outcome: r.verb, Permit: permit})))
 	case "open", "closed":
 		b = s.Change("PUT", name+"/override", `{"state":"`+r.verb+`","reason":"test"}`)
 	case "release":

@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/breakerd/breakerd/internal/api"
-	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // expectPeakUnderCap reads the most memory that the replica has ever held.
@@ -152,7 +152,7 @@ func TestALimitThatIsReachedIsCountedAndLoggedOnce(t *testing.T) {
 	}
 
 	s.Try("POST", "/v1/breakers/second/permits", "")
-	Do[protocol.Receipt](s.Service, "POST", "/v1/reports", `{"client":"12345678","sequence":1,"breakers":[{"name":"third"}]}`)
+	Do[wire.Receipt](s.Service, "POST", "/v1/reports", `{"client":"12345678","sequence":1,"breakers":[{"name":"third"}]}`)
 	s.Change("POST", "dep/outcomes", `{"outcome":"success","instance":"b"}`)
 	for range 2 {
 		s.Try("GET", "/v1/watch", "")

@@ -19,6 +19,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -156,7 +157,7 @@ func TestFailuresFromWhileCutOffOpenNothingLater(t *testing.T) {
 		_ = only.Return(ErrDown)
 	}
 	only.AwaitConnected(false)
-	Eventually(t, "the failures are old", func() bool { return time.Since(failed) > protocol.LateAfter })
+	Eventually(t, "the failures are old", func() bool { return time.Since(failed) > wire.LateAfter })
 	heal()
 	b := s.Await("dep", "hears from the client again", func(b protocol.Breaker) bool {
 		_ = only.Return(nil)

@@ -12,16 +12,16 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
 // startNginx runs the shipped file in front of two addresses.
 func startNginx(t *testing.T, first, second string) Service {
 	nginx, front, dir := Program(t, "nginx", "/usr/sbin/nginx"), FreeAddr(t), t.TempDir()
-	site := strings.NewReplacer(protocol.DefaultAddr, first, "127.0.0.1:7434", second, "127.0.0.1:8080", front).Replace(read(t, "deploy/nginx.conf"))
+	site := strings.NewReplacer(wire.DefaultAddr, first, "127.0.0.1:7434", second, "127.0.0.1:8080", front).Replace(read(t, "deploy/nginx.conf"))
 	for _, kind := range []string{"client_body", "proxy", "fastcgi", "uwsgi", "scgi"} {
 		site += kind + "_temp_path " + filepath.Join(dir, kind) + ";\n"
 	}
@@ -58,7 +58,7 @@ func TestNginxTakesABadReplicaOut(t *testing.T) {
 			strike()
 			const rounds = 10
 			for i := range rounds {
-				Do[protocol.Receipt](proxy, "POST", "/v1/reports", oneSuccess(i+1))
+				Do[wire.Receipt](proxy, "POST", "/v1/reports", oneSuccess(i+1))
 			}
 			// These are never sent again, so they all arrive only if the bad replica is out.
 			for range rounds {

@@ -12,6 +12,7 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 var signingSecret = "whsec_" + base64.StdEncoding.EncodeToString([]byte("thirty-two bytes of signing key."))
@@ -73,7 +74,7 @@ func TestTwoReplicasTellOfAHundredBreakersOnceInAFewMessages(t *testing.T) {
 		for i := range 50 {
 			entries = append(entries, fmt.Sprintf(`{"name":"customer-%d","started":5,"failures":5}`, 50*half+i))
 		}
-		Do[protocol.Receipt](s.Service, "POST", "/v1/reports", `{"instance":"web","client":"abcdefgh","sequence":1,"breakers":[`+strings.Join(entries, ",")+`]}`)
+		Do[wire.Receipt](s.Service, "POST", "/v1/reports", `{"instance":"web","client":"abcdefgh","sequence":1,"breakers":[`+strings.Join(entries, ",")+`]}`)
 	}
 	timesTold := func() map[string]int {
 		times := map[string]int{}

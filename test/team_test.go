@@ -16,6 +16,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -122,7 +123,7 @@ func TestALargeBackupSavedByPowerShellIsImportedInParts(t *testing.T) {
 		file.Breakers = append(file.Breakers, protocol.BackupBreaker{Name: fmt.Sprint("dep", i), Override: &o})
 	}
 	var saved bytes.Buffer
-	for _, unit := range utf16.Encode([]rune("\ufeff" + string(protocol.JSON(file)) + "\r\n")) {
+	for _, unit := range utf16.Encode([]rune("\ufeff" + string(wire.JSON(file)) + "\r\n")) {
 		saved.Write([]byte{byte(unit), byte(unit >> 8)})
 	}
 	path := write(t, t.TempDir(), "backup.json", saved.String())

@@ -15,6 +15,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // action is a change that a command makes to one breaker, or to all that match a pattern.
@@ -76,7 +77,7 @@ func (a *action) targets(cmd *cobra.Command, service *apiclient.Service, target 
 		return breakers, err
 	}
 	b, err := service.Get(cmd.Context(), target)
-	if problem, ok := errors.AsType[*protocol.Problem](err); ok && problem.Status == http.StatusNotFound {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status == http.StatusNotFound {
 		if a.create {
 			return []protocol.Breaker{{Name: target}}, nil
 		}
@@ -165,7 +166,7 @@ func (a *action) changeEach(cmd *cobra.Command, s *session, service *apiclient.S
 		after, err := apiclient.Do[protocol.Breaker](cmd.Context(), service.IfMatch(tag), a.method, path, body)
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", before.Name, err))
-			if problem, ok := errors.AsType[*protocol.Problem](err); ok && slices.Contains(sparesOtherTargets, problem.Status) {
+			if problem, ok := errors.AsType[*wire.Problem](err); ok && slices.Contains(sparesOtherTargets, problem.Status) {
 				continue
 			}
 			break

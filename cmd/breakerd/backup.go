@@ -15,6 +15,7 @@ import (
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/backup"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -142,11 +143,11 @@ func (i *importer) send(cmd *cobra.Command, service *apiclient.Service, file *pr
 	part, rest := *file, file.Breakers
 	for first := true; first || len(rest) > 0; first = false {
 		n := 0
-		for size := len(protocol.JSON(part.Standing)); n < len(rest) && size < partSize; n++ {
-			size += len(protocol.JSON(rest[n]))
+		for size := len(wire.JSON(part.Standing)); n < len(rest) && size < partSize; n++ {
+			size += len(wire.JSON(rest[n]))
 		}
 		part.Breakers, rest = rest[:n], rest[n:]
-		result, err := apiclient.Do[protocol.ImportResult](cmd.Context(), service, http.MethodPost, "/v1/import?"+query.Encode(), protocol.JSON(part))
+		result, err := apiclient.Do[protocol.ImportResult](cmd.Context(), service, http.MethodPost, "/v1/import?"+query.Encode(), wire.JSON(part))
 		if err != nil && !first && !dryRun {
 			return whole, fmt.Errorf("%w\nThe first %d items of the file are done. Run the command again for the rest", err, len(whole.Items))
 		} else if err != nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func deleteCommand(s *session) *cobra.Command {
@@ -21,7 +22,7 @@ func deleteCommand(s *session) *cobra.Command {
 		Long:    "Forget a breaker, with its history and live edits. Its incidents stay. It comes back, closed, if a client still uses it.",
 		Example: "  breakerd delete old-service --reason retired\n  breakerd delete 'test:*'",
 	}, func(cmd *cobra.Command, service *apiclient.Service, args []string) error {
-		return a.run(cmd, s, service, args[0], protocol.JSON(a.Attribution))
+		return a.run(cmd, s, service, args[0], wire.JSON(a.Attribution))
 	})
 	a.addFlags(cmd)
 	return cmd

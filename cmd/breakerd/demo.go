@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/breakerd/breakerd/internal/demo"
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func demoCommand() *cobra.Command {
@@ -39,7 +39,7 @@ func demoCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if opts.Listen != protocol.DefaultAddr {
+			if opts.Listen != wire.DefaultAddr {
 				serverFlag = " --server " + replica.URL()
 			}
 			fmt.Fprintf(out, "Dashboard: %s/\nIn another terminal, try: breakerd show payments%s\n\n", replica.URL(), serverFlag)
@@ -52,6 +52,6 @@ func demoCommand() *cobra.Command {
 		},
 	})
 	cmd.Flags().DurationVar(&length, "for", 0, "stop after this long (default: run until interrupted)")
-	cmd.Flags().StringVar(&opts.Listen, "listen", protocol.DefaultAddr, "the loopback `address` of the demo's service")
+	cmd.Flags().StringVar(&opts.Listen, "listen", wire.DefaultAddr, "the loopback `address` of the demo's service")
 	return cmd
 }

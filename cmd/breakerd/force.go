@@ -10,6 +10,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func forceCommand(s *session, to string) *cobra.Command {
@@ -42,7 +43,7 @@ func forceCommand(s *session, to string) *cobra.Command {
 		if standing || cmd.Flag("at").Changed {
 			return setStanding(cmd, s, service, protocol.StandingRequest{Match: args[0], StartsAt: at, OverrideRequest: request}, a)
 		}
-		err := a.run(cmd, s, service, args[0], protocol.JSON(request))
+		err := a.run(cmd, s, service, args[0], wire.JSON(request))
 		if err == nil && isPattern(args[0]) {
 			warn(cmd, "names that first appear later are not covered; to cover them, use --standing")
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func overridesCommand(s *session) *cobra.Command {
@@ -76,7 +77,7 @@ func endOverrideCommand(s *session) *cobra.Command {
 		if err = cmp.Or(checkAttribution(by), err); err != nil {
 			return err
 		}
-		o, err := apiclient.Do[protocol.Standing](cmd.Context(), service, http.MethodDelete, "/v1/overrides/"+url.PathEscape(id), protocol.JSON(by))
+		o, err := apiclient.Do[protocol.Standing](cmd.Context(), service, http.MethodDelete, "/v1/overrides/"+url.PathEscape(id), wire.JSON(by))
 		result := "ended"
 		switch {
 		case err != nil:

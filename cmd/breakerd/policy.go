@@ -13,6 +13,7 @@ import (
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func policyCommand(s *session) *cobra.Command {
@@ -44,7 +45,7 @@ func policyCommand(s *session) *cobra.Command {
 			a.method = http.MethodPut
 		}
 		a.query = url.Values{"actor": {a.Actor}, "reason": {a.Reason}}
-		err := a.run(cmd, s, service, args[0], protocol.JSON(patch))
+		err := a.run(cmd, s, service, args[0], wire.JSON(patch))
 		if err == nil && isPattern(args[0]) && !patch.Set.IsZero() {
 			warn(cmd, "names that first appear later are not edited; to cover them, put the policy in the config file")
 		}

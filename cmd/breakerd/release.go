@@ -8,6 +8,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func releaseCommand(s *session) *cobra.Command {
@@ -26,7 +27,7 @@ func releaseCommand(s *session) *cobra.Command {
 			"A standing override is ended with `breakerd overrides end`.",
 		Example: "  breakerd release stripe --reason \"maintenance is over\"\n  breakerd release 'stripe:*'",
 	}, func(cmd *cobra.Command, service *apiclient.Service, args []string) error {
-		return a.run(cmd, s, service, args[0], protocol.JSON(a.Attribution))
+		return a.run(cmd, s, service, args[0], wire.JSON(a.Attribution))
 	})
 	a.addFlags(cmd)
 	return cmd

@@ -7,6 +7,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func resetCommand(s *session) *cobra.Command {
@@ -18,7 +19,7 @@ func resetCommand(s *session) *cobra.Command {
 		Long:    "Close a breaker at once, with no probe and no ramp, and empty its window. The rules still apply afterwards.",
 		Example: "  breakerd reset stripe --reason \"fixed upstream\"",
 	}, func(cmd *cobra.Command, service *apiclient.Service, args []string) error {
-		return a.run(cmd, s, service, args[0], protocol.JSON(a.Attribution))
+		return a.run(cmd, s, service, args[0], wire.JSON(a.Attribution))
 	})
 	a.addFlags(cmd)
 	return cmd

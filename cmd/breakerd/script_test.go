@@ -16,8 +16,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"breakerd": main}) }
@@ -152,7 +152,7 @@ func ends(ts *testscript.TestScript, wantFailure bool, args []string) {
 
 // http METHOD PATH [BODY] prints the reply to a request that must succeed.
 func request(ts *testscript.TestScript, _ bool, args []string) {
-	service := protocol.Endpoint{URL: ts.Getenv("BREAKERD_SERVER"), Token: ts.Getenv("BREAKERD_TOKEN"), HTTP: http.DefaultClient}
+	service := wire.Endpoint{URL: ts.Getenv("BREAKERD_SERVER"), Token: ts.Getenv("BREAKERD_TOKEN"), HTTP: http.DefaultClient}
 	response, err := service.Send(context.Background(), args[0], args[1], []byte(strings.Join(args[2:], "")))
 	ts.Check(err)
 	defer response.Body.Close()
@@ -162,7 +162,7 @@ func request(ts *testscript.TestScript, _ bool, args []string) {
 
 // trip NAME [INSTANCE] opens a breaker for an hour, as a failing client would.
 func trip(ts *testscript.TestScript, _ bool, args []string) {
-	route, instance := "/v1/breakers/"+args[0], string(protocol.JSON(strings.Join(args[1:], "")))
+	route, instance := "/v1/breakers/"+args[0], string(wire.JSON(strings.Join(args[1:], "")))
 	request(ts, false, []string{"POST", route + "/permits", `{"instance":`, instance, `,"policy":{"window":"1h","min_calls":1,"cooldown":"1h","jitter_percent":0}}`})
 	request(ts, false, []string{"POST", route + "/outcomes", `{"instance":`, instance, `,"outcome":"failure"}`})
 }

@@ -15,9 +15,9 @@ import (
 
 	"github.com/breakerd/breakerd/internal/api"
 	"github.com/breakerd/breakerd/internal/logqueue"
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func serveCommand() *cobra.Command {
@@ -40,7 +40,7 @@ func serveCommand() *cobra.Command {
 	})
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&opts.Listen, "listen", protocol.DefaultAddr, "the `address` to serve on")
+	flags.StringVar(&opts.Listen, "listen", wire.DefaultAddr, "the `address` to serve on")
 	flags.StringVar(&opts.Redis.URL, "redis", "", "a redis://, redis+sentinel:// or redis+cluster:// `URL`, with rediss for TLS")
 	flags.StringVar(&opts.Store.Namespace, "namespace", "default", "the `name` that keeps this fleet apart from others on one Redis")
 	flags.StringVar(&opts.ConfigFile, "config", "", "a YAML `file` of policies and tokens")

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/breakerd/breakerd/internal/apiclient"
-	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // session holds the flags that every operator's command shares.
@@ -35,7 +35,7 @@ func (f *format) Set(text string) error {
 func (s *session) addFlags(root *cobra.Command) {
 	s.format = "table"
 	flags := root.PersistentFlags()
-	flags.StringVar(&s.server, "server", "", "the service's URL, or several with commas (BREAKERD_SERVER; default http://"+protocol.DefaultAddr+")")
+	flags.StringVar(&s.server, "server", "", "the service's URL, or several with commas (BREAKERD_SERVER; default http://"+wire.DefaultAddr+")")
 	flags.StringVar(&s.token, "token", "", "a bearer token (BREAKERD_TOKEN)")
 	flags.VarP(&s.format, "output", "o", "table or json")
 	offer(root, "output", "table", "json")
@@ -52,7 +52,7 @@ func (s *session) dial(cmd *cobra.Command) (*apiclient.Service, error) {
 }
 
 func (s *session) servers() string {
-	return cmp.Or(s.server, os.Getenv("BREAKERD_SERVER"), protocol.DefaultAddr)
+	return cmp.Or(s.server, os.Getenv("BREAKERD_SERVER"), wire.DefaultAddr)
 }
 
 func (s *session) secret() string { return cmp.Or(s.token, os.Getenv("BREAKERD_TOKEN")) }

@@ -15,6 +15,7 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/when"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // setStanding is force-open and force-closed with --standing or --at.
@@ -51,7 +52,7 @@ func setStanding(cmd *cobra.Command, s *session, service *apiclient.Service, req
 	if err != nil {
 		return err
 	}
-	o, err := apiclient.Do[protocol.Standing](cmd.Context(), service, http.MethodPost, "/v1/overrides", protocol.JSON(request))
+	o, err := apiclient.Do[protocol.Standing](cmd.Context(), service, http.MethodPost, "/v1/overrides", wire.JSON(request))
 	if err != nil {
 		return err
 	} else if covered == 0 {

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/breakerd/breakerd/internal/apiclient"
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func version() string {
@@ -46,9 +46,9 @@ func versionCommand(s *session) *cobra.Command {
 				release
 				Servers []release `json:"servers"`
 			}
-			found.release = release{Version: version(), Level: protocol.Level, Format: store.Format}
+			found.release = release{Version: version(), Level: wire.Protocol, Format: store.Format}
 			for server := range strings.SplitSeq(s.servers(), ",") {
-				address, _ := protocol.ParseServer(server)
+				address, _ := wire.ParseServer(server)
 				running := release{Server: address}
 				if service, err := apiclient.Dial(cmd.Context(), server, s.secret()); err != nil {
 					running.Error, _, _ = strings.Cut(err.Error(), "; start ")

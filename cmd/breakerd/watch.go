@@ -15,6 +15,7 @@ import (
 	"github.com/breakerd/breakerd/internal/apiclient"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func watchCommand(s *session) *cobra.Command {
@@ -29,7 +30,7 @@ func watchCommand(s *session) *cobra.Command {
 			warn(cmd, "%w", err)
 		}
 		for connected, first := false, true; ; first = false {
-			err := service.Watch(cmd.Context(), patterns, func(frame protocol.Frame) {
+			err := service.Watch(cmd.Context(), patterns, func(frame wire.Frame) {
 				if !connected {
 					connected = true
 					fmt.Fprintf(cmd.ErrOrStderr(), "Watching %s. A breaker that is not listed is closed.\n", service)
@@ -39,7 +40,7 @@ func watchCommand(s *session) *cobra.Command {
 			if cmd.Context().Err() != nil {
 				return nil
 			}
-			if problem, ok := errors.AsType[*protocol.Problem](err); ok && problem.Status < http.StatusInternalServerError || first && !connected {
+			if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status < http.StatusInternalServerError || first && !connected {
 				return err
 			}
 			if connected {
@@ -59,12 +60,12 @@ type watcher struct {
 	json     bool
 	known    map[string]state.View
 	policies state.FilePolicies
-	standing []protocol.StandingView
+	standing []wire.StandingView
 	// width is that of the longest name so far.
 	width int
 }
 
-func (w *watcher) receive(frame protocol.Frame) {
+func (w *watcher) receive(frame wire.Frame) {
 	if frame.View != nil {
 		w.print(*frame.View)
 	}
@@ -89,9 +90,9 @@ func (w *watcher) receive(frame protocol.Frame) {
 }
 
 // printStanding tells of the standing overrides that are new. JSON stays one view to a line.
-func (w *watcher) printStanding(list []protocol.StandingView) {
+func (w *watcher) printStanding(list []wire.StandingView) {
 	for _, o := range list {
-		if w.json || slices.ContainsFunc(w.standing, func(known protocol.StandingView) bool { return known.ID == o.ID }) {
+		if w.json || slices.ContainsFunc(w.standing, func(known wire.StandingView) bool { return known.ID == o.ID }) {
 			continue
 		}
 		detail := "from now"
@@ -109,7 +110,7 @@ func (w *watcher) print(view state.View) {
 		delete(w.known, view.Name)
 	}
 	if w.json {
-		fmt.Fprintf(w.out, "%s\n", protocol.JSON(view))
+		fmt.Fprintf(w.out, "%s\n", wire.JSON(view))
 		return
 	}
 	detail := outlook(&view)

@@ -19,6 +19,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/watch"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // The default limits.
@@ -158,7 +159,7 @@ func (a *API) status(w http.ResponseWriter, r *http.Request) error {
 	status := protocol.Status{
 		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(),
 		StoreUp: access != watch.NoAccess, StoreReadOnly: access == watch.ReadOnly, Role: string(token.Role), Token: token.Name,
-		Match: token.Match, Level: protocol.Level, Format: store.Format,
+		Match: token.Match, Level: wire.Protocol, Format: store.Format,
 	}
 	if len(token.Match) == 0 {
 		status.Receivers, status.PolicyWarning = a.Notifier.Receivers(), policyWarning(a.Store.Publication())

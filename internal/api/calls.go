@@ -10,6 +10,7 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func (a *API) permit(w http.ResponseWriter, r *http.Request) error {
@@ -68,8 +69,8 @@ func reportOf(name string, o protocol.Outcome) (report state.Report, err error) 
 	if err = cmp.Or(err, state.CheckInstance(o.Instance)); err != nil {
 		return report, err
 	}
-	if min(o.Duration, o.RetryAfter) < 0 || max(o.Duration, o.RetryAfter) > protocol.MaxMillis {
-		return report, fmt.Errorf("duration_ms and retry_after_ms take 0 to %d", protocol.MaxMillis)
+	if min(o.Duration, o.RetryAfter) < 0 || max(o.Duration, o.RetryAfter) > wire.MaxMillis {
+		return report, fmt.Errorf("duration_ms and retry_after_ms take 0 to %d", wire.MaxMillis)
 	}
 	report.Breaker, report.Instance, report.Took = name, o.Instance, int64(o.Duration)
 	switch kind {

@@ -12,6 +12,7 @@ import (
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -19,7 +20,7 @@ import (
 func report(s testfleet.Service, instance string, entries ...string) {
 	s.T.Helper()
 	body := fmt.Sprintf(`{"instance":%q,"client":%q,"sequence":1,"breakers":[%s]}`, instance, store.NewID(), strings.Join(entries, ","))
-	Equal(s.T, "entries rejected", len(testfleet.Do[protocol.Receipt](s, "POST", "/v1/reports", body).Rejected), 0)
+	Equal(s.T, "entries rejected", len(testfleet.Do[wire.Receipt](s, "POST", "/v1/reports", body).Rejected), 0)
 }
 
 func list(s testfleet.Service, query string) protocol.List {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/limit"
-	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // A request costs memory in proportion to its body, or to the breakers that it
@@ -109,7 +109,7 @@ func (w hurriedWriter) Write(p []byte) (int, error) {
 // recordLimit notes the refusals that come from a limit. The store notes its own.
 func (a *API) recordLimit(r *http.Request, err error) {
 	var name limit.Name
-	switch p, explicit := errors.AsType[*protocol.Problem](err); {
+	switch p, explicit := errors.AsType[*wire.Problem](err); {
 	case r.Context().Err() != nil: // the caller left before its turn
 		return
 	case errors.Is(err, errTooManyBodies):

@@ -12,6 +12,7 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // explain turns a missing breaker into a 404 that says who deleted it, or that the store lost it, or lists similar names.
@@ -160,7 +161,7 @@ func overrideLength(text string) (int64, error) {
 	length, err := state.ParseDuration(text)
 	if err != nil {
 		return 0, fmt.Errorf(`%w, or "forever"`, err)
-	} else if length == 0 || length > protocol.MaxMillis {
+	} else if length == 0 || length > wire.MaxMillis {
 		return 0, errors.New(`give between 1ms and 365d, or "forever"`)
 	}
 	return length, nil

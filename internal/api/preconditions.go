@@ -9,6 +9,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // entityTag takes a tag that a proxy has made weak, and one whose quotes a shell has eaten.
@@ -40,7 +41,7 @@ func refuseIfMatch(r *http.Request) error {
 }
 
 // explainRefusal says who, or what, stands in the way of a change.
-func explainRefusal(refusal *store.Refusal) *protocol.Problem {
+func explainRefusal(refusal *store.Refusal) *wire.Problem {
 	b := refusal.Breaker
 	switch {
 	case errors.Is(refusal, store.ErrChanged) && b.LastAction == nil:

@@ -6,15 +6,15 @@ import (
 	"strings"
 
 	"github.com/breakerd/breakerd/internal/ingest"
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/watch"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const plainText = "text/plain; charset=utf-8"
 
-func problem(status int, detail string) *protocol.Problem {
-	return &protocol.Problem{Title: http.StatusText(status), Status: status, Detail: detail}
+func problem(status int, detail string) *wire.Problem {
+	return &wire.Problem{Title: http.StatusText(status), Status: status, Detail: detail}
 }
 
 // badInput blames the caller for err, unless the store is to blame.
@@ -38,8 +38,8 @@ func blamesStore(err error) bool {
 	return errors.Is(err, store.ErrUnavailable) || errors.Is(err, store.ErrReadOnly) || errors.Is(err, store.ErrMisconfigured)
 }
 
-func asProblem(err error) *protocol.Problem {
-	if known, ok := errors.AsType[*protocol.Problem](err); ok {
+func asProblem(err error) *wire.Problem {
+	if known, ok := errors.AsType[*wire.Problem](err); ok {
 		return known
 	}
 	switch {
@@ -68,11 +68,11 @@ func writeProblem(w http.ResponseWriter, err error) {
 	}
 	w.Header().Set("Content-Type", "application/problem+json")
 	w.WriteHeader(p.Status)
-	_, _ = w.Write(append(protocol.JSON(p), '\n'))
+	_, _ = w.Write(append(wire.JSON(p), '\n'))
 }
 
 func reply[T any](w http.ResponseWriter, value T) error {
-	return send(w, "application/json", append(protocol.JSON(value), '\n'))
+	return send(w, "application/json", append(wire.JSON(value), '\n'))
 }
 
 func send(w http.ResponseWriter, contentType string, body []byte) error {

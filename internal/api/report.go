@@ -7,13 +7,13 @@ import (
 	"net/http"
 	"reflect"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func (a *API) report(w http.ResponseWriter, r *http.Request) error {
-	report, err := decodeTolerantly[protocol.Report](r)
+	report, err := decodeTolerantly[wire.Report](r)
 	if err = cmp.Or(err, badInput(report.Check())); err != nil {
 		return err
 	}
@@ -22,7 +22,7 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 			e.Fault = checkScope(r, state.Pattern(e.Name))
 		}
 	}
-	late := report.At > 0 && a.Store.Now()-report.At > protocol.LateAfter.Milliseconds()
+	late := report.At > 0 && a.Store.Now()-report.At > wire.LateAfter.Milliseconds()
 	var last *store.Departure
 	if report.Leaving && report.Stream > 0 {
 		last = &store.Departure{Client: report.Client, Stream: report.Stream, Exited: true}
@@ -34,15 +34,15 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 	if last != nil {
 		_ = a.Store.Announce(r.Context(), *last) // the end of its stream says so again
 	}
-	receipt := protocol.Receipt{Now: a.Store.Now(), Level: protocol.Level, Pace: a.Reports.Pace().Milliseconds(), Late: late}
+	receipt := wire.Receipt{Now: a.Store.Now(), Level: wire.Protocol, Pace: a.Reports.Pace().Milliseconds(), Late: late}
 	unavailable := 0
 	for i, entry := range report.Entries {
 		switch result := results[entry.Name]; {
 		case entry.Fault != nil:
-			detail := fmt.Sprintf("breakers[%d]: %.300s", i, explainJSON(entry.Fault, reflect.TypeFor[protocol.Entry]()))
-			receipt.Rejected = append(receipt.Rejected, protocol.Rejection{Name: fmt.Sprintf("%.*s", state.MaxNameLength, entry.Name), Detail: detail})
+			detail := fmt.Sprintf("breakers[%d]: %.300s", i, explainJSON(entry.Fault, reflect.TypeFor[wire.Entry]()))
+			receipt.Rejected = append(receipt.Rejected, wire.Rejection{Name: fmt.Sprintf("%.*s", state.MaxNameLength, entry.Name), Detail: detail})
 		case result.Err != nil:
-			receipt.Rejected = append(receipt.Rejected, protocol.Rejection{Name: entry.Name, Detail: result.Err.Error()})
+			receipt.Rejected = append(receipt.Rejected, wire.Rejection{Name: entry.Name, Detail: result.Err.Error()})
 			if !errors.Is(result.Err, store.ErrFull) {
 				unavailable++
 			}
@@ -57,7 +57,7 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 }
 
 // reportsOf returns a report for each good entry. Late ones keep only who sent them.
-func reportsOf(report *protocol.Report, late bool) []state.Report {
+func reportsOf(report *wire.Report, late bool) []state.Report {
 	reports := make([]state.Report, 0, len(report.Entries))
 	for _, e := range report.Entries {
 		if e.Fault != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func permit(s testfleet.Service) protocol.Permit {
@@ -137,7 +138,7 @@ func TestABadEntryCostsOnlyItselfAndUnknownFieldsAreSkipped(t *testing.T) {
 		`{"name":"c"},{"name":"c"}`: "appears twice",
 	} {
 		sent++
-		receipt := testfleet.Do[protocol.Receipt](s, "POST", "/v1/reports", fmt.Sprintf(
+		receipt := testfleet.Do[wire.Receipt](s, "POST", "/v1/reports", fmt.Sprintf(
 			`{"client":"abcdefgh","sequence":%d,"mood":[1],"breakers":[%s,{"name":"good","successes":1,"colour":{},"policy":{"novel":1}}]}`, sent, entry))
 		Equal(t, "rejections for "+entry, len(receipt.Rejected), 1)
 		Contains(t, receipt.Rejected[0].Detail, cause)
@@ -207,8 +208,8 @@ func TestListFiltersPagesAndRanks(t *testing.T) {
 
 func TestReportsCountOnceAndNotWhenLate(t *testing.T) {
 	s := start(t, server.Options{Store: store.Options{MaxBreakers: 1}}).Service
-	send := func(sequence int, at int64) protocol.Receipt {
-		return testfleet.Do[protocol.Receipt](s, "POST", "/v1/reports", fmt.Sprintf(
+	send := func(sequence int, at int64) wire.Receipt {
+		return testfleet.Do[wire.Receipt](s, "POST", "/v1/reports", fmt.Sprintf(
 			`{"client":"abcdefgh","sequence":%d,"at_ms":%d,"breakers":[{"name":"dep","failures":3},{"name":"extra"}]}`, sequence, at))
 	}
 	receipt := send(2, 0)

@@ -14,6 +14,7 @@ import (
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func ifMatch(s testfleet.Service, tag string) testfleet.Service {
@@ -110,7 +111,7 @@ func TestAnExportIsRestoredOnAnotherKindOfStoreAndKeptAcrossARestart(t *testing.
 			}
 		}
 		file.ExportedAt = time.Time{}
-		return string(protocol.JSON(file))
+		return string(wire.JSON(file))
 	}
 	_, file := from.Try("GET", "/v1/export", "")
 

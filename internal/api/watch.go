@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/config"
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // writeTimeout is how long a reader may stall before it is dropped.
@@ -21,9 +21,9 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	var id protocol.StreamID
-	if text := r.Header.Get(protocol.StreamHeader); text != "" && tokenOf(r).Role.Covers(config.Client) {
-		if id, err = protocol.ParseStreamID(text); err != nil {
+	var id wire.StreamID
+	if text := r.Header.Get(wire.StreamHeader); text != "" && tokenOf(r).Role.Covers(config.Client) {
+		if id, err = wire.ParseStreamID(text); err != nil {
 			return badInput(err)
 		}
 	}
@@ -61,7 +61,7 @@ func (a *API) watch(w http.ResponseWriter, r *http.Request) error {
 }
 
 // streamEnded tells the fleet that a client has left, unless it is this replica that is leaving.
-func (a *API) streamEnded(r *http.Request, id protocol.StreamID) {
+func (a *API) streamEnded(r *http.Request, id wire.StreamID) {
 	if a.Closing.Err() == nil {
 		departure := store.Departure{Client: id.Client, Stream: id.Number}
 		a.Reports.Depart(departure)

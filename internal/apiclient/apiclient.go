@@ -15,6 +15,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -25,7 +26,7 @@ const (
 
 // Service is a replica that has answered.
 type Service struct {
-	protocol.Endpoint
+	wire.Endpoint
 	// Status is what it said when it was dialled.
 	Status protocol.Status
 }
@@ -39,7 +40,7 @@ func (s *Service) String() string {
 
 // Needs says so if the server is of the first release, which lacks a feature.
 func (s *Service) Needs(feature string) error {
-	if s.Status.Level < protocol.Level {
+	if s.Status.Level < wire.Protocol {
 		return fmt.Errorf("%s runs breakerd %s, which is too old for %s; upgrade it", s.URL, s.Status.Version, feature)
 	}
 	return nil
@@ -67,11 +68,11 @@ func Dial(ctx context.Context, servers, token string) (*Service, error) {
 	var readOnly, cutOff *Service
 	var failures []error
 	for server := range strings.SplitSeq(servers, ",") {
-		address, err := protocol.ParseServer(server)
+		address, err := wire.ParseServer(server)
 		if err != nil {
 			return nil, fmt.Errorf("--server or BREAKERD_SERVER: %w", err)
 		}
-		s := &Service{Endpoint: protocol.Endpoint{URL: address, Token: token, HTTP: httpClient}}
+		s := &Service{Endpoint: wire.Endpoint{URL: address, Token: token, HTTP: httpClient}}
 		status, err := s.status(ctx)
 		switch s.Status = status; {
 		case err != nil:
@@ -94,7 +95,7 @@ func (s *Service) status(ctx context.Context) (protocol.Status, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	status, err := Do[protocol.Status](ctx, s, http.MethodGet, "/v1/status", nil)
-	problem, refused := errors.AsType[*protocol.Problem](err)
+	problem, refused := errors.AsType[*wire.Problem](err)
 	switch {
 	case refused && problem.Status == http.StatusBadRequest && strings.HasPrefix(s.URL, "http:"):
 		err = fmt.Errorf("%w; if it serves TLS, write https://", err)
@@ -108,7 +109,7 @@ func (s *Service) status(ctx context.Context) (protocol.Status, error) {
 func Do[Reply any](ctx context.Context, s *Service, method, path string, body []byte) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	reply, err := protocol.Call[Reply](ctx, s.Endpoint, method, path, body)
+	reply, err := wire.Call[Reply](ctx, s.Endpoint, method, path, body)
 	return reply, s.advise(err)
 }
 
@@ -119,7 +120,7 @@ func (s *Service) advise(err error) error {
 	if failure, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("cannot reach %s: %w; start `breakerd serve`, or name another server with --server or BREAKERD_SERVER", s.URL, failure.Err)
 	}
-	problem, ok := errors.AsType[*protocol.Problem](err)
+	problem, ok := errors.AsType[*wire.Problem](err)
 	if !ok {
 		return err
 	}
@@ -184,7 +185,7 @@ func (s *Service) CheckPatterns(ctx context.Context, patterns []string) error {
 		}
 		advice := "see `breakerd list`"
 		_, err = s.Get(ctx, pattern)
-		if problem, ok := errors.AsType[*protocol.Problem](err); ok && len(problem.NearMatches) > 0 {
+		if problem, ok := errors.AsType[*wire.Problem](err); ok && len(problem.NearMatches) > 0 {
 			advice = "did you mean " + strings.Join(problem.NearMatches, " or ") + "?"
 		}
 		return fmt.Errorf("%w %q on %s; %s", ErrNoMatch, pattern, s, advice)
@@ -193,7 +194,7 @@ func (s *Service) CheckPatterns(ctx context.Context, patterns []string) error {
 }
 
 // Watch hands the stream's frames to visit until it breaks or falls silent.
-func (s *Service) Watch(ctx context.Context, patterns []string, visit func(protocol.Frame)) error {
+func (s *Service) Watch(ctx context.Context, patterns []string, visit func(wire.Frame)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watchdog := time.AfterFunc(streamSilence, func() { cancel(errors.New("no heartbeat")) })
@@ -203,7 +204,7 @@ func (s *Service) Watch(ctx context.Context, patterns []string, visit func(proto
 		return s.advise(err)
 	}
 	defer response.Body.Close()
-	return protocol.ReadStream(response.Body, func(frame protocol.Frame) {
+	return wire.ReadStream(response.Body, func(frame wire.Frame) {
 		watchdog.Reset(streamSilence)
 		visit(frame)
 	})

@@ -9,13 +9,14 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func (p *Plan) addStandings(entries []protocol.BackupStanding, held state.Standings) error {
 	var saved state.Standings
 	for _, entry := range entries {
 		if other := held.Find(entry.ID); other != nil && !p.Scope.Cover(other.Match) {
-			return &protocol.Problem{Title: "Forbidden", Status: http.StatusForbidden, Detail: "the id " + entry.ID + " is that of a standing override outside the token's scope"}
+			return &wire.Problem{Title: "Forbidden", Status: http.StatusForbidden, Detail: "the id " + entry.ID + " is that of a standing override outside the token's scope"}
 		}
 		saved = append(saved, state.Standing{
 			ID: entry.ID, Match: entry.Match, State: entry.State, SetAt: max(0, entry.At.UnixMilli()), From: entry.StartsAt.UnixMilli(), Until: entry.Until(),

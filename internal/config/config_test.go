@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/breakerd/breakerd/internal/config"
-	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func load(t *testing.T, text string) (*config.Config, error) {
@@ -30,7 +30,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	} {
 		loaded, err := load(t, text)
 		Must(t, err)
-		Equal(t, name, strings.TrimSpace(string(protocol.JSON(loaded.Policies))), `{"stripe:*":{"failure_percent":30,"ramp":"0s"}}`)
+		Equal(t, name, strings.TrimSpace(string(wire.JSON(loaded.Policies))), `{"stripe:*":{"failure_percent":30,"ramp":"0s"}}`)
 		token, _ := loaded.Authenticate("hush")
 		Equal(t, name, token.Name+" "+string(token.Role), "app client")
 		_, known := loaded.Authenticate("hus")

@@ -3,14 +3,14 @@ package config_test
 import (
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func TestOffMayHaveBeenRewrittenAsFalse(t *testing.T) {
 	loaded, err := load(t, "policies:\n  a: {failure_percent: false, failure_count: False, backoff: false, ramp: false, shadow: false}")
 	Must(t, err)
-	Equal(t, "policies", string(protocol.JSON(loaded.Policies)), `{"a":{"failure_percent":0,"failure_count":0,"backoff":0,"ramp":"0s","shadow":false}}`)
+	Equal(t, "policies", string(wire.JSON(loaded.Policies)), `{"a":{"failure_percent":0,"failure_count":0,"backoff":0,"ramp":"0s","shadow":false}}`)
 	_, err = load(t, "policies:\n  a: {probes: false}")
 	ErrorContains(t, err, "probes cannot be turned off")
 	_, err = load(t, "policies:\n  a: {failure_percent: true}")

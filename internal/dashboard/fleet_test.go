@@ -6,10 +6,10 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -72,13 +72,13 @@ func createHosts(s Service, count int) {
 	// A small batch meets the service's deadline even on a busy machine.
 	const batch = 20
 	for first := 0; first < count; first += batch {
-		report := protocol.Report{Instance: "web", Client: "seeding-client", Sequence: int64(first + 1)}
+		report := wire.Report{Instance: "web", Client: "seeding-client", Sequence: int64(first + 1)}
 		for i := first; i < min(count, first+batch); i++ {
-			report.Entries = append(report.Entries, protocol.Entry{Name: fmt.Sprintf("host-%04d", i)})
+			report.Entries = append(report.Entries, wire.Entry{Name: fmt.Sprintf("host-%04d", i)})
 		}
 		// A busy machine may answer 503. A report that is sent again counts once.
 		Eventually(s.T, "the report is taken", func() bool {
-			status, _ := s.Try("POST", "/v1/reports", string(protocol.JSON(report)))
+			status, _ := s.Try("POST", "/v1/reports", string(wire.JSON(report)))
 			return status == 200
 		})
 	}
@@ -95,7 +95,7 @@ type reporter struct {
 func (r *reporter) send(name, fields string) {
 	r.T.Helper()
 	r.sequence++
-	receipt := Do[protocol.Receipt](r.Service, "POST", "/v1/reports", fmt.Sprintf(
+	receipt := Do[wire.Receipt](r.Service, "POST", "/v1/reports", fmt.Sprintf(
 		`{"instance":%q,"client":"client-%s","sequence":%d,"breakers":[{"name":%q,%s}]}`, r.instance, r.instance, r.sequence, name, fields))
 	Equal(r.T, "rejected entries", len(receipt.Rejected), 0)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -38,7 +39,7 @@ var acts = []act{
 
 type demo struct {
 	began         time.Time
-	service       protocol.Endpoint
+	service       wire.Endpoint
 	shared, apart *fleet
 
 	mu  sync.Mutex
@@ -47,7 +48,7 @@ type demo struct {
 
 // Run drives the service at serverURL until the context ends.
 func Run(ctx context.Context, serverURL string, out io.Writer) error {
-	d := &demo{began: time.Now(), service: protocol.Endpoint{URL: serverURL, HTTP: http.DefaultClient}, shared: newFleet(), apart: newFleet(), out: out}
+	d := &demo{began: time.Now(), service: wire.Endpoint{URL: serverURL, HTTP: http.DefaultClient}, shared: newFleet(), apart: newFleet(), out: out}
 	defer d.shared.close()
 	defer d.apart.close()
 	fmt.Fprintf(out, "Two fleets of %d instances each make %d calls a second to payments.\n", instances, demand)
@@ -114,7 +115,7 @@ func (d *demo) narrate(ctx context.Context) {
 	var last [2]counts
 	tripped := false
 	for second := d.began.Add(time.Second); pause(ctx, time.Until(second)); second = second.Add(time.Second) {
-		b, err := protocol.Call[protocol.Breaker](ctx, d.service, http.MethodGet, "/v1/breakers/"+star, nil)
+		b, err := wire.Call[protocol.Breaker](ctx, d.service, http.MethodGet, "/v1/breakers/"+star, nil)
 		if err != nil {
 			continue // an operator may have just deleted it
 		}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sony/gobreaker/v2"
 
-	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -141,7 +141,7 @@ func (f *fleet) keepCalling(call func()) {
 }
 
 func (f *fleet) get(through http.RoundTripper) error {
-	response, err := protocol.Endpoint{URL: "http://dependency.invalid", HTTP: &http.Client{Transport: through}}.Send(f.running, http.MethodGet, "/", nil)
+	response, err := wire.Endpoint{URL: "http://dependency.invalid", HTTP: &http.Client{Transport: through}}.Send(f.running, http.MethodGet, "/", nil)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // ErrNotFound is the error of an id that no incident has.
@@ -22,7 +23,7 @@ func Recent(ctx context.Context, s *store.Store) ([]*Record, error) {
 
 // encodeEnded puts the id and the name first, so that a search need not decode the rest.
 func encodeEnded(incident protocol.Incident) string {
-	return incident.ID + " " + incident.Breaker + " " + string(protocol.JSON(incident))
+	return incident.ID + " " + incident.Breaker + " " + string(wire.JSON(incident))
 }
 
 // Query selects incidents.

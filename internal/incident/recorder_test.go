@@ -13,6 +13,7 @@ import (
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/teststore"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 var calls = teststore.Calls
@@ -69,7 +70,7 @@ func (w *world) only() protocol.Incident {
 	w.T.Helper()
 	all := w.all()
 	if len(all) != 1 {
-		w.T.Fatalf("want one incident, got %s", protocol.JSON(all))
+		w.T.Fatalf("want one incident, got %s", wire.JSON(all))
 	}
 	return all[0]
 }

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // Rough processor time, in Redis and the replica together, of each unit of work.
@@ -30,12 +30,12 @@ type pacer struct {
 func (p *pacer) Pace() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return max(p.pace, protocol.MinPace)
+	return max(p.pace, wire.MinPace)
 }
 
 // linger is the least time between flushes: none until clients are being slowed.
 func (p *pacer) linger() time.Duration {
-	return min((p.Pace()-protocol.MinPace)/10, 50*time.Millisecond)
+	return min((p.Pace()-wire.MinPace)/10, 50*time.Millisecond)
 }
 
 func (p *pacer) record(now time.Time, requests, entries, scripts int) {
@@ -48,7 +48,7 @@ func (p *pacer) record(now time.Time, requests, entries, scripts int) {
 		return
 	}
 	load := float64(p.work) / float64(elapsed) / budget
-	p.pace = min(max(time.Duration(float64(max(p.pace, protocol.MinPace))*load), protocol.MinPace), protocol.MaxPace)
+	p.pace = min(max(time.Duration(float64(max(p.pace, wire.MinPace))*load), wire.MinPace), wire.MaxPace)
 	p.since, p.work = now, 0
 }
 
@@ -56,5 +56,5 @@ func (p *pacer) record(now time.Time, requests, entries, scripts int) {
 func (p *pacer) allowFor(backlog int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.pace = max(p.pace, min(time.Duration(float64(time.Duration(backlog)*entryCost)/budget), protocol.MaxPace))
+	p.pace = max(p.pace, min(time.Duration(float64(time.Duration(backlog)*entryCost)/budget), wire.MaxPace))
 }

@@ -8,10 +8,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func TestReportsThatWaitTogetherShareAScript(t *testing.T) {
@@ -83,7 +83,7 @@ func TestTheRosterTellsEachBreakerOnceOfAStreamThatEnded(t *testing.T) {
 	}
 	Equal(t, "who an overtaken report counts for", report(2).Instance, state.Departed)
 	Equal(t, "who a later stream's report counts for", report(3).Instance, "web")
-	r.tidy(now.Add(protocol.HoldLength + time.Second))
+	r.tidy(now.Add(wire.HoldLength + time.Second))
 	Equal(t, "what is remembered in the end", r.size+len(r.clients), 0)
 }
 
@@ -109,13 +109,13 @@ func TestThePaceFollowsTheLoad(t *testing.T) {
 		}
 		return p.Pace()
 	}
-	Equal(t, "pace of 10 clients", settle(10), protocol.MinPace)
-	if some, many := settle(200), settle(600); some <= protocol.MinPace || many < 2*some || many >= protocol.MaxPace {
+	Equal(t, "pace of 10 clients", settle(10), wire.MinPace)
+	if some, many := settle(200), settle(600); some <= wire.MinPace || many < 2*some || many >= wire.MaxPace {
 		t.Fatalf("200 clients are paced at %s and 600 at %s", some, many)
 	}
-	Equal(t, "pace of 100,000 clients", settle(100_000), protocol.MaxPace)
+	Equal(t, "pace of 100,000 clients", settle(100_000), wire.MaxPace)
 	settle(10)
 	p.allowFor(10_000)
-	Equal(t, "pace behind a burst", p.Pace(), protocol.MaxPace)
-	Equal(t, "pace once they have gone", settle(10), protocol.MinPace)
+	Equal(t, "pace behind a burst", p.Pace(), wire.MaxPace)
+	Equal(t, "pace once they have gone", settle(10), wire.MinPace)
 }

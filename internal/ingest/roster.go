@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -103,7 +103,7 @@ func (r *roster) leave(now time.Time, d store.Departure) (leaves []state.Report)
 func (r *roster) tidy(now time.Time) {
 	r.size = 0
 	maps.DeleteFunc(r.clients, func(_ string, e *rosterEntry) bool {
-		maps.DeleteFunc(e.breakers, func(_ string, at time.Time) bool { return now.Sub(at) > protocol.HoldLength })
+		maps.DeleteFunc(e.breakers, func(_ string, at time.Time) bool { return now.Sub(at) > wire.HoldLength })
 		if len(e.breakers) == 0 && now.Sub(e.endedAt) > leftMemory {
 			return true
 		}

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"slices"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const maxNotices = 5000
@@ -28,7 +28,7 @@ func fileNotices(ctx context.Context, s *store.Store, notices []notice) error {
 	texts := map[string]int64{}
 	for _, n := range notices {
 		n.Filed = s.Now()
-		texts[string(protocol.JSON(n))] = n.Filed
+		texts[string(wire.JSON(n))] = n.Filed
 	}
 	return ledger(s).Add(ctx, texts)
 }

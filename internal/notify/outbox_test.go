@@ -13,6 +13,7 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // desk steps an outbox on a clock of its own. Each step goes through JSON, as if another replica took it.
@@ -44,7 +45,7 @@ func (d *desk) pass(seconds int) {
 			}
 		}
 		var o outbox
-		Must(d, json.Unmarshal(protocol.JSON(d.outbox), &o))
+		Must(d, json.Unmarshal(wire.JSON(d.outbox), &o))
 		o.prepare(d.now)
 		for _, id := range o.collectIncidents(&d.receiver, d.recent, d.now) {
 			o.endLost(&d.receiver, id, d.now)

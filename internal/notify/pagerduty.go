@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/config"
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // An event of the Events API v2 may have 512 KB, and JSON can make six bytes of each in the details.
@@ -58,7 +58,7 @@ func pagerDutyRequest(r *config.Receiver, m *message) request {
 		}
 	}
 	payload.Summary = cut(strings.Join(strings.Fields(payload.Summary), " "), pagerDutySummary)
-	return request{url: url, body: protocol.JSON(body)}
+	return request{url: url, body: wire.JSON(body)}
 }
 
 // pagerDutySeverity is that of the worst update.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/breakerd/breakerd/internal/config"
-	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -45,7 +45,7 @@ func slackRequest(r *config.Receiver, m *message) request {
 		}
 		text += "\n" + line
 	}
-	return request{url: r.URL, body: protocol.JSON(slackBody{Text: text})}
+	return request{url: r.URL, body: wire.JSON(slackBody{Text: text})}
 }
 
 func judgeSlack(r *config.Receiver, f *failure, status int, body string) {

@@ -12,6 +12,7 @@ import (
 	"github.com/breakerd/breakerd/internal/incident"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // webhookRoom keeps a body under 100 kB, which is a common default limit.
@@ -47,7 +48,7 @@ func (d *webhookData) add(u *update) {
 func webhookSize(u *update) int {
 	var alone webhookData
 	alone.add(u)
-	return len(protocol.JSON(alone))
+	return len(wire.JSON(alone))
 }
 
 func webhookRequest(r *config.Receiver, m *message) request {
@@ -55,7 +56,7 @@ func webhookRequest(r *config.Receiver, m *message) request {
 	for i := range m.Updates {
 		data.add(&m.Updates[i])
 	}
-	body := protocol.JSON(webhookBody{Type: m.first().Type, Timestamp: state.Time(m.first().At), Data: data})
+	body := wire.JSON(webhookBody{Type: m.first().Type, Timestamp: state.Time(m.first().At), Data: data})
 	// The header has the time of this attempt, since receivers refuse an old one as a replay.
 	now := strconv.FormatInt(time.Now().Unix(), 10)
 	headers := map[string]string{"webhook-id": m.ID, "webhook-timestamp": now}

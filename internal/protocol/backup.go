@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -97,7 +98,7 @@ func (b *Backup) Check() error {
 
 // Check says what is wrong with the item, or returns nil.
 func (o BackupStanding) Check() error {
-	if checkID("", o.ID) != nil || strings.Contains(o.ID, "-") {
+	if wire.CheckID("", o.ID) != nil || strings.Contains(o.ID, "-") {
 		return errors.New("id must be 8 to 40 letters or digits")
 	} else if o.StartsAt.UnixMilli() <= 0 || !o.Forever && !o.ExpiresAt.After(o.StartsAt) {
 		return errors.New("it needs a starts_at, and an expires_at after that or forever")

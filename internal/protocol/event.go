@@ -59,7 +59,7 @@ func ExplainEvent(e state.Event) string {
 		return fmt.Sprintf("policy from the code of %s: %s", cmp.Or(e.Actor, "a caller"), cmp.Or(e.Detail, "none"))
 	case state.PolicyFileChanged:
 		return "policy from the config file: " + cmp.Or(e.Detail, "none")
-	case state.ByCutOff:
+	case state.ByLocalCircuits:
 		return fmt.Sprintf("%d of %s had stopped their own calls%s", e.FailingMembers, Plural(e.Members, "instance"), Aside(e.Kinds))
 	default:
 		return string(e.Cause) + by

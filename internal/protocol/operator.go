@@ -245,20 +245,6 @@ type FilePolicies struct {
 	Warning string `json:"warning,omitempty"`
 }
 
-// Problem is an RFC 9457 problem document.
-type Problem struct {
-	Title       string   `json:"title"`
-	Status      int      `json:"status"`
-	Detail      string   `json:"detail"`
-	NearMatches []string `json:"near_matches,omitempty"`
-	// Deleted is set on the 404 of a breaker that an operator deleted within the last day.
-	Deleted *Event `json:"deleted,omitempty"`
-	// Changed is set on a 412: the latest thing that an operator did to the breaker.
-	Changed *Event `json:"changed,omitempty"`
-}
-
-func (p *Problem) Error() string { return p.Detail }
-
 // Roughly writes a duration to the precision that a person wants.
 func Roughly(d time.Duration) string {
 	step := time.Second

@@ -7,19 +7,23 @@ import (
 	"strings"
 
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // PermitRequest asks whether one call may go ahead.
 type PermitRequest struct {
 	Instance string       `json:"instance,omitempty"`
 	Policy   *state.Patch `json:"policy,omitempty"`
-	// Lease is the id for a probe, from a caller that reports in batches.
+	Priority string       `json:"priority,omitempty"`
+	// Cost is 1 if it is left out.
+	Cost *int64 `json:"cost,omitempty"`
+	// Lease is the caller's own id for the permit. Such a caller counts its own calls, and reports this one under that id.
 	Lease string `json:"lease,omitempty"`
 }
 
 // Check says what is wrong with the request, or returns nil.
 func (p *PermitRequest) Check() error {
-	return errors.Join(state.CheckInstance(p.Instance), checkOptionalID("lease", p.Lease))
+	return errors.Join(state.CheckInstance(p.Instance), wire.CheckOptionalID("lease", p.Lease))
 }
 
 // Permit answers a PermitRequest.
@@ -58,7 +62,7 @@ func ParseTicket(permit string) (Ticket, error) {
 	id, encoded, _ := strings.Cut(rest, ".")
 	instance, _ := base64.RawURLEncoding.DecodeString(encoded)
 	t := Ticket{generation, id, string(instance)}
-	if t.String() != permit || errors.Join(checkID("", generation), checkID("", id), state.CheckInstance(t.Instance)) != nil {
+	if t.String() != permit || errors.Join(wire.CheckID("", generation), wire.CheckID("", id), state.CheckInstance(t.Instance)) != nil {
 		return Ticket{}, errors.New("permit is not one that the permits route gave out; send it back unchanged")
 	}
 	return t, nil

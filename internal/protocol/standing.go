@@ -1,36 +1,11 @@
 package protocol
 
 import (
-	"encoding/json"
 	"fmt"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
 )
-
-// StandingView is what a client needs of a standing override. Its times are durations from its arrival.
-type StandingView struct {
-	ID       string        `json:"id"`
-	Match    state.Pattern `json:"match"`
-	State    state.State   `json:"state"`
-	StartsIn int64         `json:"starts_in_ms,omitempty"`
-	// EndsIn is 0 for one that lasts for ever.
-	EndsIn int64 `json:"ends_in_ms,omitempty"`
-}
-
-// StandingViewOf returns the view of an override that is not over.
-func StandingViewOf(o *state.Standing, now int64) StandingView {
-	return StandingView{ID: o.ID, Match: o.Match, State: o.State, StartsIn: max(0, o.From-now), EndsIn: max(0, o.Until-now)}
-}
-
-// UnmarshalJSON never fails. One that cannot be read is left empty, and so matches no name.
-func (v *StandingView) UnmarshalJSON(data []byte) error {
-	type fields StandingView
-	if json.Unmarshal(data, (*fields)(v)) != nil || v.State != state.Open && v.State != state.Closed || min(v.StartsIn, v.EndsIn) < 0 {
-		*v = StandingView{}
-	}
-	return nil
-}
 
 // StandingRequest sets a standing override.
 type StandingRequest struct {

@@ -18,11 +18,11 @@ import (
 	"github.com/breakerd/breakerd/internal/api"
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/ingest"
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/internal/watch"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -65,7 +65,7 @@ func Start(t testing.TB, redisURL string) *Fleet {
 	replica.Mirror.AwaitFirstAttempt()
 
 	f := &Fleet{handler: replica.Router()}
-	f.Service = testfleet.Service{T: t, Endpoint: protocol.Endpoint{URL: "http://localhost", HTTP: &http.Client{Transport: network{f.handler, ctx}}}}
+	f.Service = testfleet.Service{T: t, Endpoint: wire.Endpoint{URL: "http://localhost", HTTP: &http.Client{Transport: network{f.handler, ctx}}}}
 	f.Intercept(nil)
 	f.stop = func() {
 		endStreams()

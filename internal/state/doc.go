@@ -1,8 +1,6 @@
-// Package state is the domain of a circuit breaker: names, policy, the rolling
-// window, the trip rules, the state machine and adaptive mode's controller.
+// Package state is the vocabulary of a circuit breaker: names, policy, what a
+// client reports and is told, and a fleet's breaker as the store holds it.
 //
-// It is pure: time and randomness are arguments, and every time or duration is
-// a count of milliseconds. [Circuit] runs inside each client as its local
-// circuit. [Fleet] is what the store decodes a breaker into. Only the Lua
-// scripts change a fleet; the subpackage reference does so in Go, for tests.
+// It is pure, and every time or duration is a count of milliseconds. It holds
+// no rule by which a circuit opens or closes: those are in scripts/lua alone.
 package state

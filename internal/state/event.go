@@ -38,7 +38,11 @@ const (
 	BySlowCalls       Cause = "slow_percent"
 	ByFailureCount    Cause = "failure_count"
 	ByConsecutive     Cause = "consecutive_failures"
-	ByCutOff          Cause = "instances_cut_off"
+	ByLocalCircuits   Cause = "instances_cut_off"
+	ByThrottling      Cause = "throttled"
+	ByBacklog         Cause = "backlog"
+	ByStuckCalls      Cause = "stuck_calls"
+	Recovered         Cause = "recovered"
 	CooldownEnded     Cause = "cooldown_ended"
 	ProbeFailed       Cause = "probe_failed"
 	ProbeSucceeded    Cause = "probe_succeeded"
@@ -61,7 +65,17 @@ const (
 	RefusedForced  Reason = "forced_open"
 	RefusedProbing Reason = "half_open"
 	RefusedRamp    Reason = "ramp"
+	RefusedQuota   Reason = "rate_limit"
 )
+
+// The reasons that only a client has.
+const (
+	RefusedLocally  Reason = "local_open"
+	RefusedBulkhead Reason = "bulkhead"
+)
+
+// Reasons lists them all.
+var Reasons = [...]Reason{RefusedOpen, RefusedForced, RefusedProbing, RefusedRamp, RefusedQuota, RefusedLocally, RefusedBulkhead}
 
 // Note attributes an operator's action.
 type Note struct {
@@ -80,8 +94,9 @@ type Note struct {
 
 // Evidence is what a trip rule saw.
 type Evidence struct {
-	Calls          int64 `json:"calls,omitempty"`
-	Failures       int64 `json:"failures,omitempty"`
+	Calls    int64 `json:"calls,omitempty"`
+	Failures int64 `json:"failures,omitempty"`
+	// Slow counts the calls that were slow or, for ByBacklog and ByStuckCalls, that were still running.
 	Slow           int64 `json:"slow,omitempty"`
 	FailingMembers int64 `json:"failing_members,omitempty"`
 	Members        int64 `json:"members,omitempty"`
@@ -102,19 +117,3 @@ type Event struct {
 	// Repeats is set on a failed probe that stands for several in a row, of which the first was at FirstAt.
 	Repeats, FirstAt int64
 }
-
-// Step is the world as one atomic operation sees it, and collects what happened.
-type Step struct {
-	Now    int64
-	Policy Policy
-	// Random is uniform in [0, RandomRange).
-	Random int64
-	// Token is unique to the step. It seeds generations.
-	Token string
-	// Hang is how long a call may run before it counts as hung. Adaptive mode waits no longer for running calls.
-	Hang   int64
-	Events []Event
-}
-
-// RandomRange bounds [Step.Random].
-const RandomRange = 10000

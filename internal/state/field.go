@@ -37,6 +37,8 @@ const (
 	Shadow
 	Adaptive
 	HangAfter
+	RateLimit
+	MaxWait
 	// NumFields lets callers range over every field.
 	NumFields
 )
@@ -49,6 +51,7 @@ const (
 	millis
 	hundredths
 	flag
+	rate
 )
 
 const (
@@ -87,6 +90,8 @@ var specs = [NumFields]struct {
 	Shadow:              {"shadow", flag, 0, 1, 1, false},
 	Adaptive:            {"adaptive", flag, 0, 1, 1, false},
 	HangAfter:           {"hang_after", millis, 0, 1, day, false},
+	RateLimit:           {"rate_limit", rate, 0, rateScale + 1, maxCount*rateScale + day/second, false},
+	MaxWait:             {"max_wait", millis, 0, 1, day, false},
 }
 
 func (f Field) String() string { return specs[f].name }
@@ -114,6 +119,8 @@ func (f Field) Format(value int64) string {
 		return strconv.FormatFloat(float64(value)/100, 'f', -1, 64)
 	case flag:
 		return strconv.FormatBool(value != 0)
+	case rate:
+		return Rate(value).String()
 	default:
 		return strconv.FormatInt(value, 10)
 	}
@@ -145,6 +152,9 @@ func (f Field) parse(text string) (int64, error) {
 			return 1, nil
 		}
 		return 0, err
+	case rate:
+		limit, err := ParseRate(text)
+		return int64(limit), err
 	case hundredths:
 		return parseNumber(text, 100, "a multiplier such as 2 or 1.5")
 	case percent:

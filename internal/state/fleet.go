@@ -5,7 +5,22 @@ const DeclarationHold = minute
 
 // Fleet is one breaker as the store holds it.
 type Fleet struct {
-	Circuit
+	State      State
+	Generation string
+	Since      int64
+	// EndsAt is when the cooldown, the dependency's Retry-After or the override ends; 0 is never.
+	EndsAt    int64
+	DownSince int64
+	// Cooldown is the latest cooldown before jitter.
+	Cooldown int64
+	// Ramp is the length of the ramp that began at Since, while it lasts.
+	Ramp int64
+
+	Window Window
+	// Run is the number of failures in a row.
+	Run, RunSince  int64
+	Leases         []Lease
+	ProbeSuccesses int64
 
 	// Forced marks an override, which began at Since and ends at EndsAt.
 	Forced bool
@@ -18,13 +33,27 @@ type Fleet struct {
 	// File is the config file's policy for this name, which the replica supplies.
 	File Layer
 
-	Members map[string]Member
-	// GoodReports counts reports that held a success; ProbeFailures, failed and lapsed probes.
-	GoodReports, ProbeFailures int64
-	// ProbeAt is when a probe was last settled.
-	ProbeAt int64
-	// Learned is what adaptive mode knows of healthy calls' durations.
-	Learned Learned
+	Members    []Member
+	Learned    Learned
+	Controller Controller
+}
+
+// Lease is permission for one probe in window mode. It holds a slot until it expires.
+type Lease struct {
+	ID       string
+	Instance string
+	Expires  int64
+}
+
+// Controller is what operators are shown of adaptive mode's controller. Its rates are calls a second.
+type Controller struct {
+	// Rate is what the fleet is held to, and is 0 while the circuit is closed. Why is the sign that last cut it.
+	Rate float64 `json:"rate"`
+	Why  Cause   `json:"why"`
+	// Demand is the calls made or refused, and Served those that succeeded, in the step that ended at StepAt.
+	Demand float64 `json:"demand"`
+	Served float64 `json:"served"`
+	StepAt float64 `json:"step_at"`
 }
 
 // Policy resolves the layers.
@@ -32,38 +61,38 @@ func (f *Fleet) Policy() Policy { return Resolve(f.Declared, f.File, f.Live) }
 
 // Due reports whether time alone has changed the breaker by now.
 func (f *Fleet) Due(now int64) bool {
-	return f.EndsAt > 0 && now >= f.EndsAt && f.Throttle.Share == 0 || f.Ramp > 0 && now >= f.Since+f.Ramp
+	return f.EndsAt > 0 && now >= f.EndsAt || f.Ramp > 0 && now >= f.Since+f.Ramp
 }
 
-// Advance resolves the policy into s, and makes the changes that only need time to pass.
-func (f *Fleet) Advance(s *Step) {
-	s.Policy = f.Policy()
-	if f.Forced && f.EndsAt > 0 && s.Now >= f.EndsAt {
-		f.EndOverride(s, OverrideExpired, Note{Standing: f.Note.Standing})
+// Foresee makes, in f alone, the changes that the next script will make because time has passed.
+// It is for showing a breaker without running a script.
+func (f *Fleet) Foresee(now int64) {
+	switch {
+	case f.EndsAt == 0 || now < f.EndsAt:
+	case f.Forced:
+		f.foreseeRelease(now)
+	case f.Controller.Rate == 0:
+		f.foreseeMove(now, HalfOpen)
 	}
-	f.Circuit.Advance(s)
+	if now >= f.Since+f.Ramp {
+		f.Ramp = 0
+	}
 }
 
-// Force sets an override that lasts for length, or for ever if that is 0.
-func (f *Fleet) Force(s *Step, to State, length int64, note Note) {
-	if f.Forced && f.State == to {
-		s.Events = append(s.Events, Event{At: s.Now, From: to, To: to, Cause: Forced, Note: note})
+func (f *Fleet) foreseeMove(now int64, to State) {
+	if to == Closed {
+		f.DownSince, f.Window, f.Run = 0, nil, 0
+	} else if f.State == Closed {
+		f.DownSince = now
+	}
+	f.State, f.Since, f.EndsAt, f.Ramp, f.Leases, f.ProbeSuccesses, f.Controller.Rate = to, now, 0, 0, nil, 0, 0
+}
+
+func (f *Fleet) foreseeRelease(now int64) {
+	if f.Forced, f.Note = false, (Note{}); f.State == Open {
+		f.foreseeMove(now, HalfOpen)
 	} else {
-		f.Move(s, Event{To: to, Cause: Forced, Note: note})
-	}
-	f.Forced, f.Note, f.EndsAt = true, note, 0
-	if length > 0 {
-		f.EndsAt = s.Now + length
-	}
-}
-
-// EndOverride leaves a circuit that was forced open half-open, and one that was forced closed empty.
-func (f *Fleet) EndOverride(s *Step, cause Cause, note Note) {
-	f.Forced, f.Note = false, Note{}
-	if f.State == Open {
-		f.AwaitProbe(s, cause, note)
-	} else {
-		f.Reset(s, cause, note)
+		f.foreseeMove(now, Closed)
 	}
 }
 
@@ -74,51 +103,17 @@ type Caller struct {
 	// that it holds open, and is 0 if the service cannot tell that it is connected.
 	Client string
 	Stream int64
-	// Declares is the policy in the caller's code, which may be empty. It is nil if the request does not say.
-	Declares *Layer
 }
 
-// Presence says how a report bears on its sender's place in the fleet.
-type Presence string
-
-// The kinds of report.
-const (
-	// Active is the report of an instance that has just joined, or is calling.
-	Active Presence = ""
-	// Idle says only that the instance still holds the breaker.
-	Idle Presence = "idle"
-	// Disconnected and Exited come from a replica: the client's stream broke, or the client was closed.
-	Disconnected Presence = "disconnected"
-	Exited       Presence = "exited"
-)
-
-// Report is one caller's outcomes for one breaker. It goes unchanged from the handler to the script.
+// Report is an entry with its sender. It goes unchanged from the handler to the script.
 type Report struct {
-	Breaker string
+	Entry
 	Caller
-	Presence Presence
+	// Left marks a replica's word that the caller's stream has ended.
+	Left bool
 	// Sequence makes a client's resend count once. With neither it nor a Permit, a report always counts.
 	Sequence int64
-	// Generation is the one the calls were admitted in; empty if unknown.
-	Generation string
-
-	Outcomes
-	Latency Latency
-	// Kinds are those of Failures and of Shadowed.Failures.
-	Kinds    Kinds
-	Shadowed Shadowed
-	// Young is how many of the caller's running calls are young; see [Counts.WithoutYoung].
-	Young int64
-	// CutOff says that the caller's local circuit has stopped its calls.
-	CutOff bool
-	// Trial is the part of the outcomes that one step of an adaptive breaker admitted.
-	Trial *Trial
-	// Overdue counts calls that succeeded after they had been counted as hung.
-	Overdue int64
-
-	// Permit is the id of the permit or lease that a single outcome answers,
-	// and Serial the permit's number among its instance's.
-	Permit string
+	// Serial is the number of a REST caller's permit among its instance's.
 	Serial int64
 	// Took is a single outcome's duration, which the script judges against slow_call and hang_after.
 	Took int64
@@ -126,11 +121,15 @@ type Report struct {
 
 // PermitRequest asks whether one call may go ahead.
 type PermitRequest struct {
-	Breaker string
-	Caller
-	// ID names the lease, should the call be a probe.
+	Breaker  string
+	Instance string
+	// Policy is as in an [Entry].
+	Policy   *Layer
+	Priority Priority
+	Cost     int64
+	// ID names the permit.
 	ID string
-	// SelfCounting marks a client that reports its own starts and refusals, and asks only for probes.
+	// SelfCounting marks a caller that reports its own starts and refusals.
 	SelfCounting bool
 }
 

@@ -95,7 +95,7 @@ func (k *Kinds) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// Shadowed counts the calls that shadow mode let through. They are also among the refused and the stale.
+// Shadowed counts the calls that shadow mode let through. They are also among the refused.
 type Shadowed struct {
 	// Refused is the calls that would have been refused. The other two say how they ended.
 	Refused   int64 `json:"refused"`

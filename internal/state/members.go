@@ -5,121 +5,57 @@ import (
 	"strings"
 )
 
-// Departed is the member that stands for every instance that has left.
-// It is not valid UTF-8, so no instance can have this name.
+// Departed is the instance that stands for every process that has left.
+// It is not valid UTF-8, so no other can have this name.
 const Departed = "\xffdeparted"
 
-// Member is one instance's part in a fleet's breaker.
-type Member struct {
-	// SeenAt is when it last joined, called or was refused.
-	SeenAt int64
-	// Epoch is the circuit's. When that moves on, everything from here to Ahead is void.
-	Epoch int64
-	// FailingFrom is 0 unless the latest outcome is a failure. Then it is the
-	// value that Fleet.GoodReports takes once somebody else succeeds.
-	FailingFrom int64
-	// ProbeFailure is the value of Fleet.ProbeFailures after this member last failed a probe.
-	ProbeFailure int64
-	Window       Window
-	CutOff       bool
-	// Young is as for [Counts.WithoutYoung]. For a caller that asks for each permit, it is worked out from Permits.
-	Young, Permits int64
-	// Ahead is how far its own failures have run ahead of failure_percent, in adaptive mode.
-	Ahead int64
-
-	// FailedAlone counts its failures in a row that were matched by other members' successes.
-	// SuccessesSeen is the fleet's count of successes at its last outcome, and CleanAt the time of that outcome if it was good.
-	FailedAlone, SuccessesSeen, CleanAt int64
-
-	// Clients are its processes that are known to be connected.
-	Clients []Connection
-	// Vote is what it last said of the dependency, and Hold says that it is connected.
-	Vote, Hold Ballot
-}
-
-// Connection is one process's claim to be connected, which lapses at Until unless it is renewed.
-type Connection struct {
-	Client        string
-	Stream, Until int64
-	// Declaration is the number of the fleet's declaration that the process makes, or 0.
-	Declaration int64
-}
-
-// Mark is one statement on a ballot.
+// Mark is one statement in a member's vote.
 type Mark string
 
-// The marks. scripts/lua/lib/ballots.lua has the same letters.
+// The marks. scripts/lua/lib/votes.lua gives them all.
 const (
-	MarkVoter       Mark = "v" // joined, called or was refused lately
-	MarkCaller      Mark = "c" // made calls lately
-	MarkConnected   Mark = "k"
-	MarkDeparted    Mark = "x"
-	MarkFailureRate Mark = "p" // at or over failure_percent
-	MarkSlowRate    Mark = "s"
+	MarkVoter       Mark = "v"
+	MarkFailing     Mark = "f" // by failure_percent or, in adaptive mode, by the controller's measure
+	MarkSlow        Mark = "s"
 	MarkLastFailed  Mark = "l"
-	MarkCutOff      Mark = "o"
-	MarkHolder      Mark = "h" // on a Hold: connected, busy or not
-	MarkDeclarer    Mark = "d" // on a Hold: makes the declaration that is in force
+	MarkLocallyOpen Mark = "o"
+	MarkConnected   Mark = "h"
 )
 
-// Ballot is a member's marks, which count until a time. A Vote's Stamp is the
-// circuit's epoch, and a Hold's is the number of the declaration.
-type Ballot struct {
-	Until, Stamp int64
-	Marks        string
+// Member is one process, or the REST callers with one instance name.
+type Member struct {
+	Instance string
+	// Marks are those of its vote and of its connection, less any that have lapsed.
+	Marks string
 }
 
-// Has reports whether the ballot carries a mark at now.
-func (b Ballot) Has(mark Mark, now int64) bool {
-	return b.Until > now && strings.Contains(b.Marks, string(mark))
-}
-
-// Member returns a member as it stands in this epoch.
-func (f *Fleet) Member(instance string) (Member, bool) {
-	m, ok := f.Members[instance]
-	if m.Epoch != f.Epoch {
-		m.Epoch, m.FailingFrom, m.ProbeFailure, m.Window = f.Epoch, 0, 0, nil
-		m.CutOff, m.Young, m.Permits, m.Ahead = false, 0, 0, 0
-	}
-	return m, ok
-}
+// Has reports whether the member carries a mark.
+func (m Member) Has(mark Mark) bool { return strings.Contains(m.Marks, string(mark)) }
 
 // MemberList describes the members for an operator.
 type MemberList struct {
-	// Count is the instances that are connected or have a vote.
+	// Count is the members that are connected or have a vote.
 	Count int64
-	// Failing are failing by a rule that is on. CutOff are those of them whose local circuit is open.
-	Failing, CutOff []string
+	// Failing are failing by a rule that is on. LocallyOpen are those of them that have stopped their own calls.
+	Failing, LocallyOpen []string
 }
 
-// MemberList reads the members as they stand at now.
-func (f *Fleet) MemberList(now int64) MemberList {
-	var members MemberList
+// MemberList lists the members. An instance is named once for each of its processes.
+func (f *Fleet) MemberList() (list MemberList) {
 	p := f.Policy()
-	for instance := range f.Members {
-		m, _ := f.Member(instance)
-		// A member with no ballot was last seen by a replica of an older release.
-		voting := m.SeenAt > now-p.VoteLength() && (m.Vote.Until == 0 || m.Vote.Until > now)
-		if voting || m.Hold.Has(MarkHolder, now) {
-			members.Count++
+	windowed := p[Adaptive] == 0
+	for _, m := range f.Members {
+		if m.Marks != "" {
+			list.Count++
 		}
-		if voting && (m.CutOff || m.failing(&p, now)) {
-			members.Failing = append(members.Failing, instance)
+		if m.Has(MarkFailing) || m.Has(MarkLocallyOpen) || windowed && (m.Has(MarkSlow) || m.Has(MarkLastFailed) && p[FailureCount]+p[ConsecutiveFailures] > 0) {
+			list.Failing = append(list.Failing, m.Instance)
 		}
-		if voting && m.CutOff {
-			members.CutOff = append(members.CutOff, instance)
+		if m.Has(MarkLocallyOpen) {
+			list.LocallyOpen = append(list.LocallyOpen, m.Instance)
 		}
 	}
-	slices.Sort(members.Failing)
-	slices.Sort(members.CutOff)
-	return members
-}
-
-func (m *Member) failing(p *Policy, now int64) bool {
-	if p[Adaptive] != 0 {
-		return m.Ahead > 0
-	}
-	sum := m.Window.Sum(now, p[WindowLength]).WithoutYoung(m.Young)
-	lastFailed := m.FailingFrom > 0 && p[FailureCount]+p[ConsecutiveFailures] > 0
-	return slices.ContainsFunc(Rules, func(rule Rule) bool { return rule.Fails(p, sum, lastFailed) })
+	slices.Sort(list.Failing)
+	slices.Sort(list.LocallyOpen)
+	return list
 }

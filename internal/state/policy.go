@@ -11,66 +11,42 @@ import (
 // in hundredths, and 0 is off.
 type Policy [NumFields]int64
 
-// Resolve lays each layer over the defaults, the last one highest.
+// WindowFields are those that only window mode reads.
+var WindowFields = []Field{
+	WindowLength, MinCalls, FailureCount, ConsecutiveFailures, ConsecutiveFor, SlowPercent,
+	Cooldown, JitterPercent, Backoff, MaxCooldown, Probes, ProbeSuccesses, ProbeLease, Ramp,
+}
+
+// Resolve lays each layer over the defaults, the last one highest. Unless a layer
+// sets Adaptive, it is on where no layer sets any of the WindowFields.
 func Resolve(layers ...Layer) Policy {
 	var p Policy
+	var all Layer
 	for f := range NumFields {
 		p[f] = specs[f].byDefault
 	}
 	for _, layer := range layers {
-		for f, value := range layer.All() {
-			p[f] = value
-		}
+		all = all.Under(layer)
+	}
+	for f, value := range all.All() {
+		p[f] = value
+	}
+	if !all.Has(Adaptive) && !slices.ContainsFunc(WindowFields, all.Has) {
+		p[Adaptive] = 1
 	}
 	return p
 }
 
 // Layer returns the policy as a layer that sets everything.
-func (p *Policy) Layer() Layer {
-	l := Layer{set: 1<<NumFields - 1}
-	for f, value := range p {
-		l.values[f] = int32(value)
-	}
-	return l
-}
-
-// Lenient returns the policy of a connected client's local circuit. Its
-// percentages sit halfway to 100, so it catches a sick instance and not noise.
-func (p *Policy) Lenient() Policy {
-	lenient := *p
-	for _, f := range []Field{FailurePercent, SlowPercent} {
-		if p[f] > 0 {
-			lenient[f] = (p[f] + 101) / 2
-		}
-	}
-	return lenient
-}
+func (p *Policy) Layer() Layer { return Layer{set: 1<<NumFields - 1, values: *p} }
 
 // Ignores reports whether a field has no effect on decisions, because adaptive mode replaces it.
-func (p *Policy) Ignores(f Field) bool {
-	return p[Adaptive] != 0 && slices.Contains([]Field{
-		WindowLength, MinCalls, FailureCount, ConsecutiveFailures, ConsecutiveFor, SlowPercent,
-		Cooldown, JitterPercent, Backoff, MaxCooldown, ProbeSuccesses, Ramp,
-	}, f)
-}
-
-const adaptiveVoteLength = 20 * second
-
-// VoteLength is how long an instance's vote stands after it was last heard from.
-func (p *Policy) VoteLength() int64 {
-	if p[Adaptive] != 0 {
-		return adaptiveVoteLength
-	}
-	return p[WindowLength]
-}
-
-func (p *Policy) cooldownCap() int64 { return max(p[MaxCooldown], p[Cooldown]) }
+func (p *Policy) Ignores(f Field) bool { return p[Adaptive] != 0 && slices.Contains(WindowFields, f) }
 
 // Layer is the part of a policy that one source sets. Layers are comparable.
 type Layer struct {
-	set uint32
-	// Every field's limit fits 32 bits, and each view and breaker holds several layers.
-	values [NumFields]int32
+	set    uint32
+	values [NumFields]int64
 }
 
 // IsZero reports whether the layer sets nothing.
@@ -83,7 +59,7 @@ func (l Layer) Has(f Field) bool { return l.set&(1<<f) != 0 }
 func (l Layer) All() iter.Seq2[Field, int64] {
 	return func(yield func(Field, int64) bool) {
 		for f := range NumFields {
-			if l.Has(f) && !yield(f, int64(l.values[f])) {
+			if l.Has(f) && !yield(f, l.values[f]) {
 				return
 			}
 		}
@@ -96,14 +72,14 @@ func (l *Layer) Set(f Field, value int64) error {
 		return err
 	}
 	l.set |= 1 << f
-	l.values[f] = int32(value)
+	l.values[f] = value
 	return nil
 }
 
 // Under returns l with the values of top laid over it.
 func (l Layer) Under(top Layer) Layer {
 	for f, value := range top.All() {
-		l.values[f] = int32(value)
+		l.values[f] = value
 	}
 	l.set |= top.set
 	return l

@@ -30,7 +30,7 @@ func (p Patch) MarshalJSON() ([]byte, error) {
 	out := []byte{'{'}
 	for f, value := range p.Set.All() {
 		text := f.Format(value)
-		if specs[f].unit == millis {
+		if specs[f].unit == millis || specs[f].unit == rate && value > 0 {
 			text = strconv.Quote(text)
 		}
 		out = fmt.Appendf(out, `"%s":%s,`, f, text)

@@ -92,19 +92,19 @@ func (list Standings) first(wanted func(*Standing) bool) *Standing {
 // HasOwnOverride reports whether an operator has forced this very breaker.
 func (f *Fleet) HasOwnOverride() bool { return f.Forced && f.Note.Standing == "" }
 
-// FollowStanding gives the breaker the standing override that is in force among those that cover it,
-// or takes away one that no longer is. clock is the store's time, which s.Now may be ahead of.
-func (f *Fleet) FollowStanding(s *Step, clock int64, covering Standings) {
+// ForeseeStanding is [Fleet.Foresee] for the standing overrides that cover the breaker: it takes the one that is
+// in force, or loses one that no longer is. clock is the store's time, which now may be ahead of.
+func (f *Fleet) ForeseeStanding(now, clock int64, covering Standings) {
 	switch o := covering.InForce(clock); {
 	case f.HasOwnOverride():
 	case o != nil && o.ID != f.Note.Standing:
-		f.Force(s, o.State, max(0, o.Until-clock), o.Mark(o.Note))
-	case o != nil || !f.Forced:
-	default:
-		if held := covering.Find(f.Note.Standing); held != nil && held.EndedAt > 0 {
-			f.EndOverride(s, Released, held.Mark(held.EndNote))
-		} else {
-			f.EndOverride(s, OverrideExpired, Note{Standing: f.Note.Standing})
+		if !f.Forced || f.State != o.State {
+			f.foreseeMove(now, o.State)
 		}
+		if f.Forced, f.Note, f.EndsAt = true, o.Mark(o.Note), 0; o.Until > 0 {
+			f.EndsAt = o.Until - clock + now
+		}
+	case o == nil && f.Forced:
+		f.foreseeRelease(now)
 	}
 }

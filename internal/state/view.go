@@ -16,28 +16,21 @@ type View struct {
 	Forever    bool   `json:"forever,omitempty"`
 	// Standing says that the override is a standing one, and not the breaker's own.
 	Standing bool `json:"standing,omitempty"`
-	// Left is what remains of the cooldown or the override.
+	// Left is what remains of the override, or of the time in which no call may be made.
 	Left     int64 `json:"left_ms,omitempty"`
 	Ramp     int64 `json:"ramp_ms,omitempty"`
 	RampLeft int64 `json:"ramp_left_ms,omitempty"`
-	// ProbeIn is positive while every probe slot is taken.
-	ProbeIn int64 `json:"probe_in_ms,omitempty"`
-	// Down is how long ago the circuit was last closed.
-	Down     int64 `json:"down_ms,omitempty"`
-	Declared Layer `json:"declared,omitzero"`
-	Live     Layer `json:"live,omitzero"`
+	// Plain says that the view holds no more than a client may assume of any name.
+	Plain  bool         `json:"plain,omitempty"`
+	Policy ClientPolicy `json:"policy,omitzero"`
 
-	// Share is set while an adaptive breaker is not closed. It is out of FullShare,
-	// and applies once Pause has passed. Step numbers the changes of the share.
-	Share int64 `json:"share_ppm,omitempty"`
-	Step  int64 `json:"step,omitempty"`
-	Pause int64 `json:"pause_ms,omitempty"`
-	// Prompt asks for each outcome at once, since the fleet admits few calls.
-	Prompt bool `json:"prompt,omitempty"`
-	// Hang and Usual are what an adaptive breaker has learned: when a call counts
-	// as hung, and a time that the slowest healthy calls need.
-	Hang  int64 `json:"hang_after_ms,omitempty"`
-	Usual int64 `json:"usual_ms,omitempty"`
+	// These are for people who watch the stream: the live edits, and whether every caller is in shadow mode.
+	Live   Layer `json:"live,omitzero"`
+	Shadow bool  `json:"shadow,omitempty"`
+
+	// The service makes Policy from these.
+	Declared Layer   `json:"-"`
+	Learned  Learned `json:"-"`
 
 	// Unreadable marks a view that held something which this release does not understand.
 	// Only its name and version are known.
@@ -61,37 +54,24 @@ func (v *View) UnmarshalJSON(data []byte) error {
 }
 
 func (v *View) valid() bool {
-	shortest := min(v.Left, v.Ramp, v.RampLeft, v.ProbeIn, v.Down, v.Pause, v.Hang, v.Usual)
-	longest := max(v.Left, v.Ramp, v.ProbeIn, v.Down, v.Pause, v.Hang, v.Usual)
+	p := &v.Policy
+	shortest := min(v.Left, v.Ramp, v.RampLeft, p.StuckAfter, p.FairDeadline, p.HangAfter, p.SlowCall, p.MaxWait, p.MaxCost)
+	longest := max(v.Left, v.Ramp, p.StuckAfter, p.FairDeadline, p.HangAfter, p.SlowCall, p.MaxWait)
 	return v.Name != "" && (v.State == Closed || v.State == HalfOpen || v.State == Open) &&
-		shortest >= 0 && longest <= longestView && (v.Ramp == 0 || v.RampLeft <= v.Ramp) && v.Share >= 0 && v.Share <= FullShare
+		shortest >= 0 && longest <= longestView && (v.Ramp == 0 || v.RampLeft <= v.Ramp)
 }
 
-// Plain reports whether the view says no more than a client assumes of any name:
-// closed, with no override, ramp or live edit.
-func (v *View) Plain() bool {
-	return v.State == Closed && !v.Forced && v.Ramp == 0 && v.Live.IsZero() && !v.Unreadable
+// Resolved returns the view with its policy, given the config file's for this name.
+func (v View) Resolved(file Layer) View {
+	v.Policy = ForClients(v.Declared, file.Under(v.Live), v.Learned)
+	v.Shadow = Resolve(v.Declared, file, v.Live)[Shadow] != 0
+	return v
 }
 
 // Aged returns the view as it stands elapsed later.
 func (v View) Aged(elapsed int64) View {
-	v.Left, v.RampLeft, v.ProbeIn = max(0, v.Left-elapsed), max(0, v.RampLeft-elapsed), max(0, v.ProbeIn-elapsed)
-	v.Pause = max(0, v.Pause-elapsed)
-	if v.State != Closed {
-		v.Down += elapsed
-	}
+	v.Left, v.RampLeft = max(0, v.Left-elapsed), max(0, v.RampLeft-elapsed)
 	return v
-}
-
-// Admitted returns the share of calls that the view admits, from 0 to 1, leaving leased probes aside.
-func (v *View) Admitted() float64 {
-	switch {
-	case v.State == Closed:
-		return float64(RampShare(v.Ramp, v.RampLeft)) / RandomRange
-	case v.Pause > 0:
-		return 0
-	}
-	return float64(v.Share) / FullShare
 }
 
 // DueIn is how long until the breaker changes by itself, if it will.
@@ -99,5 +79,14 @@ func (v *View) DueIn() (wait int64, due bool) {
 	if v.Ramp > 0 {
 		return v.RampLeft, true
 	}
-	return v.Left, !v.Forever && (v.Forced || v.State == Open && v.Share == 0)
+	return v.Left, v.Left > 0
+}
+
+// RampShare is the share of calls, from 0 to 1, that is admitted with left of a ramp to go.
+func RampShare(length, left int64) float64 {
+	const first = 0.1
+	if left <= 0 {
+		return 1
+	}
+	return 1 - (1-first)*float64(left)/float64(length)
 }

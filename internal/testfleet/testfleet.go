@@ -19,12 +19,13 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
 // Service is a replica as a test reaches it.
 type Service struct {
-	protocol.Endpoint
+	wire.Endpoint
 	T testing.TB
 }
 
@@ -32,7 +33,7 @@ type Service struct {
 func At(t testing.TB, url string) Service {
 	transport := &http.Transport{MaxIdleConnsPerHost: 16}
 	t.Cleanup(transport.CloseIdleConnections)
-	return Service{T: t, Endpoint: protocol.Endpoint{URL: url, HTTP: &http.Client{Transport: transport}}}
+	return Service{T: t, Endpoint: wire.Endpoint{URL: url, HTTP: &http.Client{Transport: transport}}}
 }
 
 // Replica is a service in the test's own process.
@@ -68,7 +69,7 @@ func OnRedis(t testing.TB, url string) *Replica {
 // Try makes a request, and returns the reply's status and text. The status is 0 if none came.
 func (s Service) Try(method, path, body string) (int, string) {
 	response, err := s.Send(context.Background(), method, path, []byte(body))
-	if problem, ok := errors.AsType[*protocol.Problem](err); ok {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok {
 		return problem.Status, problem.Detail
 	} else if err != nil {
 		return 0, err.Error()
@@ -81,7 +82,7 @@ func (s Service) Try(method, path, body string) (int, string) {
 // Do makes a request that must succeed.
 func Do[Reply any](s Service, method, path, body string) Reply {
 	s.T.Helper()
-	reply, err := protocol.Call[Reply](context.Background(), s.Endpoint, method, path, []byte(body))
+	reply, err := wire.Call[Reply](context.Background(), s.Endpoint, method, path, []byte(body))
 	testenv.Must(s.T, err)
 	return reply
 }
@@ -113,7 +114,7 @@ func (s Service) Trip(name, cooldown string) {
 
 // Peek returns a breaker, or the zero value if it cannot be read.
 func (s Service) Peek(name string) protocol.Breaker {
-	b, _ := protocol.Call[protocol.Breaker](context.Background(), s.Endpoint, "GET", "/v1/breakers/"+name, nil)
+	b, _ := wire.Call[protocol.Breaker](context.Background(), s.Endpoint, "GET", "/v1/breakers/"+name, nil)
 	return b
 }
 

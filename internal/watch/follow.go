@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -101,7 +101,7 @@ func (m *Mirror) beat() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.healthy && !m.readOnly {
-		m.publish(protocol.Frame{Heartbeat: &protocol.Heartbeat{Now: m.store.Now()}})
+		m.publish(wire.Frame{Heartbeat: &wire.Heartbeat{Now: m.store.Now()}})
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // A wipe, an eviction, an old dump and a failover all look alike from here: an
@@ -80,7 +81,7 @@ func (m *Mirror) reportLosses(ctx context.Context) {
 func (m *Mirror) reportLoss(c change, last state.View) {
 	if !c.override {
 		m.losses.LiveEdits++
-		m.log.Error("the store has lost a live edit; make it again", "breaker", c.name, "policy", string(protocol.JSON(last.Live)))
+		m.log.Error("the store has lost a live edit; make it again", "breaker", c.name, "policy", string(wire.JSON(last.Live)))
 		return
 	}
 	left := "forever"

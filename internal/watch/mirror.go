@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // Mirror is one replica's mirror. It is safe for concurrent use.
@@ -156,7 +156,7 @@ func (m *Mirror) receive(view state.View) {
 	}
 	m.touched[view.Name] = true
 	m.hold(view)
-	m.publish(protocol.Frame{View: &view})
+	m.publish(wire.Frame{View: &view})
 }
 
 // hold puts a view in the mirror, and arranges to look again when it is due to change.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -140,7 +140,7 @@ func (m *Mirror) correct(views []state.View) {
 		m.hold(view)
 		// The mirror keeps no plain views, so readers may hold one that is newer.
 		if held != nil && view.Version > held.view.Version {
-			m.publish(protocol.Frame{View: &view})
+			m.publish(wire.Frame{View: &view})
 		} else if held == nil || view.Version < held.view.Version || view.Generation != held.view.Generation {
 			wentBack = true
 		}

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -45,7 +45,7 @@ type cachedSnapshot struct {
 	data   []byte
 }
 
-func (m *Mirror) publish(frame protocol.Frame) {
+func (m *Mirror) publish(frame wire.Frame) {
 	if frame.View != nil {
 		m.tail.name = frame.View.Name
 	}
@@ -122,7 +122,7 @@ func (s *Stream) takeSnapshot() ([]byte, error) {
 		s.at = m.tail
 		return m.snapshot.data, nil
 	}
-	snapshot := protocol.Snapshot{Now: m.store.Now(), Level: protocol.Level, Identity: m.identity, Policies: state.FilePolicies{}, Views: []state.View{}}
+	snapshot := wire.Snapshot{Now: m.store.Now(), Level: wire.Protocol, Identity: m.identity, Policies: state.FilePolicies{}, Views: []state.View{}}
 	snapshot.ReadOnly = m.readOnly
 	for pattern, policy := range m.store.Policies() {
 		if s.concerns(pattern) {
@@ -131,7 +131,7 @@ func (s *Stream) takeSnapshot() ([]byte, error) {
 	}
 	for _, o := range m.store.Standings() {
 		if !o.Over(snapshot.Now) && s.concerns(o.Match) {
-			snapshot.Standing = append(snapshot.Standing, protocol.StandingViewOf(&o, snapshot.Now))
+			snapshot.Standing = append(snapshot.Standing, wire.StandingViewOf(&o, snapshot.Now))
 		}
 	}
 	for name, b := range m.views {
@@ -139,7 +139,7 @@ func (s *Stream) takeSnapshot() ([]byte, error) {
 			snapshot.Views = append(snapshot.Views, b.aged())
 		}
 	}
-	data := protocol.Frame{Snapshot: &snapshot}.Encode()
+	data := wire.Frame{Snapshot: &snapshot}.Encode()
 	if s.at = m.tail; shared {
 		m.snapshot = cachedSnapshot{serial: m.tail.serial, made: time.Now(), data: data}
 	}

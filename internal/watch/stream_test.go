@@ -10,10 +10,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // newMirror returns a healthy mirror that does not run, so it holds only what the test gives it.
@@ -36,7 +36,7 @@ func next(t *testing.T, s *Stream) string {
 	data, err := s.Next(t.Context())
 	Must(t, err)
 	var frames []string
-	_ = protocol.ReadStream(bytes.NewReader(data), func(f protocol.Frame) {
+	_ = wire.ReadStream(bytes.NewReader(data), func(f wire.Frame) {
 		switch {
 		case f.Snapshot != nil:
 			views := ""

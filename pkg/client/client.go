@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 	"github.com/breakerd/breakerd/pkg/client/internal/events"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
@@ -87,7 +87,7 @@ func New(config Config) (*Client, error) {
 }
 
 // configure returns the servers. A client that is offline or disabled has none.
-func (c *Client) configure(config Config) (servers []protocol.Endpoint, err error) {
+func (c *Client) configure(config Config) (servers []wire.Endpoint, err error) {
 	if config.HTTPClient != nil {
 		if kit, ok := config.HTTPClient.Transport.(*adapter.Offline); ok {
 			kit.Push = c.receiveView

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
 
@@ -70,7 +70,7 @@ func (c Config) patterns() (state.Patterns, error) {
 	return patterns, nil
 }
 
-func (c Config) endpoints() ([]protocol.Endpoint, error) {
+func (c Config) endpoints() ([]wire.Endpoint, error) {
 	servers := c.Servers
 	if len(servers) == 0 {
 		servers = strings.FieldsFunc(os.Getenv("BREAKERD_SERVER"), func(r rune) bool { return r == ',' || r == ' ' })
@@ -88,13 +88,13 @@ func (c Config) endpoints() ([]protocol.Endpoint, error) {
 		httpClient = *c.HTTPClient
 		httpClient.Timeout = 0
 	}
-	var endpoints []protocol.Endpoint
+	var endpoints []wire.Endpoint
 	for i, server := range servers {
-		url, err := protocol.ParseServer(server)
+		url, err := wire.ParseServer(server)
 		if err != nil {
 			return nil, fmt.Errorf("server %d: %w", i+1, err)
 		}
-		endpoints = append(endpoints, protocol.Endpoint{URL: url, Token: token, HTTP: &httpClient})
+		endpoints = append(endpoints, wire.Endpoint{URL: url, Token: token, HTTP: &httpClient})
 	}
 	return endpoints, nil
 }

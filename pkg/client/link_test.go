@@ -12,9 +12,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
 
@@ -34,7 +34,7 @@ func onlyStreams(r *http.Request) (*http.Response, error) {
 	}
 	body, stream := io.Pipe()
 	context.AfterFunc(r.Context(), func() { _ = stream.Close() })
-	go func() { _, _ = stream.Write(protocol.Frame{Snapshot: &protocol.Snapshot{}}.Encode()) }()
+	go func() { _, _ = stream.Write(wire.Frame{Snapshot: &wire.Snapshot{}}.Encode()) }()
 	return &http.Response{StatusCode: http.StatusOK, Body: body}, nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
@@ -136,11 +137,11 @@ func (b *Breaker) reportProbe(p *probe, o state.Outcomes, kind string) {
 	if p.fleetLease == "" {
 		return
 	}
-	c, entry := b.client, protocol.Entry{Name: b.name, Lease: p.fleetLease, Generation: p.generation}
+	c, entry := b.client, wire.Entry{Name: b.name, Lease: p.fleetLease, Generation: p.generation}
 	entry.SetOutcomes(o)
 	entry.Kinds.Add(kind, o.Failures)
 	// The lease makes a resend count once, so the sequence number is not used.
-	report := protocol.Report{Sequence: 1, At: c.link.StoreTime(c.now()), Entries: []protocol.Entry{entry}}
+	report := wire.Report{Sequence: 1, At: c.link.StoreTime(c.now()), Entries: []wire.Entry{entry}}
 	delivered := make(chan struct{})
 	if c.spawn(func() {
 		defer close(delivered)

@@ -9,8 +9,8 @@ import (
 	"time"
 	"weak"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
@@ -30,7 +30,7 @@ type registry struct {
 	views    map[string]heldView
 	policies state.FilePolicies
 	// standing arrived at standingAt.
-	standing   []protocol.StandingView
+	standing   []wire.StandingView
 	standingAt int64
 	// identity is the store's, as of the last snapshot.
 	identity string
@@ -41,7 +41,7 @@ type registry struct {
 }
 
 func (r *registry) init() {
-	r.views, r.level = map[string]heldView{}, protocol.Level
+	r.views, r.level = map[string]heldView{}, wire.Protocol
 }
 
 // snapshotFor returns what the stream has said of one name. The lock is held.
@@ -178,7 +178,7 @@ func (c *Client) receiveView(view state.View) {
 	}
 }
 
-func (c *Client) receiveSnapshot(snapshot *protocol.Snapshot, newStream bool) {
+func (c *Client) receiveSnapshot(snapshot *wire.Snapshot, newStream bool) {
 	r, at := &c.registry, c.now()
 	r.mu.Lock()
 	defer r.mu.Unlock()

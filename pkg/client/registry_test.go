@@ -11,9 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
@@ -106,9 +106,9 @@ func TestOnlySnapshotsAndFreshRepliesCanGoBackwards(t *testing.T) {
 			{"a streamed view", func() { c.receiveView(older) }, Open},
 			{"the reply to an earlier request", func() { reply(c.now() - 60_000) }, Open},
 			{"the reply to a later request", func() { reply(c.now()) }, Closed},
-			{"a snapshot", func() { c.receiveSnapshot(&protocol.Snapshot{}, false) }, Closed},
+			{"a snapshot", func() { c.receiveSnapshot(&wire.Snapshot{}, false) }, Closed},
 		} {
-			c.receiveSnapshot(&protocol.Snapshot{Views: []state.View{newer}}, false)
+			c.receiveSnapshot(&wire.Snapshot{Views: []state.View{newer}}, false)
 			time.Sleep(time.Second)
 			step.apply()
 			Equal(t, "state after "+step.what, b.State(), step.want)

@@ -12,8 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 	"github.com/breakerd/breakerd/pkg/client/internal/events"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
@@ -78,7 +78,7 @@ func (b *Breaker) enqueue() {
 }
 
 func (c *Client) collect() {
-	for tidy, renew := time.Tick(time.Minute), time.Tick(protocol.RenewEvery); ; {
+	for tidy, renew := time.Tick(time.Minute), time.Tick(wire.RenewEvery); ; {
 		select {
 		case <-c.running.Done():
 			return
@@ -90,7 +90,7 @@ func (c *Client) collect() {
 			}
 		case <-c.reporter.wakeCollector:
 			c.collectTouched()
-			link.Sleep(c.running, protocol.MinPace)
+			link.Sleep(c.running, wire.MinPace)
 		}
 	}
 }
@@ -141,7 +141,7 @@ func (c *Client) send() {
 		select {
 		case <-c.running.Done():
 		case <-r.hurry:
-		case <-time.After(min(max(state.Duration(r.pace.Load()), protocol.MinPace), protocol.MaxPace) - time.Since(began)):
+		case <-time.After(min(max(state.Duration(r.pace.Load()), wire.MinPace), wire.MaxPace) - time.Since(began)):
 		}
 	}
 	c.collectTouched()
@@ -189,7 +189,7 @@ func (c *Client) flush(last bool) (sent bool, err error) {
 	for looked := time.Now(); len(due) > 0 || last; {
 		// A burst of new names takes many reports. Breakers that fail meanwhile do not wait behind it.
 		var chunk []*Breaker
-		if time.Since(looked) >= protocol.MinPace {
+		if time.Since(looked) >= wire.MinPace {
 			chunk, looked = r.takeDue(1, entriesPerReport/2), time.Now()
 		}
 		for ; len(due) > 0 && len(chunk) < entriesPerReport; due = due[1:] {
@@ -231,7 +231,7 @@ func (r *reporter) takeDue(failures int64, limit int) (taken []*Breaker) {
 }
 
 // takeReport empties the outboxes of some breakers, and returns those that had something to say.
-func (c *Client) takeReport(candidates []*Breaker) (report protocol.Report, breakers []*Breaker) {
+func (c *Client) takeReport(candidates []*Breaker) (report wire.Report, breakers []*Breaker) {
 	oldest := c.now()
 	for _, b := range candidates {
 		b.update(func(now int64) {
@@ -246,7 +246,7 @@ func (c *Client) takeReport(candidates []*Breaker) (report protocol.Report, brea
 }
 
 // deliver sends a report, and tells its breakers what came of it.
-func (c *Client) deliver(report protocol.Report, breakers []*Breaker) error {
+func (c *Client) deliver(report wire.Report, breakers []*Breaker) error {
 	report.Instance, report.Client = c.instance, c.link.Client
 	receipt, sent, err := c.link.Report(c.sending, c.running, report)
 	deliveries, views := map[string]core.Delivery{}, map[string]state.View{}

@@ -15,9 +15,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
 
@@ -41,12 +41,12 @@ func (s *slowService) roundTrip(r *http.Request) (*http.Response, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	level := protocol.Level
+	level := wire.Protocol
 	if s.old {
 		level = 0
 	}
 	if r.URL.Path == "/v1/reports" {
-		var report protocol.Report
+		var report wire.Report
 		err := json.NewDecoder(r.Body).Decode(&report)
 		for _, entry := range report.Entries {
 			s.failures[entry.Name] += entry.Failures
@@ -57,15 +57,15 @@ func (s *slowService) roundTrip(r *http.Request) (*http.Response, error) {
 			}
 			err = errors.Join(err, entry.Fault)
 		}
-		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(protocol.JSON(protocol.Receipt{Level: level})))}, err
+		return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(wire.JSON(wire.Receipt{Level: level})))}, err
 	}
 	body, stream := io.Pipe()
-	frame := protocol.Frame{Snapshot: &protocol.Snapshot{Level: level, Views: s.views}}
+	frame := wire.Frame{Snapshot: &wire.Snapshot{Level: level, Views: s.views}}
 	go func() {
 		defer stream.Close()
 		for open := true; open; open = link.Sleep(r.Context(), time.Second) {
 			_, _ = stream.Write(frame.Encode())
-			frame = protocol.Frame{Heartbeat: &protocol.Heartbeat{}}
+			frame = wire.Frame{Heartbeat: &wire.Heartbeat{}}
 		}
 	}()
 	return &http.Response{StatusCode: http.StatusOK, Body: body}, nil

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 	"github.com/breakerd/breakerd/pkg/client/internal/events"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
@@ -46,7 +46,7 @@ func (c *Client) Status() Status {
 func (r *registry) lacksAdaptive() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.wantsAdaptive && r.level < protocol.Level
+	return r.wantsAdaptive && r.level < wire.Protocol
 }
 
 // linkState is the link as the breakers' cores see it.

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
@@ -123,7 +123,7 @@ func (c *call) conclude(v verdict) {
 		o.Ignored = 1
 	default:
 		o.Failures, o.Run = 1, 1
-		o.RetryAfter = min(max(0, v.retryAfter.Milliseconds()), protocol.MaxMillis)
+		o.RetryAfter = min(max(0, v.retryAfter.Milliseconds()), wire.MaxMillis)
 	}
 	if slow {
 		o.Slow = 1

@@ -13,6 +13,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const nodeSource = "../../clients/node"
@@ -102,7 +103,7 @@ func TestTheNodeExamplesAndPageRunOnTheInstalledPackage(t *testing.T) {
 	Must(t, err)
 	script := fmt.Sprintf("const url = %q, charge = async () => 'charged';\n", url)
 	for _, block := range regexp.MustCompile("(?s)```js\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
-		script += strings.ReplaceAll(block[1], "http://"+protocol.DefaultAddr, s.URL)
+		script += strings.ReplaceAll(block[1], "http://"+wire.DefaultAddr, s.URL)
 	}
 	script += "console.log(receipt, await response.text(), stripe.stats.successes);"
 	Contains(t, runNode(t, nodeApp(), nil, "--input-type=module", "-e", script), `charged {"euro": 1.25} 2`)

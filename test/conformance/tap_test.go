@@ -14,9 +14,9 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // serve starts a server that ends with the test, though streams are open on it.
@@ -34,7 +34,7 @@ type tap struct {
 	URL string
 
 	mu      sync.Mutex
-	reports []protocol.Report
+	reports []wire.Report
 	// doomed are the instances whose next report of a success is counted, but not answered.
 	doomed map[string]bool
 }
@@ -58,14 +58,14 @@ func startTap(t *testing.T, s *replica) *tap {
 }
 
 func (p *tap) keep(body []byte) (doomed bool) {
-	var report protocol.Report
+	var report wire.Report
 	if json.Unmarshal(body, &report) != nil {
 		return false
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.reports = append(p.reports, report)
-	if slices.ContainsFunc(report.Entries, func(e protocol.Entry) bool { return e.Successes > 0 }) {
+	if slices.ContainsFunc(report.Entries, func(e wire.Entry) bool { return e.Successes > 0 }) {
 		doomed, p.doomed[report.Instance] = p.doomed[report.Instance], false
 	}
 	return doomed

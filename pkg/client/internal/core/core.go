@@ -13,8 +13,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // never is a time that does not come.
@@ -161,7 +161,7 @@ func (b *Breaker) resolvePolicy(at moment) {
 	code := b.code
 	if declared := b.view.Declared.Without(state.ProcessFields...); !declared.IsZero() {
 		own := state.ProcessFields
-		if b.level < protocol.Level {
+		if b.level < wire.Protocol {
 			own = append(slices.Clip(own), state.Adaptive, state.HangAfter)
 		}
 		code = declared.Under(code.Only(own...))

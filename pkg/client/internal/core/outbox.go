@@ -1,8 +1,8 @@
 package core
 
 import (
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -81,13 +81,13 @@ func (b *Breaker) ReportDue() int64 {
 }
 
 // TakeReport empties the outbox, if a report is due. since is the time of its oldest outcome.
-func (b *Breaker) TakeReport(now int64) (entry protocol.Entry, since int64, ok bool) {
+func (b *Breaker) TakeReport(now int64) (entry wire.Entry, since int64, ok bool) {
 	o := &b.outbox
 	o.dropLate(now)
 	if due := b.ReportDue(); due == 0 || due > now+1 {
 		return entry, 0, false
 	}
-	entry = protocol.Entry{
+	entry = wire.Entry{
 		Name: b.name, Generation: b.view.Generation, Version: b.view.Version, Policy: new(b.code.Declaration()),
 		CutOff: b.role == voting, Young: b.young, Overdue: o.overdue,
 	}
@@ -96,7 +96,7 @@ func (b *Breaker) TakeReport(now int64) (entry protocol.Entry, since int64, ok b
 	}
 	entry.Idle = !entry.CutOff && !o.sentVote && now-o.usedAt >= b.policy.VoteLength() && o.counts == state.Outcomes{} && o.overdue == 0
 	for _, count := range []*int64{&o.counts.Started, &o.counts.Successes, &o.counts.Refused, &o.shadowed.Refused} {
-		*count = min(*count, protocol.MaxCount)
+		*count = min(*count, wire.MaxCount)
 	}
 	entry.SetOutcomes(o.counts)
 	entry.Kinds, entry.Shadowed = o.kinds, o.shadowed

@@ -9,8 +9,8 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 	"github.com/breakerd/breakerd/pkg/client/internal/trace"
 )
@@ -75,7 +75,7 @@ func replay(t *testing.T, example trace.Trace) {
 }
 
 // holds checks the fields that want names. It lays want over a copy of got, which must not change.
-func holds[T core.Decision | protocol.Entry](t *testing.T, at int64, got T, want json.RawMessage) {
+func holds[T core.Decision | wire.Entry](t *testing.T, at int64, got T, want json.RawMessage) {
 	t.Helper()
 	text, err := json.Marshal(got)
 	Must(t, err)

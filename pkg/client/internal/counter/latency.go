@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // samplesPerCollection is roughly how many calls are timed, however many are made.
@@ -50,7 +50,7 @@ func (l *Latency) Take() state.Latency {
 		if latency == nil {
 			latency = state.Latency{}
 		}
-		latency[i] = min(int64(l.buckets[i].Swap(0)), protocol.MaxCount)
+		latency[i] = min(int64(l.buckets[i].Swap(0)), wire.MaxCount)
 	}
 	return latency
 }

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -39,7 +39,7 @@ type Status struct {
 
 // Config is what a link needs of its client. The functions are called one at a time for the stream's frames.
 type Config struct {
-	Servers []protocol.Endpoint
+	Servers []wire.Endpoint
 	// Client is the id of this process.
 	Client string
 	// Match narrows the stream to these patterns, if there are any.
@@ -49,7 +49,7 @@ type Config struct {
 
 	OnView func(state.View)
 	// OnSnapshot is told whether the snapshot is the first of its stream.
-	OnSnapshot func(snapshot *protocol.Snapshot, first bool)
+	OnSnapshot func(snapshot *wire.Snapshot, first bool)
 	// OnStatus is called whenever the status is set, changed or not.
 	OnStatus func(before, after Status)
 }
@@ -83,7 +83,7 @@ func New(config Config) *Link {
 
 // server is one replica, as it was picked.
 type server struct {
-	protocol.Endpoint
+	wire.Endpoint
 	level *atomic.Int64
 	turn  uint64
 }

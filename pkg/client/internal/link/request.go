@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 
 // Report sends a report until it is taken or too old, and says when the last attempt began.
 // Once closing has ended, it no longer pauses between attempts.
-func (l *Link) Report(ctx, closing context.Context, report protocol.Report) (receipt protocol.Receipt, sent int64, err error) {
+func (l *Link) Report(ctx, closing context.Context, report wire.Report) (receipt wire.Receipt, sent int64, err error) {
 	began := time.Now()
 	for attempt := 1; ; attempt++ {
 		sent = l.Now()
@@ -27,7 +28,7 @@ func (l *Link) Report(ctx, closing context.Context, report protocol.Report) (rec
 		}
 		// Pause only once every replica has had its turn.
 		round := attempt / len(l.Servers)
-		if attempt%len(l.Servers) == 0 && !Sleep(closing, time.Duration(round)*protocol.MinPace) && round > 1 {
+		if attempt%len(l.Servers) == 0 && !Sleep(closing, time.Duration(round)*wire.MinPace) && round > 1 {
 			return receipt, sent, err
 		}
 	}
@@ -35,23 +36,23 @@ func (l *Link) Report(ctx, closing context.Context, report protocol.Report) (rec
 
 // statusOf returns the status with which the service refused a request, or 0.
 func statusOf(err error) int {
-	if problem, ok := errors.AsType[*protocol.Problem](err); ok {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok {
 		return problem.Status
 	}
 	return 0
 }
 
-func (l *Link) tryReport(ctx context.Context, report protocol.Report) (protocol.Receipt, error) {
+func (l *Link) tryReport(ctx context.Context, report wire.Report) (wire.Receipt, error) {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	s := l.pick()
 	report.Stream = l.stream.Load()
-	post := func(level int) (protocol.Receipt, error) {
+	post := func(level int) (wire.Receipt, error) {
 		readable := report.AtLevel(level)
 		if len(readable.Entries) == 0 && !readable.Leaving {
-			return protocol.Receipt{Level: level}, nil
+			return wire.Receipt{Level: level}, nil
 		}
-		receipt, err := protocol.Call[protocol.Receipt](ctx, s.Endpoint, http.MethodPost, "/v1/reports", protocol.JSON(readable))
+		receipt, err := wire.Call[wire.Receipt](ctx, s.Endpoint, http.MethodPost, "/v1/reports", wire.JSON(readable))
 		if err == nil {
 			s.level.Store(int64(max(1, receipt.Level)))
 			l.syncClock(receipt.Now)
@@ -61,7 +62,7 @@ func (l *Link) tryReport(ctx context.Context, report protocol.Report) (protocol.
 	level := int(s.level.Load())
 	receipt, err := post(level)
 	// One address may lead to replicas of two releases. The older refuses the report whole, so nothing counts twice.
-	if level >= protocol.Level && statusOf(err) == http.StatusBadRequest {
+	if level >= wire.Protocol && statusOf(err) == http.StatusBadRequest {
 		receipt, err = post(1)
 	}
 	if err != nil {
@@ -74,7 +75,7 @@ func (l *Link) tryReport(ctx context.Context, report protocol.Report) (protocol.
 func (l *Link) Ask(ctx context.Context, breaker string, request protocol.PermitRequest) (permit protocol.Permit, err error) {
 	for range l.Servers {
 		s := l.pick()
-		permit, err = protocol.Call[protocol.Permit](ctx, s.Endpoint, http.MethodPost, "/v1/breakers/"+breaker+"/permits", protocol.JSON(request))
+		permit, err = wire.Call[protocol.Permit](ctx, s.Endpoint, http.MethodPost, "/v1/breakers/"+breaker+"/permits", wire.JSON(request))
 		if err == nil {
 			break
 		}

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const longestBackoff = 1500 * time.Millisecond
@@ -79,7 +79,7 @@ func (l *Link) read(ctx context.Context, s server, number int64, alive func()) e
 	defer watchdog.Stop()
 	var conn connection
 	defer conn.closeIfSilent(ctx)
-	s.Header = http.Header{protocol.StreamHeader: {protocol.StreamID{Client: l.Client, Number: number}.String()}}
+	s.Header = http.Header{wire.StreamHeader: {wire.StreamID{Client: l.Client, Number: number}.String()}}
 	path := "/v1/watch"
 	if len(l.Match) > 0 {
 		path += "?" + url.Values{"match": l.Match}.Encode()
@@ -92,7 +92,7 @@ func (l *Link) read(ctx context.Context, s server, number int64, alive func()) e
 	// The first snapshot can be megabytes long.
 	watchdog.Reset(2 * SilenceLimit)
 	first := true
-	return protocol.ReadStream(response.Body, func(frame protocol.Frame) {
+	return wire.ReadStream(response.Body, func(frame wire.Frame) {
 		switch snapshot := frame.Snapshot; {
 		case ctx.Err() != nil:
 			return
@@ -108,7 +108,7 @@ func (l *Link) read(ctx context.Context, s server, number int64, alive func()) e
 		case snapshot != nil:
 			l.syncClock(snapshot.Now)
 			snapshot.Level = max(1, snapshot.Level)
-			if s.level.Store(int64(snapshot.Level)); snapshot.Level >= protocol.Level {
+			if s.level.Store(int64(snapshot.Level)); snapshot.Level >= wire.Protocol {
 				l.stream.Store(number)
 			}
 			// Connected first, or a half-open breaker would hand over to its local circuit.

@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
@@ -31,7 +31,7 @@ func Random(seed uint64) []byte {
 		}
 		traces = append(traces, object{"about": fmt.Sprintf("seed %d, trace %d", seed, i), "policy": w.code, "steps": w.record()})
 	}
-	return protocol.JSON(traces)
+	return wire.JSON(traces)
 }
 
 // world makes up one trace. Its calls obey the latest decision, or no circuit would get far into a recovery.
@@ -101,7 +101,7 @@ func (w *world) record() (steps []object) {
 }
 
 func decode[T any](written object, into *T) {
-	if err := json.Unmarshal(protocol.JSON(written), into); err != nil {
+	if err := json.Unmarshal(wire.JSON(written), into); err != nil {
 		panic(err)
 	}
 }

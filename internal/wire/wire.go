@@ -1,7 +1,6 @@
-// Package protocol holds the JSON that the service, the client and the CLI
-// exchange. api/openapi.yaml describes it. It imports only the standard library
-// and the domain, because the client does.
-package protocol
+// Package wire holds the JSON that a client and the service exchange, and the means to send it.
+// api/openapi.yaml describes it. It imports only the standard library and the domain, because the client does.
+package wire
 
 import (
 	"fmt"
@@ -12,9 +11,8 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 )
 
-// Level is the protocol that this release speaks. A replica gives its level in each
-// snapshot and receipt. One that gives none has level 1, and refuses a report with a field that it does not know.
-const Level = 2
+// Protocol is in each snapshot and receipt. It never changes.
+const Protocol = 2
 
 const (
 	// DefaultAddr is where the service listens unless told otherwise.
@@ -33,12 +31,13 @@ const (
 	MaxEntries = 1000
 	// MaxCount bounds every count in a report.
 	MaxCount = 1_000_000_000
+	// MaxSerial bounds the numbers of reports and streams, which the scripts store with 14 digits.
+	MaxSerial = 1 << 46
 	// MaxMillis bounds a reported duration: one year.
 	MaxMillis = 365 * 24 * 3600 * 1000
 )
 
-// StreamHeader tells the service whose stream a request opens. It is a header
-// because a replica of level 1 would refuse an unknown query parameter.
+// StreamHeader tells the service whose stream a request opens.
 const StreamHeader = "Breakerd-Stream"
 
 // StreamID is the value of StreamHeader: a client, and the number of its stream, which counts up from 1.
@@ -52,8 +51,8 @@ func (id StreamID) String() string { return id.Client + "." + strconv.FormatInt(
 // ParseStreamID undoes [StreamID.String].
 func ParseStreamID(text string) (StreamID, error) {
 	client, digits, _ := strings.Cut(text, ".")
-	number, err := strconv.ParseInt(digits, 10, 53)
-	if err != nil || number < 1 || checkID("", client) != nil {
+	number, err := strconv.ParseInt(digits, 10, 47)
+	if err != nil || number < 1 || CheckID("", client) != nil {
 		return StreamID{}, fmt.Errorf("%s must be a client's id, a dot, and a number from 1 up", StreamHeader)
 	}
 	return StreamID{client, number}, nil
@@ -67,17 +66,18 @@ func checkRange(field string, value, limit int64) error {
 	return nil
 }
 
-// checkID accepts the ids of clients, leases and generations.
-func checkID(field, id string) error {
+// CheckID accepts the ids of clients, leases and generations.
+func CheckID(field, id string) error {
 	if len(id) < 8 || len(id) > 40 || strings.ContainsFunc(id, func(r rune) bool { return !state.IsAlphanumeric(r) && r != '-' }) {
 		return fmt.Errorf("%s must be 8 to 40 letters, digits or hyphens", field)
 	}
 	return nil
 }
 
-func checkOptionalID(field, id string) error {
+// CheckOptionalID also accepts none.
+func CheckOptionalID(field, id string) error {
 	if id == "" {
 		return nil
 	}
-	return checkID(field, id)
+	return CheckID(field, id)
 }

@@ -1,4 +1,4 @@
-package protocol
+package wire
 
 import (
 	"bufio"
@@ -19,16 +19,41 @@ const (
 
 // Snapshot replaces all that a reader knows. A name that it lacks is closed, with no override or live edit.
 type Snapshot struct {
-	Now   int64 `json:"now_ms"`
-	Level int   `json:"protocol,omitempty"`
-	// Identity changes when the store has been wiped.
-	Identity string             `json:"identity,omitempty"`
-	Policies state.FilePolicies `json:"policies,omitempty"`
-	Views    []state.View       `json:"views"`
+	Now      int64 `json:"now_ms"`
+	Protocol int   `json:"protocol,omitempty"`
+	// Identity changes when the store has been wiped, and with the config file's policies.
+	Identity string `json:"identity,omitempty"`
+	// Configured holds the patterns for which the config file has a policy.
+	Configured []state.Pattern `json:"configured,omitempty"`
+	Views      []state.View    `json:"views"`
 	// Standing holds the standing overrides that are not over. Each beats those after it.
 	Standing []StandingView `json:"standing,omitempty"`
 	// ReadOnly says that the store takes no writes, so no heartbeat will follow and no report will count.
 	ReadOnly bool `json:"read_only,omitempty"`
+}
+
+// StandingView is what a client needs of a standing override. Its times are durations from its arrival.
+type StandingView struct {
+	ID       string        `json:"id"`
+	Match    state.Pattern `json:"match"`
+	State    state.State   `json:"state"`
+	StartsIn int64         `json:"starts_in_ms,omitempty"`
+	// EndsIn is 0 for one that lasts for ever.
+	EndsIn int64 `json:"ends_in_ms,omitempty"`
+}
+
+// StandingViewOf returns the view of an override that is not over.
+func StandingViewOf(o *state.Standing, now int64) StandingView {
+	return StandingView{ID: o.ID, Match: o.Match, State: o.State, StartsIn: max(0, o.From-now), EndsIn: max(0, o.Until-now)}
+}
+
+// UnmarshalJSON never fails. One that cannot be read is left empty, and so matches no name.
+func (v *StandingView) UnmarshalJSON(data []byte) error {
+	type fields StandingView
+	if json.Unmarshal(data, (*fields)(v)) != nil || v.State != state.Open && v.State != state.Closed || min(v.StartsIn, v.EndsIn) < 0 {
+		*v = StandingView{}
+	}
+	return nil
 }
 
 // Heartbeat proves that the store is alive.

@@ -1,4 +1,4 @@
-package protocol
+package wire
 
 import (
 	"bytes"
@@ -53,21 +53,10 @@ func FuzzAcceptedReportsAreSafeForTheScripts(f *testing.F) {
 			if e.Fault != nil {
 				continue
 			}
-			if min(e.Young, e.Overdue, e.Started, e.Successes, e.Failures, e.Slow, e.Ignored, e.Refused, e.Stale, e.Run, e.RetryAfter) < 0 ||
-				e.Slow > 2*MaxCount || strings.ContainsAny(report.Client+e.Name+e.Lease+e.Generation, "|,; ") {
+			if min(e.Running, e.Stuck, e.JustStarted, e.Started, e.Successes, e.Failures, e.Slow, e.Ignored, e.Refused, e.Late.Failures, e.Run, e.RetryAfter) < 0 ||
+				e.Slow > 2*MaxCount || strings.ContainsAny(report.Client+e.Name+e.Permit+e.Generation, "|,; ") {
 				t.Fatalf("accepted %+v", e)
 			}
-		}
-	})
-}
-
-func FuzzPermitSurvivesARoundTrip(f *testing.F) {
-	f.Add(Ticket{"KX4T7QZ2MB5A1", "R6WD3HNC2YFE", "web-1"}.String())
-	f.Add("KX4T7QZ2MB5A1.R6WD,3HNC.2YFE")
-	f.Fuzz(func(t *testing.T, permit string) {
-		if ticket, err := ParseTicket(permit); err == nil {
-			Equal(t, "permit", ticket.String(), permit)
-			Equal(t, "holds a delimiter", strings.ContainsAny(ticket.Generation+ticket.ID, "|,;. "), false)
 		}
 	})
 }

@@ -1,4 +1,4 @@
-package protocol
+package wire
 
 import (
 	"bytes"
@@ -38,6 +38,20 @@ func ParseServer(address string) (string, error) {
 	}
 	return strings.TrimRight(u.String(), "/"), nil
 }
+
+// Problem is an RFC 9457 problem document.
+type Problem struct {
+	Title       string   `json:"title"`
+	Status      int      `json:"status"`
+	Detail      string   `json:"detail"`
+	NearMatches []string `json:"near_matches,omitempty"`
+	// Deleted is set on the 404 of a breaker that an operator deleted within the last day. It is that event.
+	Deleted json.RawMessage `json:"deleted,omitempty"`
+	// Changed is set on a 412. It is the event of the latest thing that an operator did to the breaker.
+	Changed json.RawMessage `json:"changed,omitempty"`
+}
+
+func (p *Problem) Error() string { return p.Detail }
 
 // Send makes a request. A reply other than 2xx becomes a [*Problem].
 func (e Endpoint) Send(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
