@@ -35,6 +35,8 @@ type Entry struct {
 
 	Unused int64  `json:"unused,omitempty"`
 	Wants  []Want `json:"wants,omitempty"`
+	// OwnPerSecond is the part of a rate_limit that the process has been giving itself while it was disconnected.
+	OwnPerSecond float64 `json:"own_per_second,omitempty"`
 }
 
 // Late counts the outcomes of calls that were admitted before the circuit last changed state.

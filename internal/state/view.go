@@ -79,7 +79,7 @@ func (v *View) DueIn() (wait int64, due bool) {
 	if v.Ramp > 0 {
 		return v.RampLeft, true
 	}
-	return v.Left, v.Left > 0
+	return v.Left, v.Left > 0 || v.Forced && !v.Forever
 }
 
 // RampShare is the share of calls, from 0 to 1, that is admitted with left of a ramp to go.
