@@ -44,7 +44,7 @@ func TestTheClientNeedsOnlyTheStandardLibrary(t *testing.T) {
 	Must(t, err)
 	for path := range strings.FieldsSeq(string(out)) {
 		path = strings.TrimPrefix(path, "github.com/breakerd/breakerd/")
-		if path != "internal/state" && path != "internal/protocol" && !strings.HasPrefix(path, "pkg/client") {
+		if path != "internal/state" && path != "internal/wire" && !strings.HasPrefix(path, "pkg/client") {
 			t.Errorf("it imports %s", path)
 		}
 	}
@@ -107,38 +107,6 @@ func TestCancelledCallsDoNotBreakARun(t *testing.T) {
 	Equal(t, "state", b.State(), client.Closed)
 	_ = b.Do(t.Context(), fail)
 	Equal(t, "state", b.State().String(), "open")
-}
-
-func TestTheLocalCircuitProbesOnceAndRamps(t *testing.T) {
-	onFakeClock(t, client.Policy{JitterPercent: client.Off}, func(t *testing.T, b *clienttest.Breaker) {
-		admitted := func() (n int) {
-			for range 1000 {
-				if b.Do(t.Context(), succeed) == nil {
-					n++
-				}
-			}
-			return n
-		}
-		admitted()
-		for range 1000 {
-			Equal(t, "error", b.Do(t.Context(), fail), ErrDown)
-		}
-		pass(10 * time.Second)
-		refusal, _ := errors.AsType[*client.RefusedError](b.Do(t.Context(), succeed))
-		Equal(t, "refusal", fmt.Sprint(refusal.Name, " ", refusal.Reason, " ", refusal.RetryAfter()), "dep local_open 20s")
-		Must(t, b.Wait(t.Context()))
-		probe, err := b.Allow(t.Context())
-		Must(t, err)
-		Equal(t, "admitted beside the probe", admitted(), 0)
-		probe.Done(nil)
-		probe.Done(ErrDown)
-		for _, share := range []int{100, 550, 1000} {
-			if n := admitted(); n < share-90 || n > share+90 {
-				t.Fatalf("%d of 1000 calls were admitted, want about %d", n, share)
-			}
-			pass(10 * time.Second)
-		}
-	})
 }
 
 func TestSlowCallsOpenTheCircuit(t *testing.T) {

@@ -1,12 +1,6 @@
 package client
 
-import (
-	"sync/atomic"
-	"time"
-)
-
-// bulkheadHint is the wait suggested to a call that finds every slot taken.
-const bulkheadHint = 100 * time.Millisecond
+import "sync/atomic"
 
 // bulkhead counts the calls in flight.
 type bulkhead struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
 	"github.com/breakerd/breakerd/pkg/client/internal/events"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
@@ -20,9 +21,8 @@ import (
 const (
 	// closeTimeout bounds how long Close tries to send what is pending.
 	closeTimeout = time.Second
-	// longestWait is the longest that a call waits on the service: for the
-	// first snapshot, or for a probe's lease and result together.
-	longestWait = 250 * time.Millisecond
+	// longestWait is the longest that a call waits on the service, for a first view and for permits together.
+	longestWait = core.LongestWait * time.Millisecond
 )
 
 // Client connects a process to the fleet. Make one, and share it: it and its
@@ -123,7 +123,7 @@ func (c *Client) spawn(work func()) bool {
 }
 
 // Close sends what is pending, for about a second at most, and stops the
-// client's goroutines. Its breakers keep working on their local circuits.
+// client's goroutines. Calls that wait for a permit are refused, and its breakers keep working, disconnected.
 // It can be called more than once, and the error is always nil.
 func (c *Client) Close() error {
 	c.closeOnce.Do(func() {
@@ -136,7 +136,7 @@ func (c *Client) Close() error {
 		giveUp.Stop()
 		c.abandon()
 		c.events.Close()
-		c.link.CutOff(errClosed)
+		c.link.Disconnect(errClosed)
 		c.collectTouched()
 		if c.ownsTransport {
 			c.link.Servers[0].HTTP.CloseIdleConnections()

@@ -3,15 +3,12 @@ package client
 import (
 	"context"
 	"sync/atomic"
-	"time"
-
-	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
 // Do runs fn unless the breaker refuses, and returns its error or the refusal.
 // fn runs on the caller's goroutine, and should honour the context it is given.
 // A panic counts as a failure and continues. If ctx is already done, Do returns
-// its error and counts nothing.
+// its error and counts nothing. A call that needs a permit may first wait for one.
 func (b *Breaker) Do(ctx context.Context, fn func(context.Context) error) error {
 	var c call
 	return b.run(ctx, &c, fn)
@@ -122,42 +119,5 @@ func (p *Permit) reach(stage uint32) {
 	}
 	if before := p.stages.Or(stage); before&stage == 0 && before|stage == judging|judged|done {
 		p.call.end()
-	}
-}
-
-// Wait blocks until the breaker admits calls or wants a probe, so that a worker
-// can hold its queue through an outage. It reserves nothing: the next call can
-// still be refused. It fails if ctx ends, or the client closes, first.
-func (b *Breaker) Wait(ctx context.Context) error {
-	if b == nil || b.client == nil {
-		return errNilBreaker
-	}
-	if ctx == nil {
-		return errNilContext
-	}
-	for {
-		g := b.gate.Load()
-		var drawAgain <-chan time.Time
-		var slotFreed <-chan struct{}
-		switch {
-		case g.Shadow, b.client.disabled:
-			return nil
-		case g.refuses, g.Action == core.Wait:
-		case g.Action == core.Draw && !g.mayDraw(b.client):
-			drawAgain = time.After(g.refusal.hint)
-		default:
-			if slotFreed = b.bulkhead.whenFree(g.Bulkhead); slotFreed == nil {
-				return nil
-			}
-		}
-		select {
-		case <-g.replaced:
-		case <-drawAgain:
-		case <-slotFreed:
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-b.client.running.Done():
-			return errClosed
-		}
 	}
 }

@@ -2,8 +2,7 @@ package client
 
 import (
 	"math/rand/v2"
-	"slices"
-	"sync/atomic"
+	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
@@ -16,52 +15,42 @@ type gate struct {
 	core.Decision
 	faults   Faults
 	observer *adapter.Observer
-	// plain is set when a call needs nothing but counting, and refuses when it needs nothing but a refusal.
-	plain, refuses bool
-	// refusal is the decision's, which has this place in reasons, and full is the bulkhead's.
-	refusal, full *RefusedError
-	reason        int
-	// untilNext is how much share must yet go by before a call is admitted.
-	untilNext atomic.Int64
+	// simple is set when a call needs nothing but counting, and perhaps permits. free is set when it needs no permits either.
+	simple, free bool
+	// Each of these is the refusal of one of the decision's steps, and is nil if that step refuses nobody.
+	blocked, probing, ramping, full *RefusedError
 	// replaced is closed when the breaker has a newer gate.
 	replaced chan struct{}
 }
 
 func (b *Breaker) newGate(d core.Decision) *gate {
-	g := &gate{Decision: d, faults: b.faults, observer: b.client.observer.Load(), refuses: d.Action == core.Refuse, replaced: make(chan struct{})}
-	g.plain = d.Action == core.Admit && d.Timeout+d.Slow+d.Bulkhead == 0 && g.faults == Faults{} && g.observer == nil
-	g.untilNext.Store(1 + rand.Int64N(state.FullShare))
+	g := &gate{Decision: d, faults: b.faults, observer: b.client.observer.Load(), replaced: make(chan struct{})}
+	g.simple = !d.AwaitsView && d.Refusal == "" && !d.Nests && !d.Prompt && d.Timeout+d.Slow+d.Bulkhead == 0 && g.faults == Faults{} && g.observer == nil
+	g.free = g.simple && !d.Limited
+	if d.Refusal != "" {
+		g.blocked = b.newRefusal(d.Refusal, d.Until, endlessHint)
+	}
+	if d.Probing {
+		g.probing = b.newRefusal(state.RefusedProbing, 0, soonHint)
+	}
+	if d.Ramp > 0 {
+		g.ramping = b.newRefusal(state.RefusedRamp, 0, min(max(time.Millisecond, state.Duration(d.Ramp)/10), time.Second))
+	}
 	if d.Bulkhead > 0 {
-		g.full = &RefusedError{Name: b.name, Reason: ReasonBulkhead, hint: bulkheadHint}
-	}
-	if d.Reason != "" {
-		g.reason = slices.Index(reasons[:], Reason(d.Reason))
-		g.refusal = &RefusedError{Name: b.name, Reason: Reason(d.Reason), hint: state.Duration(d.RetryHint)}
-	}
-	if g.refuses && d.State == state.Open && d.Until > 0 {
-		g.refusal.until = b.client.born.Add(state.Duration(d.Until - 1))
+		g.full = b.newRefusal(state.RefusedBulkhead, 0, soonHint)
 	}
 	return g
 }
 
-// mayDraw reports, by chance alone, whether a call would be among the share that is admitted.
-// A worker that waits for an open adaptive circuit must try now and then, since its calls are the only probes.
-func (g *gate) mayDraw(c *Client) bool {
-	if g.Share == 0 {
-		return rand.Int64N(state.RandomRange) < state.RampShare(g.Ramp, g.Until-c.now())
-	}
-	return rand.Int64N(state.FullShare) < max(g.Share, state.FullShare/3)
+// losesDraw reports, by chance, whether a call is outside the share that a ramp admits.
+func (g *gate) losesDraw(c *Client) bool {
+	return g.Ramp > 0 && rand.Float64() >= state.RampShare(g.Ramp, g.RampEnds-c.now())
 }
 
-// draw reports whether a call is among the share that is admitted. An adaptive share's calls
-// are spaced almost evenly: chance alone would leave long gaps in a trickle, and delay the return.
-func (g *gate) draw(c *Client) bool {
-	if g.Share == 0 || g.Share == state.FullShare {
-		return g.mayDraw(c)
+// demand is the permits that a call on these terms needs.
+func (g *gate) demand(terms *adapter.Terms) core.Demand {
+	if g.MaxCost == 0 {
+		return core.Demand{Priority: terms.Priority, Cost: 1}
 	}
-	if g.untilNext.Add(-g.Share) > 0 {
-		return false
-	}
-	g.untilNext.Add(state.FullShare/2 + rand.Int64N(state.FullShare))
-	return true
+	return core.Demand{Priority: terms.Priority, Cost: terms.Cost}
 }

@@ -12,7 +12,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
@@ -76,16 +75,6 @@ func TestClosingEndsTheWaitForTheFirstSnapshot(t *testing.T) {
 	})
 }
 
-func TestAProbeThatTheServiceMadeLateIsNotHeldAgainstTheDependency(t *testing.T) {
-	onService(t, onlyStreams, func(t *testing.T, c *Client, b *Breaker) {
-		Eventually(t, "the client is connected", func() bool { return c.Status().Connected })
-		c.receiveView(state.View{Name: "dep", Version: 1, State: state.HalfOpen})
-		Equal(t, "the first call", callWithin(b, 300*time.Millisecond), context.DeadlineExceeded)
-		Must(t, callWithin(b, 300*time.Millisecond))
-		Equal(t, "state", b.State(), Closed)
-	})
-}
-
 func TestAnHourWithoutTheServiceCostsOneLogLineAndOneShortWait(t *testing.T) {
 	for name, service := range map[string]roundTripper{
 		"dead":   func(*http.Request) (*http.Response, error) { return nil, errors.New("connection refused") },
@@ -106,7 +95,7 @@ func TestAnHourWithoutTheServiceCostsOneLogLineAndOneShortWait(t *testing.T) {
 				time.Sleep(500 * time.Millisecond)
 			}
 			Equal(t, "lines logged with the service "+name, strings.Count(log.String(), "\n"), 1)
-			Contains(t, log.String(), "cut off")
+			Contains(t, log.String(), "disconnected")
 			if grown := runtime.NumGoroutine() - before; waited > longestWait || grown > 10 {
 				t.Fatalf("with the service %s, calls waited %s in all and there are %d more goroutines", name, waited, grown)
 			}

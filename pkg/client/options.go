@@ -14,10 +14,12 @@ import (
 // Off turns a rule of a [Policy] off, where zero would inherit it.
 const Off = -1
 
-// Policy is a breaker's settings as the application's code declares them. A
-// zero field inherits the default given here. The service's config file and
-// operators' live edits take precedence. Percentages are whole numbers, and any
-// rule that is on can open the circuit.
+// Policy is a breaker's settings in the application's code. A zero field inherits
+// the default given here. The service's config file and operators' live edits take
+// precedence. Percentages are whole numbers, and any rule that is on can open the circuit.
+//
+// A breaker is adaptive, and needs no settings, unless it is given a field that only window
+// mode reads: any from Window to Ramp, other than FailurePercent, SlowCall and QuorumPercent.
 type Policy struct {
 	// Window is how far back the rules look. Default 30s.
 	Window time.Duration
@@ -65,15 +67,20 @@ type Policy struct {
 	// Shadow decides, logs and counts, but refuses nothing. It applies to this process only.
 	Shadow bool
 
-	// Adaptive replaces the window, the cooldown and the ramp with a share of
-	// calls that the fleet steers on its pooled outcomes. It needs no other
-	// setting. Of the fields above it uses FailurePercent, QuorumPercent,
-	// SlowCall, CallTimeout, MaxConcurrent and Shadow.
+	// Adaptive keeps the breaker in adaptive mode, where the service steers the
+	// fleet's calls a second, even if a field of window mode is set.
 	Adaptive bool
 	// HangAfter counts a call that is still running after this long as a
 	// failure, without cutting it short. A call that its caller ends sooner is
-	// ignored. Default off; in adaptive mode it is learned.
+	// ignored. Default off: calls that are stuck are noticed without it.
 	HangAfter time.Duration
+
+	// RateLimit is the permits of the whole fleet, such as "20/s", "3000/m" or
+	// "100000/h". A call takes one, or its cost; see [ContextWithCost]. Default off.
+	RateLimit string
+	// MaxWait is how long a call may wait for a permit, within half of its
+	// deadline, before it is refused. An open circuit refuses at once. Default off.
+	MaxWait time.Duration
 }
 
 func (p Policy) layer() (state.Layer, error) {
@@ -97,7 +104,7 @@ func (p Policy) layer() (state.Layer, error) {
 	for field, d := range map[state.Field]time.Duration{
 		state.WindowLength: p.Window, state.ConsecutiveFor: p.ConsecutiveFor, state.SlowCall: p.SlowCall, state.Cooldown: p.Cooldown,
 		state.MaxCooldown: p.MaxCooldown, state.ProbeLease: p.ProbeLease, state.Ramp: p.Ramp, state.CallTimeout: p.CallTimeout,
-		state.HangAfter: p.HangAfter,
+		state.HangAfter: p.HangAfter, state.MaxWait: p.MaxWait,
 	} {
 		if d != 0 && d != Off && d.Milliseconds() == 0 {
 			faults = append(faults, fmt.Errorf("%s is %s, under 1ms; give a unit, as in 30 * time.Second", field, d))
@@ -116,6 +123,11 @@ func (p Policy) layer() (state.Layer, error) {
 	if p.Adaptive {
 		set(state.Adaptive, 1, 1)
 	}
+	if p.RateLimit != "" {
+		var limit state.Patch
+		faults = append(faults, limit.Add(state.RateLimit.String(), p.RateLimit))
+		layer = layer.Under(limit.Set)
+	}
 	return layer, errors.Join(faults...)
 }
 
@@ -128,7 +140,7 @@ type options struct {
 	classify  func(error) Outcome
 }
 
-// WithPolicy declares the breaker's policy.
+// WithPolicy gives the breaker its policy in code.
 func WithPolicy(policy Policy) Option {
 	code, err := policy.layer()
 	return func(o *options) error {

@@ -2,10 +2,10 @@ package client
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/pkg/client/internal/counter"
 )
 
 // ErrRefused matches every refusal, with [errors.Is]. A refused call was not made.
@@ -20,20 +20,23 @@ const (
 	ReasonOpen = Reason(state.RefusedOpen)
 	// ReasonForcedOpen means that an operator has forced it open.
 	ReasonForcedOpen = Reason(state.RefusedForced)
-	// ReasonHalfOpen means that another call is the probe or, in adaptive mode, that only a share of calls is admitted.
+	// ReasonHalfOpen means that another call is the probe or, in adaptive mode, that the permits of a limited circuit are spent.
 	ReasonHalfOpen = Reason(state.RefusedProbing)
 	// ReasonRamp means that the circuit has recovered and admits only a share of calls so far.
 	ReasonRamp = Reason(state.RefusedRamp)
 	// ReasonLocalOpen means that this process's own circuit is open.
-	ReasonLocalOpen Reason = "local_open"
+	ReasonLocalOpen = Reason(state.RefusedLocally)
 	// ReasonBulkhead means that MaxConcurrent calls are in flight.
-	ReasonBulkhead Reason = "bulkhead"
+	ReasonBulkhead = Reason(state.RefusedBulkhead)
+	// ReasonRateLimit means that the fleet has spent its RateLimit for now. The dependency may be healthy.
+	ReasonRateLimit = Reason(state.RefusedQuota)
 )
 
-// reasons gives each reason its place among a breaker's refusal counters.
-var reasons = [counter.Reasons]Reason{bulkheadReason: ReasonBulkhead, ReasonOpen, ReasonForcedOpen, ReasonHalfOpen, ReasonRamp, ReasonLocalOpen}
-
-const bulkheadReason = 0
+// The waits that are suggested when admission may resume at any moment, and when nothing says that it will.
+const (
+	soonHint    = 100 * time.Millisecond
+	endlessHint = 30 * time.Second
+)
 
 // RefusedError is a refusal. Many calls share one, so do not change it.
 type RefusedError struct {
@@ -43,6 +46,17 @@ type RefusedError struct {
 	// until is when admission may resume. Where that is unknown, hint stands in.
 	until time.Time
 	hint  time.Duration
+	// position is the reason's in [state.Reasons].
+	position int
+}
+
+// newRefusal takes the end of the refusal on the core's clock, or 0.
+func (b *Breaker) newRefusal(reason state.Reason, until int64, hint time.Duration) *RefusedError {
+	refusal := &RefusedError{Name: b.name, Reason: Reason(reason), hint: hint, position: slices.Index(state.Reasons[:], reason)}
+	if until > 0 {
+		refusal.until = b.client.born.Add(state.Duration(until - 1))
+	}
+	return refusal
 }
 
 func (e *RefusedError) Error() string {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,29 +27,25 @@ type registry struct {
 	// slots maps a name to its *slot. Reading it takes no lock.
 	slots sync.Map
 
-	mu       sync.Mutex
-	views    map[string]heldView
-	policies state.FilePolicies
+	mu    sync.Mutex
+	views map[string]heldView
+	// inFile holds the patterns for which the service's file has a policy.
+	inFile []state.Pattern
 	// standing arrived at standingAt.
 	standing   []wire.StandingView
 	standingAt int64
 	// identity is the store's, as of the last snapshot.
-	identity string
-	// level is the service's protocol level. wantsAdaptive is set once code has asked for adaptive mode.
-	level         int
-	wantsAdaptive bool
-	configured    []*Breaker
+	identity   string
+	configured []*Breaker
 }
 
-func (r *registry) init() {
-	r.views, r.level = map[string]heldView{}, wire.Protocol
-}
+func (r *registry) init() { r.views = map[string]heldView{} }
 
 // snapshotFor returns what the stream has said of one name. The lock is held.
-func (r *registry) snapshotFor(name string, now int64) core.Snapshot {
-	in := core.Snapshot{File: r.policies.For(name), Level: r.level}
+func (r *registry) snapshotFor(name string) core.Snapshot {
+	in := core.Snapshot{Configured: slices.ContainsFunc(r.inFile, func(p state.Pattern) bool { return p.Match(name) })}
 	if held, ok := r.views[name]; ok {
-		in.View, in.Age = &held.View, now-held.at
+		in.View, in.ViewAt = &held.View, held.at
 	}
 	for _, o := range r.standing {
 		if !o.Match.Match(name) {
@@ -141,7 +138,6 @@ func (c *Client) create(name string, opts options, keepOptions bool) *Breaker {
 	if b := r.find(name); b != nil {
 		return b
 	}
-	r.wantsAdaptive = r.wantsAdaptive || opts.code.Has(state.Adaptive)
 	b := newBreaker(c, name, opts)
 	if keepOptions && len(r.configured) < maxConfigured {
 		r.configured = append(r.configured, b)
@@ -149,15 +145,15 @@ func (c *Client) create(name string, opts options, keepOptions bool) *Breaker {
 	b.slot.weak = weak.Make(b)
 	b.slot.strong.Store(b)
 	// Nobody may find the breaker before it has its view, and only a registered breaker hears of a change of the link.
-	b.update(func(now int64) { b.feed(r.snapshotFor(name, now), now) })
+	b.update(func(now int64) { b.core.ApplySnapshot(now, r.snapshotFor(name)) })
 	r.slots.Store(name, b.slot)
-	b.apply(core.Tick{})
+	b.refresh()
 	return b
 }
 
 func (c *Client) refreshAll() {
 	for b := range c.registry.all() {
-		b.apply(core.Tick{})
+		b.refresh()
 	}
 }
 
@@ -168,13 +164,13 @@ func (c *Client) receiveView(view state.View) {
 	if view.Version <= r.views[view.Name].Version && !view.Unreadable {
 		return
 	}
-	if view.Plain() {
+	if view.Plain {
 		delete(r.views, view.Name)
 	} else {
 		r.views[view.Name] = heldView{view, c.now()}
 	}
 	if b := r.find(view.Name); b != nil {
-		b.apply(core.View{View: view})
+		b.update(func(now int64) { b.core.ApplyView(now, view, 0) })
 	}
 }
 
@@ -183,7 +179,7 @@ func (c *Client) receiveSnapshot(snapshot *wire.Snapshot, newStream bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	rejoin := newStream || r.identity != snapshot.Identity
-	r.identity, r.level, r.policies = snapshot.Identity, snapshot.Level, snapshot.Policies
+	r.identity, r.inFile = snapshot.Identity, snapshot.Configured
 	r.standing, r.standingAt = snapshot.Standing, at
 	r.views = make(map[string]heldView, len(snapshot.Views))
 	for _, view := range snapshot.Views {
@@ -191,9 +187,9 @@ func (c *Client) receiveSnapshot(snapshot *wire.Snapshot, newStream bool) {
 	}
 	for b := range r.all() {
 		b.update(func(now int64) {
-			in := r.snapshotFor(b.name, now)
-			in.Rejoin = rejoin
-			b.feed(in, now)
+			if b.core.ApplySnapshot(now, r.snapshotFor(b.name)); rejoin {
+				b.core.Announce()
+			}
 		})
 	}
 }

@@ -15,7 +15,6 @@ import (
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
-	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
 func offlineClient(t *testing.T) *Client {
@@ -79,7 +78,7 @@ func TestOptionsOutliveAnIdleBreaker(t *testing.T) {
 func TestAfterCloseSuccessesStillLeaveTheWindow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := offlineClient(t)
-		b, _ := c.Breaker("dep")
+		b, _ := c.Breaker("dep", WithPolicy(Policy{MinCalls: 20}))
 		Must(t, c.Close())
 		for range 1000 {
 			Must(t, b.Do(t.Context(), func(context.Context) error { return nil }))
@@ -97,7 +96,7 @@ func TestOnlySnapshotsAndFreshRepliesCanGoBackwards(t *testing.T) {
 		c := offlineClient(t)
 		b, _ := c.Breaker("dep")
 		older, newer := state.View{Name: "dep", Version: 1, State: state.Closed}, state.View{Name: "dep", Version: 2, State: state.Open, Left: 60_000}
-		reply := func(sent int64) { b.apply(core.View{View: older, Sent: sent}) }
+		reply := func(sent int64) { b.update(func(now int64) { b.core.ApplyView(now, older, sent) }) }
 		for _, step := range []struct {
 			what  string
 			apply func()
@@ -116,7 +115,7 @@ func TestOnlySnapshotsAndFreshRepliesCanGoBackwards(t *testing.T) {
 	})
 }
 
-func TestCutOffAnOverrideEndsOnTimeAndTheLocalCircuitTakesOver(t *testing.T) {
+func TestDisconnectedAnOverrideEndsOnTimeAndTheLocalCircuitTakesOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := offlineClient(t)
 		c.receiveView(state.View{Name: "dep", Version: 1, State: state.Open, Forced: true, Left: 3_600_000})

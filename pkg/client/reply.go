@@ -173,8 +173,10 @@ func (r *reply) give(v verdict, waited time.Duration) {
 
 // failLate counts one more call, as a failure. The success that was reported cannot be taken back.
 func (c *call) failLate(kind string) {
-	b, o := c.breaker, state.Outcomes{Counts: state.Counts{Started: 1, Failures: 1}, Run: 1}
-	b.update(func(now int64) { b.feedOutcomes(core.Outcomes{Outcomes: o, Kind: kind, Ticket: c.gate.Ticket}, now) })
+	b := c.breaker
+	b.update(func(now int64) {
+		b.count(now, core.Outcomes{Ticket: c.gate.Ticket, Started: 1, Failures: 1, Kind: kind})
+	})
 	b.touch()
 	c.observeOutcome(Failure, kind)
 }

@@ -21,8 +21,8 @@ import (
 
 const (
 	entriesPerReport = 200
-	// promptPace is the least time between reports, even when the service asks for each outcome at once.
-	promptPace = 10 * time.Millisecond
+	// urgent ranks a breaker whose report does not wait for the pace above any that has only failed.
+	urgent = math.MaxInt64
 )
 
 // reporter moves counts to the service in two stages. The collector gives them to
@@ -38,7 +38,7 @@ type reporter struct {
 	sequence int64
 
 	mu sync.Mutex
-	// touched have new counts, and due have something to report. With each of those is how often it has ever failed.
+	// touched have new counts, and due have something to report. With each of those is its rank: urgent, or how often it has ever failed.
 	touched []*Breaker
 	due     map[*Breaker]int64
 }
@@ -86,7 +86,7 @@ func (c *Client) collect() {
 			c.letGo()
 		case <-renew:
 			for b := range c.registry.all() {
-				b.apply(core.Renew{})
+				b.update(func(int64) { b.core.Announce() })
 			}
 		case <-c.reporter.wakeCollector:
 			c.collectTouched()
@@ -112,14 +112,18 @@ func (c *Client) collectTouched() {
 	}
 }
 
+// reports says whether the client has a service, and still sends to it.
+func (c *Client) reports() bool { return len(c.link.Servers) > 0 && c.sending.Err() == nil }
+
 // wantReport puts a breaker in the next report. Its lock is held.
-func (c *Client) wantReport(b *Breaker) {
-	if len(c.link.Servers) == 0 || c.sending.Err() != nil {
-		return
+func (c *Client) wantReport(b *Breaker, isUrgent bool) {
+	r, rank := &c.reporter, b.totals.failures
+	if isUrgent {
+		rank = urgent
+		defer signal(r.hurry)
 	}
-	r := &c.reporter
 	r.mu.Lock()
-	r.due[b] = b.totals.Failures
+	r.due[b] = rank
 	r.mu.Unlock()
 	signal(r.wakeSender)
 }
@@ -134,18 +138,52 @@ func (c *Client) send() {
 		case <-r.wakeSender:
 		}
 		began := time.Now()
-		if sent, _ := c.flush(false); !sent {
-			continue
-		}
-		link.Sleep(c.running, promptPace-time.Since(began))
-		select {
-		case <-c.running.Done():
-		case <-r.hurry:
-		case <-time.After(min(max(state.Duration(r.pace.Load()), wire.MinPace), wire.MaxPace) - time.Since(began)):
+		if sent, _ := c.flush(0, false); sent {
+			c.keepPace(began)
 		}
 	}
+	c.gatherAll()
+	_, _ = c.flush(0, true) // Status and the log tell of a loss
+}
+
+// keepPace sends only what is urgent, until the pace has passed since a report that left nothing behind.
+func (c *Client) keepPace(since time.Time) {
+	for r := &c.reporter; ; {
+		pace := state.Duration(min(max(r.pace.Load(), wire.MinPace.Milliseconds()), wire.MaxPace.Milliseconds()))
+		if time.Since(since) >= pace {
+			return
+		}
+		select {
+		case <-c.running.Done():
+			return
+		case <-time.After(pace - time.Since(since)):
+			return
+		case <-r.hurry:
+		}
+		began, whole := time.Now(), r.allUrgent()
+		if sent, _ := c.flush(urgent, false); sent && whole {
+			since = began
+		}
+	}
+}
+
+func (r *reporter) allUrgent() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, rank := range r.due {
+		if rank != urgent {
+			return false
+		}
+	}
+	return true
+}
+
+// gatherAll makes every breaker that has any counts due.
+func (c *Client) gatherAll() {
 	c.collectTouched()
-	_, _ = c.flush(true) // Status and the log tell of a loss
+	for b := range c.registry.all() {
+		b.update(func(int64) { b.core.Hasten() })
+	}
 }
 
 // Flush sends the outcomes of the calls that have ended, and waits until the service
@@ -160,9 +198,8 @@ func (c *Client) Flush(ctx context.Context) error {
 	}
 	result := make(chan error, 1)
 	started := c.spawn(func() {
-		c.collectTouched()
-		c.refreshAll() // for those that the collector has taken, and not yet reached
-		_, err := c.flush(false)
+		c.gatherAll()
+		_, err := c.flush(0, false)
 		// The sender may have taken the outcomes first.
 		if trouble := c.reporter.trouble.Load(); trouble != nil {
 			err = *trouble
@@ -180,18 +217,20 @@ func (c *Client) Flush(ctx context.Context) error {
 	}
 }
 
-// flush sends what is due, and reports whether there was any. The last flush also says that the client is leaving.
-func (c *Client) flush(last bool) (sent bool, err error) {
+// flush sends what is due with at least this rank, and reports whether there was any.
+// The last flush also says that the client is leaving.
+func (c *Client) flush(rank int64, last bool) (sent bool, err error) {
 	r := &c.reporter
 	r.flushing <- struct{}{}
 	defer func() { <-r.flushing }()
-	due := r.takeDue(0, math.MaxInt)
+	due := r.takeDue(rank, math.MaxInt)
 	for looked := time.Now(); len(due) > 0 || last; {
-		// A burst of new names takes many reports. Breakers that fail meanwhile do not wait behind it.
-		var chunk []*Breaker
+		// A burst of new names takes many reports. Breakers that ask or fail meanwhile do not wait behind it.
+		least := int64(urgent)
 		if time.Since(looked) >= wire.MinPace {
-			chunk, looked = r.takeDue(1, entriesPerReport/2), time.Now()
+			least, looked = 1, time.Now()
 		}
+		chunk := r.takeDue(least, entriesPerReport/2)
 		for ; len(due) > 0 && len(chunk) < entriesPerReport; due = due[1:] {
 			if !slices.Contains(chunk, due[0]) {
 				chunk = append(chunk, due[0])
@@ -210,12 +249,12 @@ func (c *Client) flush(last bool) (sent bool, err error) {
 	return sent, err
 }
 
-// takeDue takes up to limit of the due breakers that have failed at least so often, those with the most failures first.
-func (r *reporter) takeDue(failures int64, limit int) (taken []*Breaker) {
+// takeDue takes up to limit of the due breakers that have at least this rank, the highest first.
+func (r *reporter) takeDue(rank int64, limit int) (taken []*Breaker) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for b, n := range r.due {
-		if n >= failures {
+		if n >= rank {
 			taken = append(taken, b)
 		}
 	}
@@ -224,7 +263,7 @@ func (r *reporter) takeDue(failures int64, limit int) (taken []*Breaker) {
 	for _, b := range taken {
 		delete(r.due, b)
 	}
-	if len(r.due) == 0 {
+	if len(r.due) == 0 && len(taken) > 1 {
 		r.due = map[*Breaker]int64{} // a map keeps the room of its largest burst
 	}
 	return taken
@@ -237,7 +276,7 @@ func (c *Client) takeReport(candidates []*Breaker) (report wire.Report, breakers
 		b.update(func(now int64) {
 			if entry, since, ok := b.core.TakeReport(now); ok {
 				entry.Latency = b.counter.Take()
-				report.Entries, breakers, oldest = append(report.Entries, entry), append(breakers, b), min(oldest, since)
+				report.Entries, breakers, oldest = append(report.Entries, wire.Entry{Entry: entry}), append(breakers, b), min(oldest, since)
 			}
 		})
 	}
@@ -249,30 +288,28 @@ func (c *Client) takeReport(candidates []*Breaker) (report wire.Report, breakers
 func (c *Client) deliver(report wire.Report, breakers []*Breaker) error {
 	report.Instance, report.Client = c.instance, c.link.Client
 	receipt, sent, err := c.link.Report(c.sending, c.running, report)
-	deliveries, views := map[string]core.Delivery{}, map[string]state.View{}
-	usual := core.Lost
+	usual, parts := core.Receipt{Lost: err != nil, Sent: sent}, make(map[string]*core.Receipt, len(breakers))
+	partOf := func(name string) *core.Receipt {
+		if parts[name] == nil {
+			parts[name] = new(usual)
+		}
+		return parts[name]
+	}
 	if err == nil {
-		usual = core.Taken
 		c.reporter.pace.Store(receipt.Pace)
 	}
 	for _, rejection := range receipt.Rejected {
-		deliveries[rejection.Name], err = core.Rejected, errors.New(rejection.Name+": "+rejection.Detail)
+		partOf(rejection.Name).Rejected, err = true, errors.New(rejection.Name+": "+rejection.Detail)
 	}
 	for _, view := range receipt.Views {
-		views[view.Name] = view
+		partOf(view.Name).View = &view
+	}
+	for _, grant := range receipt.Grants {
+		partOf(grant.Name).Grant = &grant
 	}
 	c.noteTrouble(err)
 	for _, b := range breakers {
-		b.update(func(now int64) {
-			if delivery, ok := deliveries[b.name]; ok {
-				b.feed(delivery, now)
-			} else {
-				b.feed(usual, now)
-			}
-			if view, ok := views[b.name]; ok {
-				b.feed(core.View{View: view, Sent: sent}, now)
-			}
-		})
+		b.update(func(now int64) { b.core.Receive(now, *partOf(b.name)) })
 	}
 	return err
 }
@@ -285,6 +322,6 @@ func (c *Client) noteTrouble(cause error) {
 	}
 	r.trouble.Store(new(fmt.Errorf("breakerd: a report was not counted: %w", cause)))
 	if c.link.Connected() && r.troubleLog.Due(c.now()) {
-		c.events.Log(slog.LevelWarn, "breakerd did not take a report; local circuits cover its breakers", slog.String("error", cause.Error()))
+		c.events.Log(slog.LevelWarn, "breakerd did not take a report; its breakers are disconnected until it does", slog.String("error", cause.Error()))
 	}
 }

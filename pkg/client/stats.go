@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
 // Stats counts one breaker's calls in this process. The counts start again if
@@ -21,19 +22,33 @@ type Stats struct {
 	Fallbacks int64
 }
 
+// totals is all that a breaker has counted.
+type totals struct {
+	successes, failures, ignored int64
+	kinds                        state.Kinds
+	refusals                     [len(state.Reasons)]int64
+}
+
+func (t *totals) add(o core.Outcomes) {
+	t.successes, t.failures, t.ignored = t.successes+o.Successes, t.failures+o.Failures, t.ignored+o.Ignored
+	t.kinds.Add(o.Kind, o.Failures)
+}
+
 // Stats returns the counts of every breaker, in order of name.
 func (c *Client) Stats() []Stats {
 	var all []Stats
 	for b := range c.registry.all() {
-		var totals state.Counts
-		var kinds state.Kinds
-		b.update(func(int64) { totals, kinds = b.totals, maps.Clone(b.kinds) })
+		var t totals
+		b.update(func(int64) {
+			t = b.totals
+			t.kinds = maps.Clone(t.kinds)
+		})
 		stats := Stats{
-			Name: b.name, State: b.State(), Successes: totals.Successes, Failures: totals.Failures,
-			Ignored: totals.Ignored, FailureKinds: kinds, Refusals: map[Reason]int64{}, Fallbacks: b.fallbacks.Load(),
+			Name: b.name, State: b.State(), Successes: t.successes, Failures: t.failures,
+			Ignored: t.ignored, FailureKinds: t.kinds, Refusals: map[Reason]int64{}, Fallbacks: b.fallbacks.Load(),
 		}
-		for i, refusals := range b.counter.Refusals() {
-			stats.Refusals[reasons[i]] = refusals
+		for i, refusals := range t.refusals {
+			stats.Refusals[Reason(state.Reasons[i])] = refusals
 		}
 		all = append(all, stats)
 	}

@@ -5,59 +5,45 @@ import (
 	"log/slog"
 
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 	"github.com/breakerd/breakerd/pkg/client/internal/events"
 	"github.com/breakerd/breakerd/pkg/client/internal/link"
 )
 
-var (
-	errClosed     = errors.New("breakerd: the client is closed")
-	errOldService = errors.New("breakerd: the service is too old for adaptive mode; " +
-		"the fleet's circuit uses the window and the cooldown, and only the local circuit adapts")
-)
+var errClosed = errors.New("breakerd: the client is closed")
 
 // Status describes a client's link to the service.
 type Status struct {
-	// Connected is false while the client is cut off, and before it first
+	// Connected is false while the client is disconnected, and before it first
 	// connects. Breakers then run on their local circuits.
 	Connected bool
 	// Server is the replica that the client last heard from.
 	Server string
 	// Err says why the client is not connected, once that is known. While it is connected, Err
-	// says why the latest report was not counted, or that the service lacks a feature which the code asks for.
+	// says why the latest report was not counted.
 	Err error
 }
 
 // Status returns the state of the link.
 func (c *Client) Status() Status {
 	status := Status(c.link.Status())
-	if !status.Connected {
-		return status
-	}
-	if trouble := c.reporter.trouble.Load(); trouble != nil {
+	if trouble := c.reporter.trouble.Load(); trouble != nil && status.Connected {
 		status.Err = *trouble
-	} else if c.registry.lacksAdaptive() {
-		status.Err = errOldService
 	}
 	return status
-}
-
-func (r *registry) lacksAdaptive() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.wantsAdaptive && r.level < wire.Protocol
 }
 
 // linkState is the link as the breakers' cores see it.
 func (c *Client) linkState() core.Link {
 	switch {
+	case len(c.link.Servers) == 0:
+		return core.NoService
 	case c.starting.Err() == nil:
 		return core.Starting
 	case c.link.Connected():
 		return core.Connected
 	}
-	return core.CutOff
+	return core.Disconnected
 }
 
 // endStartup ends the time in which calls wait for the first snapshot.
@@ -73,7 +59,7 @@ func (c *Client) linkChanged(before, after link.Status) {
 	// A thaw is routine for a serverless function. It is logged only if the service then cannot be reached.
 	lost := func(s link.Status) bool { return s.Err != nil && !errors.Is(s.Err, link.ErrThawed) }
 	if lost(after) && !lost(before) {
-		c.events.Log(slog.LevelWarn, "cut off from breakerd; local circuits take over", slog.String("error", after.Err.Error()))
+		c.events.Log(slog.LevelWarn, "disconnected from breakerd; local circuits take over", slog.String("error", after.Err.Error()))
 	} else if after.Connected && lost(before) {
 		c.events.Log(slog.LevelInfo, "rejoined breakerd", slog.String("server", after.Server))
 	}

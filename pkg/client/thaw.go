@@ -55,13 +55,10 @@ func (c *Client) noteAwake() <-chan struct{} {
 	return t.reconnecting.Done()
 }
 
-// awaitFreshView holds a call briefly after a thaw, so that it is not decided on a view from before the freeze.
-func (c *Client) awaitFreshView(ctx context.Context) (err error) {
+// reconnecting returns a channel for a call to wait on after a thaw, so that it is not decided on a view from before the freeze.
+func (c *Client) reconnecting() <-chan struct{} {
 	if len(c.link.Servers) == 0 || c.running.Err() != nil {
 		return nil
 	}
-	if reconnected := c.noteAwake(); reconnected != nil {
-		_, err = awaitBriefly(ctx, reconnected)
-	}
-	return err
+	return c.noteAwake()
 }

@@ -37,7 +37,7 @@ func (c *call) judge(err error) {
 	case !c.open:
 	case err != nil:
 		c.conclude(c.verdictOn(err, ""))
-	case c.began == 0 && c.group != nil && c.gate.plain:
+	case c.began == 0 && c.group != nil && c.gate.simple:
 		c.succeed()
 	default:
 		c.conclude(verdict{outcome: Success})
@@ -48,7 +48,7 @@ func (c *call) judge(err error) {
 func (c *call) succeed() {
 	c.open, c.outcome = false, Success
 	if !c.group.Succeed() {
-		c.record(state.Outcomes{Counts: state.Counts{Successes: 1}}, "")
+		c.record(core.Outcomes{Successes: 1})
 	}
 	c.breaker.touch()
 }
@@ -108,27 +108,26 @@ func (c *call) conclude(v verdict) {
 	if outcome == Success && c.weight > 0 && !hung {
 		c.breaker.counter.Observe(took, c.weight)
 	}
-	// While the share is cut, each outcome can move it, so each is judged at once.
-	if outcome == Success && !slow && c.group != nil && g.Share == 0 {
+	if outcome == Success && !slow && c.group != nil && !g.Prompt {
 		c.succeed()
 		return
 	}
 
 	c.open, c.outcome = false, outcome
-	var o state.Outcomes
+	var o core.Outcomes
 	switch outcome {
 	case Success:
 		o.Successes = 1
 	case Ignored:
 		o.Ignored = 1
 	default:
-		o.Failures, o.Run = 1, 1
+		o.Failures, o.Kind = 1, kind
 		o.RetryAfter = min(max(0, v.retryAfter.Milliseconds()), wire.MaxMillis)
 	}
 	if slow {
 		o.Slow = 1
 	}
-	c.record(o, kind)
+	c.record(o)
 }
 
 // judgeTime corrects a verdict for how long the call was given, and how long it took.
@@ -137,37 +136,25 @@ func (c *call) judgeTime(outcome Outcome, took time.Duration) Outcome {
 	case g.Timeout > 0 && took >= state.Duration(g.Timeout) && !errors.Is(c.ctx.Err(), context.Canceled):
 		return Failure
 	case outcome != Failure || c.ctx.Err() == nil:
-	case c.probe != nil && c.probe.hurried, c.began > 0 && took < state.Duration(g.FairDeadline):
+	case c.began > 0 && took < state.Duration(g.FairDeadline):
 		return Ignored
 	}
 	return outcome
 }
 
 // record gives the core a call's outcome, under the breaker's lock.
-func (c *call) record(o state.Outcomes, kind string) {
+func (c *call) record(o core.Outcomes) {
 	b := c.breaker
-	if p := c.probe; p != nil {
-		if p.hang != nil {
-			p.hang.Stop()
-		}
-		b.settleProbe(p, c.gate, o, kind)
-		return
-	}
+	o.Ticket, o.Shadowed = core.NoTicket, c.shadowed
 	b.update(func(now int64) {
-		in := core.Outcomes{Outcomes: o, Kind: kind, Shadowed: c.shadowed}
-		if c.excused {
-			in.Ticket = core.NoTicket
-		}
-		if c.group != nil {
-			if in.Ticket = c.group.Ticket; c.group.End(c.number) {
-				// It was counted when it hung. All that is new is whether it succeeded after all.
-				in.Outcomes, in.Overdue = state.Outcomes{}, o.Successes
+		if g := c.group; g != nil {
+			b.counter.End(g, c.number)
+			if b.core.Running = b.counter.Running(); g.Failed {
+				return
 			}
+			o.Ticket, o.WasStuck = g.Ticket, g.Stuck
 		}
-		b.feedOutcomes(in, now)
+		b.count(now, o)
 	})
 	b.touch()
-	if c.gate.Prompt {
-		signal(b.client.reporter.hurry)
-	}
 }

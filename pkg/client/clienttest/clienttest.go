@@ -5,8 +5,8 @@
 //	b.ForceOpen()
 //	err := checkout(b.Breaker) // meets client.ErrRefused
 //
-// Left alone, a breaker runs its policy on its local circuit. The BREAKERD_
-// variables have no effect here.
+// Left alone, a breaker runs its policy on its local circuit. It has the whole of its
+// RateLimit, with priorities, costs and MaxWait. The BREAKERD_ variables have no effect here.
 package clienttest
 
 import (

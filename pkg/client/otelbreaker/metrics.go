@@ -35,31 +35,31 @@ func RegisterMetrics(c *client.Client, provider metric.MeterProvider) (metric.Re
 		return instrument
 	}
 	m := instruments{
-		client:    c,
-		calls:     counter("calls", "Calls made by this process, by verdict."),
-		failures:  counter("failures", "Failed calls, by kind. A breaker has at most 16 kinds, and other."),
-		refusals:  counter("refusals", "Calls refused, or in shadow mode calls that would have been."),
-		fallbacks: counter("fallbacks", "Uses of a fallback."),
-		state:     gauge("state", "The state that this process acts on: 0 closed, 1 half-open, 2 open."),
-		cutOff:    gauge("cut_off", "1 while the client is not connected to the service."),
+		client:       c,
+		calls:        counter("calls", "Calls made by this process, by verdict."),
+		failures:     counter("failures", "Failed calls, by kind. A breaker has at most 16 kinds, and other."),
+		refusals:     counter("refusals", "Calls refused, or in shadow mode calls that would have been."),
+		fallbacks:    counter("fallbacks", "Uses of a fallback."),
+		state:        gauge("state", "The state that this process acts on: 0 closed, 1 half-open, 2 open."),
+		disconnected: gauge("cut_off", "1 while the client is not connected to the service."),
 	}
 	if err := errors.Join(faults...); err != nil {
 		return nil, err
 	}
-	return meter.RegisterCallback(m.observe, m.calls, m.failures, m.refusals, m.fallbacks, m.state, m.cutOff)
+	return meter.RegisterCallback(m.observe, m.calls, m.failures, m.refusals, m.fallbacks, m.state, m.disconnected)
 }
 
 type instruments struct {
-	client                                              *client.Client
-	calls, failures, refusals, fallbacks, state, cutOff metric.Int64Observable
+	client                                                    *client.Client
+	calls, failures, refusals, fallbacks, state, disconnected metric.Int64Observable
 }
 
 func (m instruments) observe(_ context.Context, out metric.Observer) error {
-	cutOff := int64(1)
+	disconnected := int64(1)
 	if m.client.Status().Connected {
-		cutOff = 0
+		disconnected = 0
 	}
-	out.ObserveInt64(m.cutOff, cutOff)
+	out.ObserveInt64(m.disconnected, disconnected)
 	for _, s := range m.client.Stats() {
 		observe := func(instrument metric.Int64Observable, value int64, labels ...attribute.KeyValue) {
 			out.ObserveInt64(instrument, value, metric.WithAttributes(append(labels, nameKey.String(s.Name))...))

@@ -15,12 +15,12 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	callsDesc     = describe("calls_total", "Calls made by this process, by outcome.", "name", "outcome")
-	failuresDesc  = describe("failures_total", "Failed calls, by kind. A breaker has at most 16 kinds, and other.", "name", "kind")
-	refusalsDesc  = describe("refusals_total", "Calls refused, or in shadow mode calls that would have been.", "name", "reason")
-	fallbacksDesc = describe("fallbacks_total", "Uses of a fallback.", "name")
-	stateDesc     = describe("state", "The state that this process acts on: 0 closed, 1 half-open, 2 open.", "name")
-	cutOffDesc    = describe("cut_off", "1 while the client is not connected to the service.")
+	callsDesc        = describe("calls_total", "Calls made by this process, by outcome.", "name", "outcome")
+	failuresDesc     = describe("failures_total", "Failed calls, by kind. A breaker has at most 16 kinds, and other.", "name", "kind")
+	refusalsDesc     = describe("refusals_total", "Calls refused, or in shadow mode calls that would have been.", "name", "reason")
+	fallbacksDesc    = describe("fallbacks_total", "Uses of a fallback.", "name")
+	stateDesc        = describe("state", "The state that this process acts on: 0 closed, 1 half-open, 2 open.", "name")
+	disconnectedDesc = describe("cut_off", "1 while the client is not connected to the service.")
 )
 
 type collector struct{ client *client.Client }
@@ -30,21 +30,21 @@ type collector struct{ client *client.Client }
 func NewCollector(c *client.Client) prometheus.Collector { return collector{c} }
 
 func (collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{callsDesc, failuresDesc, refusalsDesc, fallbacksDesc, stateDesc, cutOffDesc} {
+	for _, desc := range []*prometheus.Desc{callsDesc, failuresDesc, refusalsDesc, fallbacksDesc, stateDesc, disconnectedDesc} {
 		out <- desc
 	}
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	if c.client == nil {
-		out <- prometheus.NewInvalidMetric(cutOffDesc, errors.New("prombreaker: the client is nil"))
+		out <- prometheus.NewInvalidMetric(disconnectedDesc, errors.New("prombreaker: the client is nil"))
 		return
 	}
-	cutOff := 1.0
+	disconnected := 1.0
 	if c.client.Status().Connected {
-		cutOff = 0
+		disconnected = 0
 	}
-	out <- prometheus.MustNewConstMetric(cutOffDesc, prometheus.GaugeValue, cutOff)
+	out <- prometheus.MustNewConstMetric(disconnectedDesc, prometheus.GaugeValue, disconnected)
 	count := func(desc *prometheus.Desc, value int64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
 	}

@@ -6,6 +6,9 @@
 // refused. A transaction that has begun never is: its statements, commit and
 // rollback always run, and are counted when the breaker admits them.
 //
+// Under a RateLimit each statement takes one permit, however many steps its driver
+// needs. One in a transaction does not wait for it, and later calls pay it back.
+//
 // Lost connections, timeouts, lock timeouts and a server that is read-only,
 // shutting down or out of resources are failures. Whatever else the database says
 // to a statement, such as no rows, a constraint violation or a syntax error, is a success.

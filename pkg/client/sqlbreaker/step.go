@@ -50,8 +50,9 @@ func (c *conn) admit(ctx context.Context) (*step, error) {
 			return s, nil
 		}
 		ctx = adapter.MustRun(ctx)
-	} else if midway {
-		ctx = adapter.LaterStep(ctx)
+	}
+	if midway || c.tx != nil && c.tx.ending {
+		ctx = adapter.Paid(ctx)
 	}
 	permit, err := c.connector.breaker.Allow(ctx)
 	switch {

@@ -44,7 +44,7 @@ func (c *conn) upkeep(ctx context.Context, work func(context.Context) error) err
 	finished := make(chan struct{})
 	defer close(finished)
 	defer time.AfterFunc(slowUpkeep, func() {
-		permit, err := c.connector.breaker.Allow(adapter.MustRun(ctx))
+		permit, err := c.connector.breaker.Allow(adapter.Paid(adapter.MustRun(ctx)))
 		if err != nil {
 			return
 		}

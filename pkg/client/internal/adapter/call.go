@@ -12,7 +12,7 @@ var (
 
 // Call is what an adapter can do with a permit, besides the permit's own methods.
 type Call interface {
-	// IsTrial reports whether the call tests a circuit that is not closed: a probe, or one of an adaptive share.
+	// IsTrial reports whether the call tests a circuit that is not closed: a probe, or one of the few that the service permits.
 	IsTrial() bool
 	// Fail is Permit.Verdict with the adapter's name for the kind of failure, if it has one.
 	Fail(err error, kind string)

@@ -1,190 +1,184 @@
-// Package core makes every decision of one breaker in one process. An input and
-// the time go in, and a decision comes out. It has no locks, I/O or clock, so
-// other languages can be held to the same traces; docs/protocol.md states its rules.
+// Package core holds what one process knows of one breaker, and follows the rules of a client
+// in docs/protocol.md. It has no locks, I/O or clock: its caller gives it inputs and the time,
+// and then asks for a [Decision].
 //
-// There are two circuits. The fleet's is only read, from the latest view. The
-// local one runs here, on this process's calls. It decides while the fleet's is
-// closed, and takes over an outage when the service cannot be reached.
+// The service has the authority. Its latest view says whether calls are free, blocked or limited,
+// and its grants bring the permits that limited calls spend. The local circuit catches a process
+// that fails alone. Disconnected, a limited breaker makes its own permits, or leaves all to that circuit.
 //
 // Times are milliseconds on any steady clock that starts above 0.
 package core
 
 import (
-	"math"
-	"slices"
-
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/wire"
 )
 
-// never is a time that does not come.
-const never = math.MaxInt64
-
-// troubleLength is how long one failed request makes a breaker rely on its local circuit.
-const troubleLength = 5000
+// LongestWait is how long an ask may go unanswered before the breaker is disconnected.
+const LongestWait = 250
 
 // Link is the state of the client's connection to the service.
-type Link string
+type Link uint8
 
 // The states of the link.
 const (
-	Starting  Link = "starting"
-	Connected Link = "connected"
-	CutOff    Link = "cut_off"
-)
-
-// localRole says what the local circuit's state means.
-type localRole uint8
-
-const (
-	// standby: it is closed, or it opened while the service could not hear of the failures.
-	standby localRole = iota
-	// voting: it opened while the service was listening, so this instance votes that the dependency is failing.
-	voting
-	// inCharge: it has taken over the fleet's outage.
-	inCharge
+	Starting Link = iota
+	Connected
+	Disconnected
+	// NoService is for the test kit, where the process is the whole fleet.
+	NoService
 )
 
 // Breaker is the state behind one breaker's decisions. It is not safe for concurrent use.
 type Breaker struct {
-	name       string
-	code, file state.Layer
-	policy     state.Policy
+	// Link and Running are kept up to date by the caller.
+	Link    Link
+	Running Running
 
-	link Link
-	// level is the service's protocol level, or 0 until it is known.
-	level int
-	// troubleUntil is set by a request that failed.
-	troubleUntil int64
+	name string
+	code state.Layer
+	// own is the policy in code, and policy the one in force.
+	own    state.Policy
+	policy state.ClientPolicy
 
 	view   state.View
 	viewAt int64
+	// viewed is set once the service has said anything of this breaker, and configured if its file has a policy for the name.
+	viewed, configured bool
 	// standing is in order: each beats those after it.
 	standing []Standing
-	inputAt  int64
 	// epoch counts the fleet's generations as this process has seen them.
 	epoch int64
-	// askAfter is when a probe may next be asked for: never, while a request is out.
-	askAfter int64
 
-	local state.Circuit
-	role  localRole
-	// learned is what this process has learned of hangs while it was cut off.
-	learned state.Learned
-	young   int64
+	// unheard is set from a report that failed, or an ask that went unanswered, until a report is taken.
+	unheard bool
+	// askingSince is when the breaker began to need an answer that it has not had, or 0.
+	askingSince int64
 
-	outbox outbox
+	local circuit
+	// alone is set while the local circuit stands in for the fleet's.
+	alone   bool
+	permits permits
+	outbox  outbox
 }
 
-// New returns a closed breaker that waits for its first snapshot. code is the policy in the application's code.
+// New returns a closed breaker that has had no view. code is the policy in the application's code.
 func New(name string, code state.Layer, now int64) *Breaker {
 	return &Breaker{
-		name: name, code: code, policy: state.Resolve(code), link: Starting, view: state.View{State: state.Closed},
-		local: state.NewCircuit(now, ""), outbox: outbox{announce: true, usedAt: now},
+		name: name, code: code, own: state.Resolve(code), policy: state.ForClients(code, state.Layer{}, state.Learned{}),
+		view: state.View{State: state.Closed}, local: circuit{state: state.Closed}, outbox: outbox{announce: true, madeAt: now},
 	}
 }
 
-// Apply takes one input, and returns how calls are decided from now on. For a [Call] it returns
-// that call's decision. random is uniform in [0, state.RandomRange), and jitters the local cooldown.
-func (b *Breaker) Apply(input Input, now, random int64) Decision {
-	at := moment{now, random}
-	b.inputAt = now
-	input.apply(b, at)
-	b.advance(at)
-	decision := b.decide(now)
-	if call, ok := input.(Call); ok {
-		b.claim(at, decision.Action, call.Lease)
+func (b *Breaker) disconnected() bool {
+	return b.Link == Disconnected || b.Link == NoService || b.unheard || b.view.Unreadable
+}
+
+// awaitsView reports whether calls should wait for a first view, because it probably brings a limit.
+func (b *Breaker) awaitsView() bool {
+	return !b.viewed && (b.configured || b.policy.MaxCost > 0) && !b.disconnected()
+}
+
+// advance makes the changes that follow from the inputs and the time. It returns the fleet's view as it then stands.
+func (b *Breaker) advance(now int64) fleet {
+	if b.askingSince > 0 && now >= b.askingSince+LongestWait {
+		b.unheard = true
+		b.outbox.announce = b.outbox.announce || !b.outbox.sending // only a report can end this
 	}
-	return decision
-}
-
-// moment is the time and the chance that an input meets.
-type moment struct{ now, random int64 }
-
-// shared reports whether the service is hearing from this breaker, so that the fleet can decide for it.
-func (b *Breaker) shared(now int64) bool {
-	return b.link != CutOff && now >= b.troubleUntil && !b.view.Unreadable
-}
-
-func (b *Breaker) adaptive() bool { return b.policy[state.Adaptive] != 0 }
-
-// step returns the world as the local circuit sees it.
-func (b *Breaker) step(at moment) state.Step {
-	step := state.Step{Now: at.now, Random: at.random, Policy: b.policy, Hang: b.hangAfter(at.now)}
-	if b.shared(at.now) {
-		step.Policy = b.policy.Lenient()
+	f := b.fleet(now)
+	b.chooseSupply(now, f)
+	b.local.advance(now)
+	if b.needsPermits(f) {
+		b.permits.serve(now, f.state)
+	} else {
+		b.permits.suspend(now)
 	}
-	return step
-}
-
-func (b *Breaker) hangAfter(now int64) int64 {
-	if b.shared(now) {
-		return b.policy.HangAfter(b.view.Hang)
+	if needsAnswer := b.awaitsView() || b.permits.mustAsk(now); b.Link != Connected || b.disconnected() {
+		b.askingSince = 0
+	} else if needsAnswer && b.askingSince == 0 {
+		b.askingSince = now
 	}
-	return max(b.policy.HangAfter(b.view.Hang), b.learned.Hang)
+	return f
 }
 
-// fleet returns the fleet's circuit as it stands now. Cooldowns and overrides
-// end on this process's clock, so they end even when it is cut off.
-func (b *Breaker) fleet(now int64) state.View {
-	view := b.view.Aged(now - b.viewAt)
-	if _, due := view.DueIn(); due && view.Left == 0 {
-		if view.Forced = false; view.State == state.Open {
-			view.State = state.HalfOpen
+// limited reports whether the service hands out this breaker's calls as permits.
+func (b *Breaker) limited(f fleet) bool { return f.state != state.Closed || b.policy.MaxCost > 0 }
+
+// needsPermits reports whether calls get as far as needing permits.
+func (b *Breaker) needsPermits(f fleet) bool {
+	return b.limited(f) && !f.blocked && !b.alone && (f.forced || b.local.state != state.Open)
+}
+
+// chooseSupply settles who limits the breaker: the service, this process's own permits, or the local circuit alone.
+func (b *Breaker) chooseSupply(now int64, f fleet) {
+	p := &b.permits
+	if !b.limited(f) {
+		p.ownRate, p.prompt = state.OwnRate{}, false
+	}
+	switch bounds := b.ownRate(); {
+	case !b.disconnected():
+		if p.own = nil; b.alone {
+			b.resetLocal()
+		}
+	case !b.limited(f):
+		p.own = nil
+	case b.alone:
+	case b.Link == NoService && b.own[state.RateLimit] > 0:
+		if p.own == nil {
+			p.own = &wholeLimit{limit: state.Rate(b.own[state.RateLimit])}
+		}
+	case bounds.PerSecond > 0:
+		p.makeOwn(now, bounds)
+		if b.policy.MaxCost > 0 {
+			b.outbox.ownPerSecond = bounds.MaxPerSecond
+		}
+	case !f.blocked:
+		if p.own, b.alone = nil, true; b.local.state == state.Closed {
+			b.local.move(state.HalfOpen)
 		}
 	}
-	return b.underStanding(view, now)
 }
 
-// setView replaces the view. A new generation voids the calls in flight, and resets the local circuit.
-func (b *Breaker) setView(at moment, next state.View, arrived int64) {
-	held := b.view
-	same := next.State == held.State && next.Forced == held.Forced
-	if same && next.Generation == "" {
-		next.Generation = held.Generation
+// ownRate is what the service said that this process may give itself, or else a cautious part of the rate_limit.
+func (b *Breaker) ownRate() state.OwnRate {
+	const assumedFleet, assumedPeriod = 10, 60
+	if b.permits.ownRate.PerSecond > 0 || b.policy.MaxCost == 0 {
+		return b.permits.ownRate
 	}
-	b.view, b.viewAt = next, arrived
-	if b.askAfter != never {
-		b.askAfter = 0
+	perSecond := float64(b.policy.MaxCost) / assumedPeriod
+	if inCode := state.Rate(b.own[state.RateLimit]); inCode > 0 {
+		perSecond = inCode.PerSecond()
 	}
-	if !same || held.Generation != "" && next.Generation != held.Generation {
-		b.epoch++
-		b.outbox.expire()
-		b.resetLocal(at)
-	}
-	b.resolvePolicy(at)
+	return state.OwnRate{PerSecond: perSecond / assumedFleet, MaxPerSecond: perSecond / assumedFleet}
 }
 
-// resolvePolicy takes the fleet's declaration where there is one, so that old and
-// new code agree. The fields that the fleet does not share come from this process's code.
-func (b *Breaker) resolvePolicy(at moment) {
-	code := b.code
-	if declared := b.view.Declared.Without(state.ProcessFields...); !declared.IsZero() {
-		own := state.ProcessFields
-		if b.level < wire.Protocol {
-			own = append(slices.Clip(own), state.Adaptive, state.HangAfter)
+func (b *Breaker) resetLocal() {
+	b.local.move(state.Closed)
+	b.alone = false
+}
+
+// NextChange returns when time alone will next change the decision or answer a waiting call, or 0.
+func (b *Breaker) NextChange(now int64) int64 {
+	next := Earliest(now, b.viewAt+b.view.Left, b.viewAt+b.view.RampLeft, b.local.cooldownEnds, b.permits.nextChange(now))
+	if b.askingSince > 0 {
+		next = Earliest(now, next, b.askingSince+LongestWait)
+	}
+	for _, o := range b.standing {
+		next = Earliest(now, next, o.From, o.Until)
+	}
+	return next
+}
+
+// Earliest returns the first of the times that is after now, or 0.
+func Earliest(now int64, times ...int64) (first int64) {
+	for _, at := range times {
+		if at > now && (first == 0 || at < first) {
+			first = at
 		}
-		code = declared.Under(code.Only(own...))
 	}
-	wasAdaptive := b.adaptive()
-	if b.policy = state.Resolve(code, b.file, b.view.Live); b.adaptive() != wasAdaptive {
-		b.resetLocal(at)
-		b.learned = state.Learned{}
-	}
+	return first
 }
 
-// Idle reports whether the breaker has been unused for so long that forgetting it would lose nothing.
-func (b *Breaker) Idle(now, after int64) bool {
-	return now-b.outbox.usedAt > max(after, b.policy[state.WindowLength])
+// Unused reports whether the breaker has had no call for so long that forgetting it would lose nothing.
+func (b *Breaker) Unused(now, after int64) bool {
+	return b.Running.All == 0 && now-max(b.outbox.madeAt, b.outbox.calledAt) > max(after, b.circuitSettings().Window)
 }
-
-// TroubleEnds returns when a connected breaker next trusts the service, after a request failed; 0 if it does now.
-func (b *Breaker) TroubleEnds(now int64) int64 {
-	if b.link != Connected || b.troubleUntil <= now {
-		return 0
-	}
-	return b.troubleUntil
-}
-
-// Generation is the fleet's, as far as this process knows.
-func (b *Breaker) Generation() string { return b.view.Generation }

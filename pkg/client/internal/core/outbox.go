@@ -6,105 +6,97 @@ import (
 )
 
 const (
-	// Outcomes that have waited this long are dropped; the service would call them late.
+	// Counts that have waited for outboxLimit are dropped, since the service would find them too old.
 	outboxLimit = 4000
-	// slowPace is the time between reports that only repeat a vote, or only count a share's refusals.
+	// slowPace is the time between reports that have no starts or outcomes, and that from a lost report to the next.
 	slowPace = 1000
+	// idleAfter is how long after its last call a breaker is reported as idle.
+	idleAfter = 30_000
 )
 
-// outbox is what the next report will say.
+// outbox is what the next report will say, and when.
 type outbox struct {
-	counts   state.Outcomes
-	trial    state.Trial
-	overdue  int64
-	kinds    state.Kinds
-	shadowed state.Shadowed
-	// since is when the oldest of the counts was added.
-	since int64
+	// counts has only the entry's counts. since is when the oldest was added, or 0 if there are none.
+	counts state.Entry
+	since  int64
+	// hasCalls is set if a start or an outcome is among them, and hasOutcome if an outcome is.
+	hasCalls, hasOutcome bool
 	// announce asks for a report even with nothing to count. So does retryAt, once it has come.
 	announce bool
 	retryAt  int64
+	// ownPerSecond is the most that the process has given itself under a rate_limit, until the service has heard.
+	ownPerSecond float64
+	// sending is set while a report is out.
+	sending bool
 
-	usedAt, sentAt int64
-	sentVote       bool
+	madeAt, calledAt, sentAt, sentVersion int64
+	sentLocallyOpen, sentRunning          bool
 }
 
-func (o *outbox) add(now int64, outcomes state.Outcomes) {
-	if o.dropLate(now); o.counts == (state.Outcomes{}) {
+func (o *outbox) empty() {
+	o.counts, o.since, o.hasCalls, o.hasOutcome = state.Entry{}, 0, false, false
+}
+
+func (o *outbox) dropOld(now int64) {
+	if o.since > 0 && now-o.since > outboxLimit {
+		o.empty()
+	}
+}
+
+// add returns the counts, for something that has happened now.
+func (o *outbox) add(now int64) *state.Entry {
+	if o.dropOld(now); o.since == 0 {
 		o.since = now
 	}
-	o.counts.Append(outcomes)
-	o.usedAt = now
+	o.calledAt = now
+	return &o.counts
 }
 
-// trialOf takes back the starts of the calls that were ignored, or they would seem to be still running and hold back a cut.
-// Started is negative when those starts were counted earlier.
-func trialOf(o state.Outcomes, step int64) state.Trial {
-	o.Started -= o.Ignored
-	return o.Trial(step)
-}
-
-func (o *outbox) addTrial(trial state.Trial) {
-	if trial.Step != o.trial.Step {
-		o.trial = state.Trial{Step: trial.Step}
+func (o *outbox) count(now int64, in Outcomes, late bool) {
+	ended := in.Successes + in.Failures + in.Ignored
+	if in.Started+ended == 0 {
+		return
 	}
-	o.trial.Append(trial)
-}
-
-func (o *outbox) dropLate(now int64) {
-	if now-o.since > outboxLimit {
-		o.counts, o.trial, o.kinds, o.shadowed = state.Outcomes{}, state.Trial{}, nil, state.Shadowed{}
-	}
-}
-
-// expire makes the counts stale, because their generation has ended.
-func (o *outbox) expire() {
-	o.counts, o.trial, o.kinds = state.Outcomes{Counts: o.counts.AsStale()}, state.Trial{}, nil
-}
-
-// ReportDue returns when the breaker next has something to report, or 0 if it has nothing.
-// It never depends on whether calls succeeded, which would bias the fleet's window.
-func (b *Breaker) ReportDue() int64 {
-	o, votes := &b.outbox, b.role == voting
-	onlyRefusals := o.counts == state.Outcomes{Counts: state.Counts{Refused: o.counts.Refused}}
+	e := o.add(now)
+	o.hasCalls, o.hasOutcome = true, o.hasOutcome || ended > 0
+	e.Kinds.Add(in.Kind, in.Failures)
+	e.RetryAfter = max(e.RetryAfter, in.RetryAfter)
 	switch {
-	case o.announce, o.overdue > 0, votes != o.sentVote, !onlyRefusals, o.counts.Refused > 0 && b.view.Share == 0:
-		return o.sentAt + 1
-	case o.counts.Refused > 0:
-		return o.sentAt + slowPace
-	case b.link != Connected:
-		return 0
-	case votes:
-		return o.sentAt + min(slowPace, b.policy.VoteLength()/3)
+	case in.Shadowed:
+		e.Shadowed.Add(state.Shadowed{Successes: in.Successes, Failures: in.Failures})
+	case late:
+		e.Late.Successes += in.Successes
+		e.Late.Failures += in.Failures
+	default:
+		if in.Successes > 0 {
+			e.Run = 0
+		}
+		e.Started += in.Started
+		e.Successes += in.Successes
+		e.Failures += in.Failures
+		e.Run += in.Failures
+		e.Slow += in.Slow
+		e.Ignored += in.Ignored
 	}
-	return o.retryAt
 }
 
-// TakeReport empties the outbox, if a report is due. since is the time of its oldest outcome.
-func (b *Breaker) TakeReport(now int64) (entry wire.Entry, since int64, ok bool) {
-	o := &b.outbox
-	o.dropLate(now)
-	if due := b.ReportDue(); due == 0 || due > now+1 {
-		return entry, 0, false
+func (o *outbox) countRefusals(now int64, reason state.Reason, calls int64, shadowed bool) {
+	e := o.add(now)
+	if e.Refusals == nil {
+		e.Refusals = map[state.Reason]int64{}
 	}
-	entry = wire.Entry{
-		Name: b.name, Generation: b.view.Generation, Version: b.view.Version, Policy: new(b.code.Declaration()),
-		CutOff: b.role == voting, Young: b.young, Overdue: o.overdue,
+	calls = min(calls, wire.MaxCount-e.Refused)
+	e.Refused += calls
+	e.Refusals[reason] += calls
+	if shadowed {
+		e.Shadowed.Refused += calls
 	}
-	if since = now; o.counts != (state.Outcomes{}) {
-		since = o.since
-	}
-	entry.Idle = !entry.CutOff && !o.sentVote && now-o.usedAt >= b.policy.VoteLength() && o.counts == state.Outcomes{} && o.overdue == 0
-	for _, count := range []*int64{&o.counts.Started, &o.counts.Successes, &o.counts.Refused, &o.shadowed.Refused} {
-		*count = min(*count, wire.MaxCount)
-	}
-	entry.SetOutcomes(o.counts)
-	entry.Kinds, entry.Shadowed = o.kinds, o.shadowed
-	if b.view.Share > 0 {
-		o.addTrial(state.Trial{Step: b.view.Step})
-		o.trial.Started = max(0, o.trial.Started)
-		entry.Trial = new(o.trial)
-	}
-	*o = outbox{usedAt: o.usedAt, sentAt: now, sentVote: entry.CutOff}
-	return entry, since, true
+}
+
+// makeLate is for counts whose generation has ended.
+func (o *outbox) makeLate() {
+	e := &o.counts
+	e.Late.Successes += e.Successes
+	e.Late.Failures += e.Failures
+	e.Started, e.Successes, e.Failures, e.Run, e.Slow, e.Ignored = 0, 0, 0, 0, 0, 0
 }

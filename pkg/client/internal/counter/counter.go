@@ -6,6 +6,7 @@
 package counter
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 
@@ -18,16 +19,10 @@ const (
 	oneSuccess = 1
 	oneStart   = 1 << 31
 	countMask  = 1<<31 - 1
-	// sealed is set once no more calls may join, and retired once the counter no longer follows those that run.
+	// sealed is set once no more calls may join, and overdue once its calls have run so long that each must end under the lock.
 	sealed  = 1 << 62
-	retired = 1 << 63
+	overdue = 1 << 63
 )
-
-// followFor is how long running calls are followed when nothing limits their length.
-const followFor = 60_000
-
-// Reasons is how many kinds of refusal are counted.
-const Reasons = 6
 
 // Group is the calls that started between two collections, under one ticket.
 type Group struct {
@@ -41,29 +36,39 @@ type Group struct {
 	started, succeeded, ended int64
 	// lastEnded is the highest number among the calls that ended under the lock.
 	lastEnded int64
-	// hung is set if the calls that were running when the group was retired were counted as failures.
-	hung bool
+	// Stuck is set once the calls that still run are stuck, and Failed once they have been counted as failures.
+	Stuck, Failed bool
 }
 
-// Succeed counts a success. It reports false if the call must use [Group.End] instead.
-func (g *Group) Succeed() bool { return g.word.Add(oneSuccess)&retired == 0 }
-
-// End counts a call as over, under the lock. It reports whether the call has been counted as hung.
-func (g *Group) End(number int64) (hung bool) {
-	g.ended, g.lastEnded = g.ended+1, max(g.lastEnded, number)
-	return g.hung
-}
+// Succeed counts a success. It reports false if the call must use [Counter.End] instead.
+func (g *Group) Succeed() bool { return g.word.Add(oneSuccess)&overdue == 0 }
 
 func (g *Group) running() int64 { return g.started - g.succeeded - g.ended }
 
-// collect returns what the word has gained. The starts are frozen once the group is sealed.
-func (g *Group) collect(word uint64) (gained state.Counts) {
+func (g *Group) isOverdue() bool { return g.Stuck || g.Failed }
+
+// collect returns what the word has gained. The starts are frozen once the group is sealed, and the successes once it is overdue.
+func (g *Group) collect(word uint64) core.Outcomes {
+	gained := core.Outcomes{Ticket: g.Ticket}
 	if g.sealedAt == 0 {
 		gained.Started = int64(word/oneStart&countMask) - g.started
 	}
-	gained.Successes = int64(word&countMask) - g.succeeded
+	if !g.isOverdue() {
+		gained.Successes = int64(word&countMask) - g.succeeded
+	}
 	g.started, g.succeeded = g.started+gained.Started, g.succeeded+gained.Successes
 	return gained
+}
+
+// deadlines returns when the group's calls become stuck, and when they count as failures. Each is 0 if it is not to come.
+func (g *Group) deadlines(limits *core.Limits) (stuckAt, failsAt int64) {
+	if g.sealedAt > 0 && !g.Stuck {
+		stuckAt = g.sealedAt + cmp.Or(limits.Stuck, state.UnlearnedStuck)
+	}
+	if g.sealedAt > 0 && !g.Failed && limits.Limit() > 0 {
+		failsAt = g.sealedAt + limits.Limit()
+	}
+	return stuckAt, failsAt
 }
 
 // Counter is one breaker's counts. Start from [Counter.Init].
@@ -71,13 +76,16 @@ type Counter struct {
 	Latency
 	current atomic.Pointer[Group]
 
-	// groups are those that may have calls running, oldest first. The last is current.
+	// groups are those with calls that time can still affect, oldest first. The last is current.
 	groups []*Group
-	// youngFrom is the position of the first group that is younger than every call that has ended.
-	youngFrom int
+	// justStartedFrom is the position of the newest group in which a call has ended.
+	justStartedFrom int
+	// overdue counts the running calls of the groups that are overdue, whether or not those are still in the list.
+	overdue int64
+	// hasLimit is set if running calls become failures at some time.
+	hasLimit bool
 
-	refused          [Reasons]atomic.Int64
-	refusedCollected int64
+	refused [len(state.Reasons)]atomic.Int64
 }
 
 // Init starts the first group.
@@ -102,25 +110,29 @@ func (c *Counter) Start() (*Group, int64) {
 	}
 }
 
-// Refuse counts a refusal.
-func (c *Counter) Refuse(reason int) { c.refused[reason].Add(1) }
-
-// Refusals returns the refusals so far, by reason.
-func (c *Counter) Refusals() (all [Reasons]int64) {
-	for i := range all {
-		all[i] = c.refused[i].Load()
+// End counts a call as over, under the lock.
+func (c *Counter) End(g *Group, number int64) {
+	g.ended, g.lastEnded = g.ended+1, max(g.lastEnded, number)
+	if g.isOverdue() {
+		c.overdue--
+	} else {
+		c.justStartedFrom = max(c.justStartedFrom, slices.Index(c.groups, g))
 	}
-	return all
 }
 
-// Batch is what one group's calls have done since the last collection.
-type Batch struct {
-	state.Outcomes
-	Ticket core.Ticket
+// Refuse counts a refusal, whose reason has this position in [state.Reasons].
+func (c *Counter) Refuse(reason int) { c.refused[reason].Add(1) }
+
+// TakeRefusals returns the refusals for one reason since it was last called.
+func (c *Counter) TakeRefusals(reason int) int64 {
+	if c.refused[reason].Load() == 0 {
+		return 0
+	}
+	return c.refused[reason].Swap(0)
 }
 
 // Seal starts a new group, unless the current one is unused and has this ticket. It appends the old group's counts.
-func (c *Counter) Seal(batches []Batch, now int64, ticket core.Ticket) []Batch {
+func (c *Counter) Seal(batches []core.Outcomes, now int64, ticket core.Ticket) []core.Outcomes {
 	g := c.current.Load()
 	if g.word.Load() == 0 && g.Ticket == ticket {
 		return batches
@@ -128,76 +140,85 @@ func (c *Counter) Seal(batches []Batch, now int64, ticket core.Ticket) []Batch {
 	c.open(ticket)
 	gained := g.collect(g.word.Or(sealed))
 	g.sealedAt = now
-	return appendBatch(batches, g, state.Outcomes{Counts: gained})
+	c.tidy()
+	return appendBatch(batches, gained)
 }
 
-func appendBatch(batches []Batch, g *Group, o state.Outcomes) []Batch {
-	if o == (state.Outcomes{}) {
+func appendBatch(batches []core.Outcomes, o core.Outcomes) []core.Outcomes {
+	if o.Started+o.Successes+o.Failures+o.BecameStuck == 0 {
 		return batches
 	}
-	return append(batches, Batch{o, g.Ticket})
+	return append(batches, o)
 }
 
-// Collect appends what has been counted without the lock. Calls that have run
-// for limit, if it is not 0, are among them as failures.
-func (c *Counter) Collect(batches []Batch, now, limit int64) []Batch {
-	follow := limit
-	if limit == 0 {
-		follow = followFor
+// Collect appends what has been counted without the lock, and then the calls that have become stuck or have run past their limit.
+func (c *Counter) Collect(batches []core.Outcomes, now int64, limits *core.Limits) []core.Outcomes {
+	for _, g := range c.groups {
+		batches = appendBatch(batches, g.collect(g.word.Load()))
 	}
+	for _, g := range c.groups {
+		stuckAt, failsAt := g.deadlines(limits)
+		stuck, fails := stuckAt > 0 && now >= stuckAt, failsAt > 0 && now >= failsAt
+		if !stuck && !fails {
+			continue
+		}
+		o := g.collect(g.word.Or(overdue))
+		if !g.isOverdue() {
+			c.overdue += g.running()
+		}
+		if stuck {
+			g.Stuck, o.BecameStuck, o.BeganBy = true, g.running(), g.sealedAt
+		}
+		if fails {
+			g.Failed, o.Failures = true, g.running()
+		}
+		batches = appendBatch(batches, o)
+	}
+	c.hasLimit = limits.Limit() > 0
+	c.tidy()
+	return batches
+}
+
+// tidy drops the groups that nothing more can happen to, so that calls which never end cost no memory.
+func (c *Counter) tidy() {
 	for i, g := range c.groups {
-		var o state.Outcomes
-		if g.sealedAt == 0 || now < g.sealedAt+follow {
-			o.Counts = g.collect(g.word.Load())
-		} else if o.Counts, g.hung = g.collect(g.word.Or(retired)), limit > 0; g.hung {
-			o.Failures, o.Run = g.running(), g.running()
-			g.End(g.started)
+		if g.succeeded > 0 {
+			c.justStartedFrom = max(c.justStartedFrom, i)
 		}
-		if g.succeeded+g.ended > 0 {
-			c.youngFrom = max(c.youngFrom, i)
-		}
-		batches = appendBatch(batches, g, o)
 	}
-	c.dropFinished()
-
-	var refused int64
-	for _, n := range c.Refusals() {
-		refused += n
-	}
-	o := state.Outcomes{Counts: state.Counts{Refused: refused - c.refusedCollected}}
-	c.refusedCollected = refused
-	return appendBatch(batches, c.current.Load(), o)
-}
-
-func (c *Counter) dropFinished() {
-	position, youngFrom := 0, c.youngFrom
+	position, from := 0, c.justStartedFrom
 	c.groups = slices.DeleteFunc(c.groups, func(g *Group) bool {
-		finished := g.sealedAt > 0 && (g.running() <= 0 || g.word.Load()&retired != 0)
-		if finished && position < youngFrom {
-			c.youngFrom--
+		over := g.sealedAt > 0 && g.running() <= 0 || g.Stuck && (g.Failed || !c.hasLimit)
+		if over && position < from {
+			c.justStartedFrom--
 		}
 		position++
-		return finished
+		return over
 	})
 }
 
-// Young returns how many running calls started after every call that has ended.
-func (c *Counter) Young() (young int64) {
-	for _, g := range c.groups[c.youngFrom:] {
-		if finished := g.succeeded + g.ended; finished > 0 {
+// Running counts the calls that are running, as of the last collection. One that has been counted as a failure is stuck.
+func (c *Counter) Running() core.Running {
+	r := core.Running{All: c.overdue, Stuck: c.overdue}
+	for i, g := range c.groups {
+		if g.isOverdue() {
+			continue
+		}
+		if r.All += g.running(); i >= c.justStartedFrom {
 			// The successes are not numbered, but one of n calls is at least the nth.
-			young = max(0, g.started-max(g.lastEnded, finished))
-		} else {
-			young += g.started
+			r.JustStarted += max(0, g.started-max(g.lastEnded, g.succeeded+g.ended))
 		}
 	}
-	return young
+	return r
 }
 
-// NextHang returns when the oldest running call will have run for limit, or 0 if none will.
-func (c *Counter) NextHang(limit int64) int64 {
-	if oldest := c.groups[0]; limit > 0 && oldest.sealedAt > 0 {
-		return oldest.sealedAt + limit
+// NextOverdue returns when a running call next becomes stuck or runs past its limit, or 0 if none will.
+func (c *Counter) NextOverdue(limits *core.Limits) (next int64) {
+	for _, g := range c.groups {
+		stuckAt, failsAt := g.deadlines(limits)
+		if next = core.Earliest(0, next, stuckAt, failsAt); !g.isOverdue() {
+			break
+		}
 	}
-	return 0
+	return next
 }

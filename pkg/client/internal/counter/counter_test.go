@@ -4,14 +4,16 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/pkg/client/internal/core"
 )
 
-func total(batches []Batch) (sum state.Counts) {
-	for _, batch := range batches {
-		sum.Add(batch.Counts)
+func total(batches ...core.Outcomes) (sum core.Outcomes) {
+	for _, o := range batches {
+		sum.Started += o.Started
+		sum.Successes += o.Successes
+		sum.Failures += o.Failures
+		sum.BecameStuck += o.BecameStuck
 	}
 	return sum
 }
@@ -30,32 +32,37 @@ func TestEveryCallIsCountedOnceWhileGroupsAreSealed(t *testing.T) {
 			}
 		})
 	}
-	var sum state.Counts
-	for sum.Refused < callers*calls {
-		sum.Add(total(c.Collect(c.Seal(nil, 1, core.Ticket{}), 1, 0)))
+	var sum core.Outcomes
+	for refused := int64(0); refused < callers*calls; refused += c.TakeRefusals(1) {
+		sum = total(c.Collect(c.Seal([]core.Outcomes{sum}, 1, core.Ticket{}), 1, &core.Limits{})...)
 	}
 	calling.Wait()
-	sum.Add(total(c.Collect(nil, 1, 0)))
-	Equal(t, "counts", sum, state.Counts{Started: callers * calls, Successes: callers * calls, Refused: callers * calls})
+	Equal(t, "counts", total(c.Collect([]core.Outcomes{sum}, 1, &core.Limits{})...), core.Outcomes{Started: callers * calls, Successes: callers * calls})
 	Equal(t, "groups still followed", len(c.groups), 1)
 }
 
-func TestACallThatRunsPastTheLimitFailsOnceUnderItsOwnTicket(t *testing.T) {
+func TestALongCallBecomesStuckAndThenFailsOnceUnderItsOwnTicket(t *testing.T) {
+	limits := &core.Limits{Stuck: 500, Timeout: 1000}
 	var c Counter
 	c.Init()
-	hung, number := c.Start()
+	long, number := c.Start()
 	quick, _ := c.Start()
 	c.Seal(nil, 100, core.Ticket{Epoch: 1})
 	quick.Succeed()
-	Equal(t, "when it will have hung", c.NextHang(1000), 1100)
-	Equal(t, "just before", total(c.Collect(nil, 1099, 1000)), state.Counts{Successes: 1})
-	Equal(t, "at the limit", c.Collect(nil, 1100, 1000)[0], Batch{Outcomes: state.Outcomes{Counts: state.Counts{Failures: 1}, Run: 1}})
-	Equal(t, "a late success is counted", hung.Succeed(), false)
-	Equal(t, "it is known to have hung", hung.End(number), true)
-	Equal(t, "afterwards", total(c.Collect(nil, 9000, 1000)), state.Counts{})
+	Equal(t, "when it will be stuck", c.NextOverdue(limits), 600)
+	Equal(t, "just before", total(c.Collect(nil, 599, limits)...), core.Outcomes{Successes: 1})
+	Equal(t, "then", c.Collect(nil, 600, limits)[0], core.Outcomes{BecameStuck: 1, BeganBy: 100})
+	Equal(t, "when it will fail", c.NextOverdue(limits), 1100)
+	Equal(t, "at the limit", c.Collect(nil, 1100, limits)[0], core.Outcomes{Failures: 1})
+	Equal(t, "groups still followed", len(c.groups), 1)
+	Equal(t, "running", c.Running(), core.Running{All: 1, Stuck: 1})
+	Equal(t, "a late success is counted", long.Succeed(), false)
+	c.End(long, number)
+	Equal(t, "afterwards", len(c.Collect(nil, 9000, limits)), 0)
+	Equal(t, "running afterwards", c.Running(), core.Running{})
 }
 
-func TestYoungCallsStartedAfterEveryCallThatHasEnded(t *testing.T) {
+func TestCallsHaveJustStartedUntilALaterOneEnds(t *testing.T) {
 	var c Counter
 	c.Init()
 	c.Start()
@@ -64,13 +71,13 @@ func TestYoungCallsStartedAfterEveryCallThatHasEnded(t *testing.T) {
 	c.Seal(nil, 100, core.Ticket{})
 	later, _ := c.Start()
 	c.Start()
-	young := func() int64 {
-		c.Collect(nil, 200, 0)
-		return c.Young()
+	running := func() core.Running {
+		c.Collect(nil, 200, &core.Limits{})
+		return c.Running()
 	}
-	Equal(t, "before any has ended", young(), 5)
-	group.End(second)
-	Equal(t, "after the second", young(), 3)
+	Equal(t, "before any has ended", running(), core.Running{All: 5, JustStarted: 5})
+	c.End(group, second)
+	Equal(t, "after the second", running(), core.Running{All: 4, JustStarted: 3})
 	later.Succeed()
-	Equal(t, "after the fourth", young(), 1)
+	Equal(t, "after the fourth", running(), core.Running{All: 3, JustStarted: 1})
 }

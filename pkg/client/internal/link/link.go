@@ -1,5 +1,5 @@
 // Package link is a client's connection to the service. It follows one replica's
-// stream, moves to the next when that fails, and carries reports and requests for probes.
+// stream, moves to the next when that fails, and carries reports.
 package link
 
 import (
@@ -16,9 +16,9 @@ import (
 
 const (
 	// SilenceLimit is when a silent stream is replaced, in time for another
-	// replica to answer before the client counts as cut off.
-	SilenceLimit = 2500 * time.Millisecond
-	cutOffAfter  = 5 * time.Second
+	// replica to answer before the client counts as disconnected.
+	SilenceLimit    = 2500 * time.Millisecond
+	disconnectAfter = 5 * time.Second
 )
 
 var (
@@ -57,11 +57,9 @@ type Config struct {
 // Link is safe for concurrent use.
 type Link struct {
 	Config
-	// levels holds each server's protocol level, which is 0 until it has answered.
-	levels []atomic.Int64
 	// turn picks the server in use. Everything goes to that one until it fails.
 	turn atomic.Uint64
-	// stream is the number of the open stream if its replica tracks who is connected, and otherwise 0.
+	// stream is the number of the open stream, or 0.
 	stream    atomic.Int64
 	connected atomic.Bool
 	// storeAhead is the store's time less the client's; 0 until it is known.
@@ -78,20 +76,18 @@ type Link struct {
 
 // New returns a link, which needs [Link.Follow].
 func New(config Config) *Link {
-	return &Link{Config: config, levels: make([]atomic.Int64, len(config.Servers)), interrupt: func(error) {}, restarted: func() {}}
+	return &Link{Config: config, interrupt: func(error) {}, restarted: func() {}}
 }
 
 // server is one replica, as it was picked.
 type server struct {
 	wire.Endpoint
-	level *atomic.Int64
-	turn  uint64
+	turn uint64
 }
 
 func (l *Link) pick() server {
 	turn := l.turn.Load()
-	i := turn % uint64(len(l.Servers))
-	return server{l.Servers[i], &l.levels[i], turn}
+	return server{l.Servers[turn%uint64(len(l.Servers))], turn}
 }
 
 // moveOnFrom picks the next server, unless another request already has.
@@ -117,8 +113,8 @@ func (l *Link) setStatus(change func()) {
 	l.OnStatus(before, after)
 }
 
-// CutOff marks the link as down until the next heartbeat.
-func (l *Link) CutOff(cause error) {
+// Disconnect marks the link as down until the next heartbeat.
+func (l *Link) Disconnect(cause error) {
 	l.setStatus(func() {
 		if errors.Is(cause, errSilent) {
 			cause = cmp.Or(l.streamErr, cause)

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/wire"
 )
 
@@ -47,44 +46,11 @@ func (l *Link) tryReport(ctx context.Context, report wire.Report) (wire.Receipt,
 	defer cancel()
 	s := l.pick()
 	report.Stream = l.stream.Load()
-	post := func(level int) (wire.Receipt, error) {
-		readable := report.AtLevel(level)
-		if len(readable.Entries) == 0 && !readable.Leaving {
-			return wire.Receipt{Level: level}, nil
-		}
-		receipt, err := wire.Call[wire.Receipt](ctx, s.Endpoint, http.MethodPost, "/v1/reports", wire.JSON(readable))
-		if err == nil {
-			s.level.Store(int64(max(1, receipt.Level)))
-			l.syncClock(receipt.Now)
-		}
-		return receipt, err
-	}
-	level := int(s.level.Load())
-	receipt, err := post(level)
-	// One address may lead to replicas of two releases. The older refuses the report whole, so nothing counts twice.
-	if level >= wire.Protocol && statusOf(err) == http.StatusBadRequest {
-		receipt, err = post(1)
-	}
+	receipt, err := wire.Call[wire.Receipt](ctx, s.Endpoint, http.MethodPost, "/v1/reports", wire.JSON(report))
 	if err != nil {
 		l.moveOnFrom(s)
+		return wire.Receipt{}, err
 	}
-	return receipt, err
-}
-
-// Ask requests a probe of each replica in turn, until one answers or the context ends.
-func (l *Link) Ask(ctx context.Context, breaker string, request protocol.PermitRequest) (permit protocol.Permit, err error) {
-	for range l.Servers {
-		s := l.pick()
-		permit, err = wire.Call[protocol.Permit](ctx, s.Endpoint, http.MethodPost, "/v1/breakers/"+breaker+"/permits", wire.JSON(request))
-		if err == nil {
-			break
-		}
-		if l.moveOnFrom(s); ctx.Err() != nil {
-			break
-		}
-	}
-	if err == nil && permit.View == nil {
-		err = errors.New("the reply has no view")
-	}
-	return permit, err
+	l.syncClock(receipt.Now)
+	return receipt, nil
 }

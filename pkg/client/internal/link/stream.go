@@ -14,14 +14,14 @@ const longestBackoff = 1500 * time.Millisecond
 
 // Follow holds a stream open until the context ends.
 func (l *Link) Follow(ctx context.Context) {
-	heartbeat := time.AfterFunc(cutOffAfter, func() { l.CutOff(errSilent) })
+	heartbeat := time.AfterFunc(disconnectAfter, func() { l.Disconnect(errSilent) })
 	defer heartbeat.Stop()
 	for failures, number := 1, int64(1); ctx.Err() == nil; failures, number = failures+1, number+1 {
 		attempt, end := context.WithCancelCause(ctx)
 		s, answered := l.pick(), l.beginAttempt(end)
 		err := l.read(attempt, s, number, func() {
 			failures = 0
-			heartbeat.Reset(cutOffAfter)
+			heartbeat.Reset(disconnectAfter)
 			l.setStatus(func() { l.status, l.streamErr = Status{Connected: true, Server: s.URL}, nil })
 			answered()
 		})
@@ -50,7 +50,7 @@ func (l *Link) beginAttempt(end context.CancelCauseFunc) (answered func()) {
 // backOff pauses after a round in which every replica failed.
 func (l *Link) backOff(attempt context.Context, rounds int, cause error) {
 	if !l.Connected() {
-		l.CutOff(cause)
+		l.Disconnect(cause)
 	}
 	l.mu.Lock()
 	l.restarted()
@@ -102,16 +102,13 @@ func (l *Link) read(ctx context.Context, s server, number int64, alive func()) e
 		case snapshot != nil && snapshot.ReadOnly:
 			// Its overrides hold, but nothing counts there. The watchdog moves on to the next replica.
 			l.OnSnapshot(snapshot, false)
-			l.CutOff(errReadOnly)
+			l.Disconnect(errReadOnly)
 			watchdog.Reset(SilenceLimit)
 			return
 		case snapshot != nil:
 			l.syncClock(snapshot.Now)
-			snapshot.Level = max(1, snapshot.Level)
-			if s.level.Store(int64(snapshot.Level)); snapshot.Level >= wire.Protocol {
-				l.stream.Store(number)
-			}
-			// Connected first, or a half-open breaker would hand over to its local circuit.
+			l.stream.Store(number)
+			// Connected first, or a limited breaker would start on its own permits.
 			l.connected.Store(true)
 			l.OnSnapshot(snapshot, first)
 			first = false
