@@ -38,6 +38,8 @@ func (c *call) wasAdmitted() bool {
 	return c.breaker != nil && !c.unguarded && !c.shadowed && !c.excused
 }
 
+func (a adapted) ProvesNothing() { a.call.provesNothing = true }
+
 func (a adapted) Fail(err error, kind string) {
 	if a.beginVerdict() {
 		defer a.reach(judged)

@@ -34,6 +34,8 @@ type call struct {
 	shadowed, unguarded bool
 	// excused marks a call that would have been refused, but must run; see [adapter.Terms]. It is evidence for no circuit.
 	excused bool
+	// provesNothing turns a success into an ignored call.
+	provesNothing bool
 	// open is set from admission until the verdict.
 	open    bool
 	outcome Outcome

@@ -40,6 +40,9 @@ func HostTransport(c *Client, next http.RoundTripper, opts ...TransportOption) h
 		if err != nil {
 			return nil, fmt.Errorf("breakerd: HostTransport: %w", err)
 		}
+		if request.URL == nil { // net/http says what is wrong
+			return nil, nil
+		}
 		name := t.name(request)
 		if name == "" {
 			return nil, nil

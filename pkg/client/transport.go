@@ -1,6 +1,7 @@
 package client
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"strconv"
@@ -82,6 +83,9 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		if request.Body != nil {
 			_ = request.Body.Close() // a RoundTripper must, even when it sends nothing
 		}
+		if ctx := request.Context(); errors.Is(err, ctx.Err()) {
+			err = context.Cause(ctx) // as net/http gives it
+		}
 		return nil, err
 	}
 	call, bodyPending := adapt(permit), false
@@ -90,11 +94,11 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			call.Release()
 		}
 	}()
+	sent, upload := watchUpload(request)
 	if permit.call.cancel != nil || permit.call.over != nil {
-		request = request.WithContext(permit.Context())
+		sent = sent.WithContext(permit.Context())
 	}
-	request, upload := watchUpload(request)
-	response, err := t.next.RoundTrip(request)
+	response, err := t.next.RoundTrip(sent)
 	if err != nil && (upload.failed() || isMalformed(err)) {
 		permit.Finish(Ignored)
 	}
@@ -102,10 +106,16 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		permit.Verdict(err)
 		return response, err
 	}
+	// A caller may send response.Request again, and the copy's context ends with this call.
+	if response.Request == sent {
+		response.Request = request
+	} else if response.Request != nil && permit.call.cancel != nil {
+		response.Request = response.Request.WithContext(request.Context())
+	}
 	if outcome := t.classify(response); outcome != Success {
 		permit.conclude(verdict{outcome, "http_" + strconv.Itoa(response.StatusCode), retryAfterHeader(response.Header)})
 	}
-	if bodyPending = response.Body != nil && response.Body != http.NoBody; bodyPending {
+	if bodyPending = hasBody(request, response); bodyPending {
 		response.Body = watchBody(response, call)
 	} else {
 		permit.Verdict(nil)

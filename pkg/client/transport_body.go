@@ -61,6 +61,12 @@ func (u *upload) Close() error {
 
 func (u *upload) failed() bool { return u != nil && u.broken.Load() }
 
+// hasBody reports whether the caller must read or close the response. On HTTP/2 an absent body is not [http.NoBody].
+func hasBody(request *http.Request, response *http.Response) bool {
+	absent := response.ProtoMajor == 2 && (request.Method == http.MethodHead || response.ContentLength == 0 && response.Trailer == nil)
+	return response.Body != nil && response.Body != http.NoBody && !absent
+}
+
 // watchedBody is a response's body, which ends its call.
 type watchedBody struct {
 	io.ReadCloser

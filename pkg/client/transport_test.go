@@ -81,11 +81,23 @@ func TestTransportJudgesStatusesAndReturnsResponsesUnchanged(t *testing.T) {
 	Equal(t, "counts", tally(b), "3 ok, 5 failed, 1 ignored")
 }
 
+// contextSpy keeps the context under which a request was sent.
+type contextSpy struct {
+	http.RoundTripper
+	ctx context.Context
+}
+
+func (s *contextSpy) RoundTrip(r *http.Request) (*http.Response, error) {
+	s.ctx = r.Context()
+	return s.RoundTripper.RoundTrip(r)
+}
+
 func TestTransportHoldsSlotAndDeadlineUntilTheBodyCloses(t *testing.T) {
 	s := dependency(t)
 	for path, status := range map[string]int{"/stream": 200, "/upgrade": 101} {
 		b := clienttest.NewBreaker(t, "dep", client.WithPolicy(client.Policy{MaxConcurrent: 1, CallTimeout: time.Hour}))
-		hc := &http.Client{Transport: client.Transport(b.Breaker, s.Client().Transport)}
+		spy := &contextSpy{RoundTripper: s.Client().Transport}
+		hc := &http.Client{Transport: client.Transport(b.Breaker, spy)}
 		request, _ := http.NewRequest("GET", s.URL+path, nil)
 		request.Header = http.Header{"Connection": {"Upgrade"}, "Upgrade": {"echo"}}
 		response, err := hc.Do(request)
@@ -97,9 +109,9 @@ func TestTransportHoldsSlotAndDeadlineUntilTheBodyCloses(t *testing.T) {
 		Equal(t, "line", line, "first\n")
 		Equal(t, "failures so far", b.Stats().Failures, 0)
 		Equal(t, "reason", Reason(b.Do(t.Context(), succeed)), client.ReasonBulkhead)
-		Must(t, response.Request.Context().Err())
+		Must(t, spy.ctx.Err())
 		Must(t, response.Body.Close())
-		Equal(t, "deadline released", response.Request.Context().Err(), context.Canceled)
+		Equal(t, "deadline released", spy.ctx.Err(), context.Canceled)
 		Equal(t, "counts", tally(b), "1 ok, 0 failed, 0 ignored")
 		Must(t, b.Do(t.Context(), succeed))
 	}

@@ -100,6 +100,9 @@ func (c *call) conclude(v verdict) {
 	if outcome != v.outcome {
 		kind = kindTimeout
 	}
+	if outcome == Success && c.provesNothing {
+		outcome = Ignored
+	}
 	if g.observer != nil {
 		defer c.observeOutcome(outcome, kind)
 	}

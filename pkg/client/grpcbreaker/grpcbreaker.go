@@ -3,12 +3,15 @@
 // Unavailable, DeadlineExceeded, ResourceExhausted, Internal, Unknown and
 // DataLoss are failures, Canceled is ignored, and every other code is a success:
 // the server answered. A request that cannot be sent as it is written is ignored.
+// So is a standard health check that works, since a server can be alive and fail every other call.
 // A refusal has the code Unavailable and matches [client.ErrRefused].
 package grpcbreaker
 
 import (
 	"context"
+	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc"
@@ -24,6 +27,9 @@ import (
 // reconnectWait is how long a probe waits for a connection. A failed attempt does not change the
 // channel's state, so the wait is spent in full while the server is down.
 const reconnectWait = 750 * time.Millisecond
+
+// healthService begins the methods of gRPC's standard health check.
+const healthService = "/grpc.health.v1.Health/"
 
 // Option configures an interceptor.
 type Option func(*guard)
@@ -56,7 +62,10 @@ func (e notSent) GRPCStatus() *status.Status {
 	if s := status.FromContextError(e.error); s.Code() != codes.Unknown {
 		return s
 	}
-	return status.New(codes.Unavailable, e.Error())
+	if errors.Is(e.error, client.ErrRefused) || errors.Is(e.error, client.ErrInjected) {
+		return status.New(codes.Unavailable, e.Error())
+	}
+	return status.New(codes.InvalidArgument, e.Error()) // such as a bad cost, which no retry would mend
 }
 
 // Unary returns an interceptor for [grpc.WithChainUnaryInterceptor].
@@ -67,7 +76,7 @@ func Unary(b *client.Breaker, opts ...Option) grpc.UnaryClientInterceptor {
 		if err != nil {
 			return notSent{err}
 		}
-		call := adapter.Adapt(permit)
+		call := adapt(permit, method)
 		defer call.Release()
 		reconnectForTrial(permit.Context(), call, cc)
 		var trailer metadata.MD
@@ -75,6 +84,14 @@ func Unary(b *client.Breaker, opts ...Option) grpc.UnaryClientInterceptor {
 		g.finish(permit, call, err, len(trailer) > 0)
 		return err
 	}
+}
+
+func adapt(permit *client.Permit, method string) adapter.Call {
+	call := adapter.Adapt(permit)
+	if strings.HasPrefix(method, healthService) {
+		call.ProvesNothing()
+	}
+	return call
 }
 
 // reconnectForTrial lets a probe reach the server. After a long outage grpc-go waits up to

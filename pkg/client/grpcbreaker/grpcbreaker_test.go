@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path"
 	"strconv"
 	"testing"
 	"time"
@@ -64,11 +65,30 @@ func (puppet) Watch(request *health.HealthCheckRequest, stream health.Health_Wat
 	return act(stream.Context(), request)
 }
 
+// register serves the health service's methods under their own name, and under that of an ordinary service.
+func register(server *grpc.Server, service health.HealthServer) {
+	health.RegisterHealthServer(server, service)
+	ordinary := health.Health_ServiceDesc
+	ordinary.ServiceName = "test.Orders"
+	server.RegisterService(&ordinary, service)
+}
+
+// ordinaryConn sends a health client's calls to the ordinary service.
+type ordinaryConn struct{ *grpc.ClientConn }
+
+func (c ordinaryConn) Invoke(ctx context.Context, method string, request, reply any, opts ...grpc.CallOption) error {
+	return c.ClientConn.Invoke(ctx, "/test.Orders/"+path.Base(method), request, reply, opts...)
+}
+
+func (c ordinaryConn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	return c.ClientConn.NewStream(ctx, desc, "/test.Orders/"+path.Base(method), opts...)
+}
+
 func connect(t *testing.T, policy client.Policy, opts ...grpcbreaker.Option) (*clienttest.Breaker, health.HealthClient, *grpc.Server) {
 	listener, err := net.Listen("tcp", FreeAddr(t))
 	Must(t, err)
 	server := grpc.NewServer()
-	health.RegisterHealthServer(server, puppet{})
+	register(server, puppet{})
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	b := clienttest.NewBreaker(t, "dep", client.WithPolicy(policy))
@@ -76,7 +96,7 @@ func connect(t *testing.T, policy client.Policy, opts ...grpcbreaker.Option) (*c
 		grpc.WithUnaryInterceptor(grpcbreaker.Unary(b.Breaker, opts...)), grpc.WithStreamInterceptor(grpcbreaker.Stream(b.Breaker, opts...)))
 	Must(t, err)
 	t.Cleanup(func() { Must(t, conn.Close()) })
-	return b, health.NewHealthClient(conn), server
+	return b, health.NewHealthClient(ordinaryConn{conn}), server
 }
 
 func asking(code codes.Code) *health.HealthCheckRequest {

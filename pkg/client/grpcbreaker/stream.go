@@ -22,7 +22,7 @@ func Stream(b *client.Breaker, opts ...Option) grpc.StreamClientInterceptor {
 		if err != nil {
 			return nil, notSent{err}
 		}
-		s := &stream{guard: g, permit: permit, call: adapter.Adapt(permit), sending: true}
+		s := &stream{guard: g, permit: permit, call: adapt(permit, method), sending: true}
 		defer func() {
 			if s.ClientStream == nil {
 				s.call.Release()

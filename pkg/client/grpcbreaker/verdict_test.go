@@ -28,15 +28,16 @@ import (
 // inMemory is a server with no socket, so that it can run on a fake clock.
 type inMemory struct {
 	health.HealthClient
-	breaker *clienttest.Breaker
-	server  *grpc.Server
-	down    atomic.Bool
+	liveness health.HealthClient
+	breaker  *clienttest.Breaker
+	server   *grpc.Server
+	down     atomic.Bool
 }
 
 func onFakeClock(t *testing.T, policy client.Policy, service health.HealthServer, test func(*testing.T, *inMemory)) {
 	synctest.Test(t, func(t *testing.T) {
 		m, listener := &inMemory{server: grpc.NewServer(), breaker: clienttest.NewBreaker(t, "dep", client.WithPolicy(policy))}, bufconn.Listen(1<<16)
-		health.RegisterHealthServer(m.server, service)
+		register(m.server, service)
 		go func() { _ = m.server.Serve(listener) }()
 		defer m.server.Stop()
 		conn, err := grpc.NewClient("passthrough:dep", grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithIdleTimeout(0),
@@ -50,13 +51,13 @@ func onFakeClock(t *testing.T, policy client.Policy, service health.HealthServer
 			grpc.WithUnaryInterceptor(grpcbreaker.Unary(m.breaker.Breaker)), grpc.WithStreamInterceptor(grpcbreaker.Stream(m.breaker.Breaker)))
 		Must(t, err)
 		defer conn.Close()
-		m.HealthClient = health.NewHealthClient(conn)
+		m.HealthClient, m.liveness = health.NewHealthClient(ordinaryConn{conn}), health.NewHealthClient(conn)
 		test(t, m)
 	})
 }
 
 func TestAProbeReachesTheServerThroughTheReconnectBackoff(t *testing.T) {
-	for _, policy := range []client.Policy{{}, {Adaptive: true}} {
+	for _, policy := range []client.Policy{{}, {MinCalls: 20}} {
 		onFakeClock(t, policy, puppet{}, func(t *testing.T, m *inMemory) {
 			// nextCall returns the error of the next call that is admitted.
 			nextCall := func() error {
@@ -97,6 +98,35 @@ func TestAStreamIsJudgedByItsEndUnlessItStaysHealthy(t *testing.T) {
 			Equal(t, "code", status.Code(err), codes.Unavailable)
 		}
 		Equal(t, "counts", tally(m.breaker), "1 ok, 1 failed, 0 ignored")
+	})
+}
+
+func TestAHealthCheckThatWorksClosesNoCircuit(t *testing.T) {
+	onFakeClock(t, client.Policy{FailureCount: 1}, puppet{}, func(t *testing.T, m *inMemory) {
+		_, _ = m.Check(t.Context(), asking(codes.Internal))
+		Must(t, m.breaker.Wait(t.Context()))
+		_, err := m.liveness.Check(t.Context(), asking(codes.OK))
+		Must(t, err)
+		watch, err := m.liveness.Watch(t.Context(), &health.HealthCheckRequest{Service: "greet"})
+		Must(t, err)
+		_, err = watch.Recv()
+		Must(t, errors.Join(err, m.breaker.Wait(t.Context())))
+		Equal(t, "state", m.breaker.State(), client.HalfOpen)
+		Equal(t, "counts", tally(m.breaker), "0 ok, 1 failed, 2 ignored")
+		_, _ = m.liveness.Check(t.Context(), asking(codes.Unavailable))
+		Equal(t, "state after one that fails", m.breaker.State(), client.Open)
+	})
+}
+
+func TestACostPassesThroughAndABadOneIsNotForRetrying(t *testing.T) {
+	onFakeClock(t, client.Policy{RateLimit: "10/s"}, puppet{}, func(t *testing.T, m *inMemory) {
+		for _, step := range []struct {
+			cost int
+			want codes.Code
+		}{{11, codes.InvalidArgument}, {10, codes.OK}, {1, codes.Unavailable}} {
+			_, err := m.Check(client.ContextWithCost(t.Context(), step.cost), asking(codes.OK))
+			Equal(t, fmt.Sprint("the code at a cost of ", step.cost), status.Code(err), step.want)
+		}
 	})
 }
 

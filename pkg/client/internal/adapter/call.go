@@ -14,6 +14,8 @@ var (
 type Call interface {
 	// IsTrial reports whether the call tests a circuit that is not closed: a probe, or one of the few that the service permits.
 	IsTrial() bool
+	// ProvesNothing has the call ignored if it succeeds, as a liveness check should be. Its failure still counts.
+	ProvesNothing()
 	// Fail is Permit.Verdict with the adapter's name for the kind of failure, if it has one.
 	Fail(err error, kind string)
 	// Release ends the call. One that has no verdict by now has panicked.
