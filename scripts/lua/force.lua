@@ -1,8 +1,8 @@
 -- Sets the breaker's own override, or renews it.
 --
--- Arguments after the header (lib/step.lua): open or closed; its length, 0 for ever,
+-- Arguments after the header (lib/request.lua): open or closed; its length, 0 for ever,
 -- or "@" and the time of its end; the note.
-local step = require('step')
+local request = require('request')
 local circuit = require('circuit')
 local precondition = require('precondition')
 local seen = require('seen')
@@ -11,10 +11,10 @@ return require('operation').run(function()
   if precondition.fails() then
     return nil, 'changed'
   end
-  if seen.first(step.token) then
-    local ends = string.match(step.arg(2), '^@(%d+)')
-    local length = ends and math.max(1, tonumber(ends) - step.clock) or tonumber(step.arg(2))
-    circuit.force(step.arg(1), length, step.arg(3))
+  if seen.first(request.token) then
+    local ends = string.match(request.arg(2), '^@(%d+)')
+    local length = ends and math.max(1, tonumber(ends) - request.clock) or tonumber(request.arg(2))
+    circuit.force(request.arg(1), length, request.arg(3))
   end
   return nil
 end, {})

@@ -40,7 +40,6 @@ end
 if ARGV[6] ~= '' and (meta.policies_id == '' or ARGV[8] == '1' and meta.published_by ~= ARGV[9]) then
   if meta.policies_id ~= ARGV[6] then
     tell('replaced', meta.policies_id)
-    -- It starts with the id, since a replica of the first release publishes without touching it.
     set('publisher', ARGV[6] .. '|' .. now .. '|' .. ARGV[12])
   end
   set('policies_id', ARGV[6])

@@ -29,14 +29,25 @@ func Source(name string) string {
 	return out.String() + body
 }
 
-// read returns a file. The module "defaults" has none: it is made from the defaults of internal/state.
+// fieldsModule gives the scripts what internal/state knows of the policy's fields.
+func fieldsModule() string {
+	var defaults, forWindow strings.Builder
+	for field, value := range state.Resolve() {
+		fmt.Fprintf(&defaults, "%s = %d, ", state.Field(field), value)
+	}
+	for _, field := range state.WindowFields {
+		fmt.Fprintf(&forWindow, " %s", field)
+	}
+	return fmt.Sprintf(`return {
+  defaults = { %s},
+  is_for_window = function(field) return string.find('%s ', ' ' .. field .. ' ', 1, true) ~= nil end,
+}
+`, &defaults, &forWindow)
+}
+
 func read(path string) string {
-	if path == "lib/defaults.lua" {
-		var fields strings.Builder
-		for field, value := range state.Resolve() {
-			fmt.Fprintf(&fields, "%s = %d, ", state.Field(field), value)
-		}
-		return "return function() return { " + fields.String() + "} end\n"
+	if path == "lib/fields.lua" {
+		return fieldsModule()
 	}
 	text, err := files.ReadFile(path)
 	if err != nil {

@@ -1,106 +1,101 @@
--- Decides one call, and leases a probe if the circuit wants one.
+-- Decides one call for a caller that asks each time.
 --
--- Arguments after the header (lib/step.lua): instance, declared layer or "-",
--- the permit's id, 1 if the caller counts its own calls.
--- Result: the counts taken, "|", then "allowed,probe,retry_after,serial,reason".
-local step = require('step')
+-- Arguments after the header (lib/request.lua): instance, the policy in its code or "-", the permit's id,
+-- 1 if the caller counts its own calls, the call's priority, and its cost.
+-- Result: the counts taken, "|", then "allowed,probe,retry_after,serial,reason". The reason is "cost" if the quota can never grant it.
+local request = require('request')
+local object = require('object')
 local operation = require('operation')
 local policy = require('policy')
 local members = require('members')
 local membership = require('membership')
-local declarations = require('declarations')
+local code_policy = require('code_policy')
 local probes = require('probes')
-local throttle = require('throttle')
-local steer = require('steer')
+local permits = require('permits')
+local quota = require('quota')
 local adaptive = require('adaptive')
-local window = require('window')
+local verdict = require('verdict')
 local tally = require('tally')
 local labels = require('labels')
 local seen = require('seen')
 local b = require('record').breaker
 
-local MAX_RETRY_HINT = 1000
-local SHORT_RETRY_HINT = 100
+local LONGEST_RAMP_HINT = 1000
+local NONE = object.wrap()
 
-local instance = step.arg(1)
-local layer = step.arg(2) ~= '-' and step.arg(2) or nil
-local id = step.arg(3)
-local self_counting = step.arg(4) == '1'
+local instance = request.arg(1)
+local layer = request.arg(2) ~= '-' and request.arg(2) or nil
+local id = request.arg(3)
+local self_counting = request.arg(4) == '1'
+local cost = tonumber(request.arg(6))
+local member = members.id('', instance)
 
--- Each of these returns the reason for a refusal or '', how long to wait, and whether the call is a probe.
-
-local function decide_probe(asker)
-  local wait = probes.ask(asker, id)
-  return wait > 0 and b.state or '', math.min(wait, MAX_RETRY_HINT), wait == 0
-end
-
--- The caller applies no share itself. It gets a leased probe now and then, and a draw while half-open.
-local function decide_adaptive(asker)
-  local t = throttle.load()
-  if b.state == 'half_open' and not self_counting then
-    local admitted = step.random * 100 < t.share
-    return admitted and '' or 'half_open', admitted and 0 or SHORT_RETRY_HINT, false
-  elseif step.now < b.ends_at then
-    return 'open', b.ends_at - step.now, false
-  end
-  local reason, wait, probe = decide_probe(asker)
-  if probe and b.state == 'open' and t.looking == 0 then
-    b.ends_at = step.now + steer.probe_gap()
-  end
-  return reason, wait, probe
-end
-
+-- Returns the reason for a refusal or '', and how long to wait.
 local function decide(asker)
-  if b.state == 'closed' then
-    if b.ramp > 0 and step.random >= 10000 - math.floor(9000 * (b.since + b.ramp - step.now) / b.ramp) then
-      return 'ramp', math.min(math.max(1, math.floor(b.ramp / 10)), MAX_RETRY_HINT), false
-    end
-    return '', 0, false
-  elseif probes.holds(id) then
-    return '', 0, true
-  elseif step.adaptive and throttle.share() > 0 then
-    return decide_adaptive(asker)
-  elseif b.state == 'open' then
-    local wait = b.ends_at > 0 and b.ends_at - step.now or step.policy.cooldown
-    return b.forced == 1 and 'forced_open' or 'open', wait, false
+  if b.ramp > 0 and request.random >= 10000 - math.floor(9000 * (b.since + b.ramp - request.now) / b.ramp) then
+    return 'ramp', math.min(math.max(1, math.floor(b.ramp / 10)), LONGEST_RAMP_HINT)
+  elseif not permits.are_needed() or probes.holds(id) then
+    return '', 0
+  elseif self_counting and seen.has(id) then -- the request was overtaken by its own outcome
+    return b.state, 1
   end
-  return decide_probe(asker)
+  local count, _, wait, reason = permits.ask(asker, member, object.wrap({ priority = request.arg(5), costs = { cost } }), id)
+  return count > 0 and '' or reason, count > 0 and 0 or math.max(1, wait)
 end
 
 -- Shadow from application code counts only if it is this caller's own.
-local function in_shadow()
-  local code = { shadow = layer and declarations.is_shadow(layer) and 1 or 0 }
-  return b.forced == 0 and policy.merge(policy.merge(code, step.file), b.live).shadow == 1
+local function in_shadow(reason)
+  local code = { shadow = layer and code_policy.is_shadow(layer) and 1 or 0 }
+  return reason ~= 'forced_open' and policy.merge(policy.merge(code, request.file), b.live).shadow == 1
 end
 
-local function count(asker, reason, probe)
-  local c = window.counts()
-  c[reason == '' and 'started' or 'refused'] = probe and 0 or 1
-  c.run = 0
-  c.retry_after = 0
-  tally.count(asker, c)
-  labels.add(reason ~= '' and in_shadow() and '+refused=1,' or '')
+local function count(asker, reason)
+  local c = object.wrap({ late = NONE, shadowed = NONE })
+  if reason ~= '' then
+    c.refused = 1
+    c.held_back = reason == b.state and 1 or 0
+    tally.refusals(c)
+    labels.add('+' .. reason .. '=1,' .. (in_shadow(reason) and '+refused=1,' or ''))
+  elseif b.state == 'closed' or request.adaptive then
+    c.started = 1
+    tally.count(asker, c)
+    asker.permits = asker.permits + 1
+    asker.J = asker.J + 1
+    asker.R = asker.R + 1
+  end
   tally.flush()
-  asker.permits = asker.permits + c.started
-  asker.young = asker.young + c.started
-  if step.adaptive then
-    throttle.offer(1)
-    adaptive.weigh(asker, c, nil)
+  members.note_call(asker)
+  if request.adaptive and b.forced == 0 then
+    adaptive.weigh(asker, c, 0, 0)
   end
 end
 
 return operation.run(function()
-  local asker = membership.arrive(instance, '', 0, false)
+  probes.expire()
+  local asker = members.edit(member, instance)
+  membership.arrive(asker, 0, false)
   if layer or not self_counting then
-    declarations.weigh({ instance = instance, layer = layer, called = true })
+    code_policy.weigh({ instance = instance, layer = layer, called = true })
   end
-  local reason, wait, probe = decide(asker)
-  if not self_counting and seen.first(step.token) then
-    count(asker, reason, probe)
+  adaptive.follow_circuit()
+  if b.state ~= 'closed' then
+    verdict.reach()
+  end
+  local reason = 'cost'
+  local wait = quota.limit()
+  if wait == 0 or cost <= wait then
+    local decided, retry_after = decide(asker)
+    reason = decided
+    wait = retry_after
+    if not self_counting and seen.first(request.token) then
+      count(asker, reason)
+    end
   end
   members.cast(asker)
+  permits.save()
   membership.save()
-  local allowed = reason == '' or in_shadow()
-  local serial = reason == '' and not probe and asker.permits or 0
+  local allowed = reason == '' or reason ~= 'cost' and in_shadow(reason)
+  local probe = reason == '' and b.state ~= 'closed'
+  local serial = reason == '' and (request.adaptive or not probe) and asker.permits or 0
   return string.format('%s|%d,%d,%d,%d,%s', tally.close(), allowed and 1 or 0, probe and 1 or 0, wait, serial, reason)
 end, {})

@@ -1,8 +1,8 @@
 -- Ends the breaker's own override. Its status is forced if there is only a standing one.
 --
--- Argument after the header (lib/step.lua): the note.
+-- Argument after the header (lib/request.lua): the note.
 -- Result: "unchanged" if there was no override.
-local step = require('step')
+local request = require('request')
 local circuit = require('circuit')
 local precondition = require('precondition')
 local standing = require('standing')
@@ -12,16 +12,16 @@ local b = require('record').breaker
 return require('operation').run(function()
   if precondition.fails() then
     return nil, 'changed'
-  elseif seen.has(step.token) then
+  elseif seen.has(request.token) then
     return nil
   elseif circuit.standing_id() then
     return nil, 'forced'
   end
-  seen.first(step.token)
+  seen.first(request.token)
   if b.forced == 0 then
     return 'unchanged'
   end
-  circuit.end_override('released', step.arg(1))
+  circuit.end_override('released', request.arg(1))
   standing.follow()
   return nil
 end, {})

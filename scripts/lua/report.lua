@@ -1,75 +1,62 @@
--- Counts reports for one breaker in order, then acts on them.
+-- Counts reports for one breaker in order, acts on them, and then gives out permits.
 --
--- Arguments after the header (lib/step.lua), nine for each report: instance, declared layer or "-",
--- generation, permit id, client, presence, numbers, latency, labels. Report in internal/state documents them.
--- The numbers are those that parse names, and then a trial's if the caller knows of steps.
--- Result: the counts taken, "|", and a letter for each report: c counted, r repeated,
--- or s, f, i for a probe that succeeded, failed or was ignored.
-local step = require('step')
-local record = require('record')
+-- Arguments after the header (lib/request.lua): the time between a client's reports, and a JSON list of the
+-- reports. Each has the fields of an entry in docs/protocol.md, and those of scriptReport in internal/store.
+-- Result: the counts taken; "|" and a letter for each report: c counted, r repeated, or s, f, i for a probe that
+-- succeeded, failed or was ignored; and, while the breaker is limited, "|" and a grant for each report, with ";" between.
+-- A grant is "prompt,own rate,most", and then " priority,count,valid,ask after,reason" for each want.
+local request = require('request')
+local object = require('object')
 local operation = require('operation')
 local circuit = require('circuit')
 local members = require('members')
 local membership = require('membership')
-local declarations = require('declarations')
+local code_policy = require('code_policy')
 local probes = require('probes')
-local window = require('window')
+local permits = require('permits')
 local verdict = require('verdict')
-local throttle = require('throttle')
 local adaptive = require('adaptive')
 local latency = require('latency')
 local tally = require('tally')
 local labels = require('labels')
 local seen = require('seen')
-local digits = require('digits')
-local b = record.breaker
+local b = require('record').breaker
 
-local PER_REPORT = 9
-local NUMBERS = '^' .. string.rep('(%d+),?', 16) .. '(.*)'
-local TRIAL = '(%d+),(%d+),(%d+),(%d+),(%d+)'
+local NONE = object.wrap()
+local DEMAND_MEMORY = 2000
 
-local sequences = {}
-
-local function parse(first)
-  local n = digits.value
-  local successes, failures, slow, started, ignored, refused, stale, run, retry_after,
-    took, sequence, stream, serial, young, cut_off, overdue, rest = string.match(step.arg(first + 6), NUMBERS)
-  local r = {
-    instance = step.arg(first), layer = step.arg(first + 1), generation = step.arg(first + 2),
-    permit = step.arg(first + 3), client = step.arg(first + 4), presence = step.arg(first + 5),
-    latency = step.arg(first + 7), successes = n[successes], failures = n[failures], slow = n[slow],
-    started = n[started], ignored = n[ignored], refused = n[refused], stale = n[stale], run = n[run],
-    retry_after = n[retry_after], took = n[took], sequence = n[sequence], stream = n[stream], serial = n[serial],
-    young = n[young], cut_off = n[cut_off], overdue = n[overdue], labels = step.arg(first + 8),
-  }
-  if rest ~= '' then
-    local number, began, good, bad, bad_run = string.match(rest, TRIAL)
-    r.trial = { step = n[number], started = n[began], successes = n[good], failures = n[bad], run = n[bad_run] }
-  end
-  return r
+request.pace = tonumber(request.arg(1))
+local reports = cjson.decode(request.arg(2))
+for _, r in ipairs(reports) do
+  r.late = r.late and object.wrap(r.late) or NONE
+  r.shadowed = r.shadowed and object.wrap(r.shadowed) or NONE
+  r.wants = r.wants or NONE
+  r.latency = r.latency or NONE
+  r.generation = r.generation or ''
+  r.lease = r.lease or ''
+  r.client = r.client or ''
+  r.kinds = r.kinds or ''
+  r.labels = r.labels or ''
+  r.member = members.id(r.client, r.instance)
+  object.wrap(r)
 end
 
 -- Whether a report has not been counted before. One with no permit or sequence is known by its place in this script.
-local function is_new(r, first)
-  if r.permit ~= '' or r.sequence == 0 then
-    return seen.first(r.permit ~= '' and r.permit or string.format('%d', first) .. step.token)
+local function is_new(m, r, place)
+  if r.lease ~= '' or r.sequence == 0 then
+    return seen.first(r.lease ~= '' and r.lease or string.format('%d', place) .. request.token)
   end
-  local field = 'c:' .. r.client
-  local latest = sequences[field] or digits.value[string.match(redis.call('HGET', step.key, field) or '0,0', ',(%d+)')]
-  if r.sequence <= latest then
-    return false
-  end
-  sequences[field] = r.sequence
-  record.put(field, digits.text[step.now] .. ',' .. digits.text[r.sequence])
-  return true
+  local new = r.sequence > m.sequence
+  m.sequence = math.max(m.sequence, r.sequence)
+  return new
 end
 
 -- Judges a single outcome's duration.
 local function judge_time(r)
-  local p = step.policy
+  local p = request.policy
   if p.hang_after > 0 and r.took >= p.hang_after then
     r.failures = r.successes + r.failures + r.ignored
-    r.run = r.failures
+    r.failure_run = r.failures
     r.successes = 0
     r.ignored = 0
   end
@@ -78,102 +65,182 @@ local function judge_time(r)
   end
 end
 
-local function count(m, r)
-  tally.count(m, r)
-  labels.add(r.labels)
-  if r.client ~= '' then
-    m.young = r.young
-    m.cut_off = r.cut_off
+-- Makes late the outcomes of calls that were admitted in another generation, or that no half-open circuit admitted.
+local function sort_out_late(r)
+  local probing = b.state ~= 'closed' and not request.adaptive
+  local current = r.generation == b.generation or r.generation == '' and not probing
+  if current and not (b.state == 'open' and (probing or b.forced == 1)) then
+    return
+  end
+  if r.generation == b.generation and r.client == '' and r.lease ~= '' then
+    -- Only shadow mode gives a REST caller a permit while the circuit admits nothing.
+    r.labels = r.labels .. string.format('+successes=%d,+failures=%d,', r.successes, r.failures)
+    r.shadowed = { successes = r.successes, failures = r.failures }
   else
-    -- The permits given out after this one are the young calls. Without a permit there is no telling.
-    m.young = r.serial > 0 and math.max(0, math.min(m.young, m.permits - r.serial)) or 0
+    r.late = { successes = r.late.successes + r.successes, failures = r.late.failures + r.failures }
   end
-  if r.cut_off == 1 and b.cut_off_at == 0 then
-    b.cut_off_at = step.now
+  r.started = 0
+  r.successes = 0
+  r.failures = 0
+  r.slow = 0
+  r.ignored = 0
+  r.failure_run = 0
+end
+
+-- Takes a member's word for how things stand now.
+local function note_gauges(m, r)
+  if r.client == '' then
+    -- The permits given out after this one have just started. Without a permit there is no telling.
+    m.J = r.serial > 0 and math.max(0, math.min(m.J, m.permits - r.serial)) or 0
+    m.R = math.max(0, m.R - 1)
+    return
   end
-  if step.adaptive then
-    adaptive.weigh(m, r, r.trial)
+  if r.stuck > m.U then
+    b.stuck_at = b.newly_stuck == 0 and request.now or b.stuck_at
+    b.newly_stuck = b.newly_stuck + r.stuck - m.U
+  end
+  m.R = r.running
+  m.U = r.stuck
+  m.J = r.just_started
+  if r.locally_open == true and b.locally_open_at == 0 then
+    b.locally_open_at = request.now
+  end
+  -- Demand is in thousandths of a permit a second.
+  local demand = 0
+  local over = 0
+  for _, want in ipairs(r.wants) do
+    object.wrap(want)
+    demand = demand + want.offered * 1000000 / math.max(want.over_ms, 100)
+    over = math.max(over, want.over_ms, 100)
+  end
+  m.D = math.ceil(m.D + (demand - m.D) * math.min(1, m.D == 0 and over or over / DEMAND_MEMORY))
+end
+
+-- A late outcome is no evidence for window mode's rules, but it can still end the cooldown sooner or later.
+local function count_late(r)
+  tally.late(r.late.successes, r.late.failures)
+  if b.forced == 1 or b.state == 'closed' or request.adaptive then
+    return
+  elseif r.late.failures > 0 and r.retry_after_ms > 0 then
+    circuit.prolong(r.retry_after_ms)
+  elseif r.late.successes > 0 and b.state == 'open' and b.cooldown_cause == 'stuck_calls' then
+    circuit.move('half_open', 'probe_succeeded', {})
   end
 end
 
--- Stale failures have no kinds, but what shadow mode let through is counted in any generation.
-local function count_stale(r)
-  tally.stale(r)
-  if r.client == '' and r.permit ~= '' and r.generation == b.generation then
-    -- Only shadow mode gives a permit, other than a probe's, in a generation that admits no calls.
-    labels.add(r.labels .. string.format('+successes=%d,+failures=%d,', r.successes, r.failures))
-  else
-    labels.add(r.failures == 0 and r.labels or string.match(r.labels, '%+.*') or '')
+-- Counts the outcomes of probes, and returns the report's letter.
+local function count_probes(m, r)
+  local lease = r.lease ~= '' and r.lease or r.client
+  for _ = 1, math.min(r.successes + r.failures + r.ignored + r.unused, request.policy.probes) do
+    probes.release(lease)
   end
+  tally.probe(r)
+  if r.successes + r.failures + r.ignored == 0 then
+    return 'c'
+  end
+  probes.settle(m, r)
+  return (r.failures > 0 or r.slow > 0 and request.policy.slow_percent > 0) and 'f' or r.successes > 0 and 's' or 'i'
 end
 
-local function note_demand(r)
-  -- A call with a permit was counted when it asked. Other callers may leave their starts out.
-  local calls = r.started
-  if r.stream == 0 and (r.permit == '' or r.client ~= '') then
-    calls = math.max(calls, r.successes + r.failures)
+local function take(m, r)
+  membership.arrive(m, r.stream, r.idle == true)
+  local called = r.started + r.successes + r.failures + r.ignored + r.refused + r.late.successes + r.late.failures > 0
+  if called then
+    members.note_call(m)
   end
-  throttle.offer(calls + r.refused)
-  if r.overdue > 0 and step.policy.hang_after == 0 then
-    adaptive.forgive(r.overdue)
-  end
-end
-
-local function take(r)
-  local m, connection = membership.arrive(r.instance, r.client, r.stream, r.presence == 'idle')
-  if r.layer ~= '-' then
-    local called = m.window ~= '' or r.started + r.successes + r.failures + r.ignored + r.refused + r.stale > 0
-    declarations.weigh({
-      instance = r.instance, connection = connection, layer = r.layer, called = called, idle = r.presence == 'idle',
+  if r.policy ~= 0 then
+    code_policy.weigh({
+      instance = r.instance, member = r.stream > 0 and m or nil, layer = r.policy, idle = r.idle == true,
+      called = m.called_at > request.now - request.policy.window,
     })
   end
   judge_time(r)
-  latency.add(r.latency)
-  if step.adaptive then
-    note_demand(r)
+  sort_out_late(r)
+  note_gauges(m, r)
+  local timed, seconds = latency.add(r.latency)
+  if r.successes + r.late.successes > 0 then
+    b.success_at = request.now
+    b.newly_stuck = 0
   end
-  local prober = probes.take_lease(r.permit)
-  if prober and not circuit.admits() then
-    tally.flush()
-    window.merge(tally.total, r)
-    labels.add_probe(r.labels)
-    probes.settle(prober, r)
-  elseif circuit.admits() and (prober or r.generation == '' or r.generation == b.generation) then
-    count(m, r)
+  if r.own_per_second > 0 then
+    permits.note_own_rate(m, r.own_per_second)
+  end
+  tally.refusals(r)
+  labels.add(r.labels)
+  count_late(r)
+  if b.state == 'half_open' and not request.adaptive then
+    labels.add_to_chart(r.kinds)
+    return count_probes(m, r)
+  end
+  if r.failures + r.shadowed.failures > 0 then
+    labels.add(r.kinds)
   else
-    count_stale(r)
+    labels.add_to_chart(r.kinds)
   end
-  members.cast(m)
-  if not prober then
-    return 'c'
+  if request.adaptive and b.forced == 0 then
+    adaptive.weigh(m, r, timed, seconds)
   end
-  return (r.failures > 0 or r.slow > 0 and step.policy.slow_percent > 0) and 'f' or r.successes > 0 and 's' or 'i'
+  if r.unused > 0 then
+    permits.take_back(r.unused)
+  end
+  tally.count(m, r)
+  return 'c'
 end
 
-local function handle(first)
-  local r = parse(first)
-  if r.presence == 'disconnected' or r.presence == 'exited' then
-    local connection = membership.leave(r.instance, r.client, r.stream, r.presence == 'exited')
-    if connection then
-      declarations.release(connection)
+local function handle(r, place)
+  if r.left == true then
+    local m = membership.leave(r.member, r.stream, r.exited == true)
+    if m then
+      code_policy.release(m)
     end
     return 'c'
   end
-  return is_new(r, first) and take(r) or 'r'
+  local m = members.edit(r.member, r.instance)
+  if not is_new(m, r, place) then
+    members.keep(m)
+    return 'r'
+  end
+  local letter = take(m, r)
+  members.cast(m, r.locally_open == true)
+  return letter
+end
+
+local function grant(r, repeated)
+  local m = r.client ~= '' and r.left ~= true and members.peek(r.member)
+  if not m then
+    return ''
+  end
+  local text = string.format('%d,%.6f,%.6f', permits.advice(m))
+  for _, want in ipairs(r.wants) do
+    -- A resend's first receipt was lost. Its permits are gone, but a probe is too rare to wait for.
+    if repeated and probes.holds(r.client) and want.costs and want.costs ~= 0 then
+      text = text .. string.format(' %s,%d,0,0,%s', want.priority, want.costs[1], b.state)
+    elseif not repeated then
+      text = text .. string.format(' %s,%d,%d,%d,%s', want.priority, permits.ask(m, r.member, want, r.client))
+    end
+  end
+  return text
 end
 
 -- After a wipe every client still reports the generation it last saw.
--- A breaker that a batch creates adopts it, so those reports are not stale.
-local adopted = step.arg(3) ~= '' and step.arg(4) == '' and step.arg(3) or nil
+-- A breaker that a batch creates adopts it, so those reports are not late.
+local adopted = reports[1].generation ~= '' and reports[1].lease == '' and reports[1].generation or nil
 
 return operation.run(function()
+  probes.expire()
   local letters = {}
-  for first = 1, step.args, PER_REPORT do
-    letters[#letters + 1] = handle(first)
+  for place, r in ipairs(reports) do
+    letters[place] = handle(r, place)
   end
   tally.flush()
   latency.save()
   verdict.reach()
+  adaptive.follow_circuit()
+  local grants = {}
+  for place, r in ipairs(permits.are_needed() and reports or grants) do
+    grants[place] = grant(r, letters[place] == 'r')
+  end
+  permits.save()
   membership.save()
-  return tally.close() .. '|' .. table.concat(letters)
+  return tally.close() .. '|' .. table.concat(letters) .. '|' .. table.concat(grants, ';')
 end, { generation = adopted })

@@ -1,7 +1,7 @@
 -- Closes and empties the breaker. Its status is forced during an override.
 --
--- Argument after the header (lib/step.lua): the note.
-local step = require('step')
+-- Argument after the header (lib/request.lua): the note.
+local request = require('request')
 local circuit = require('circuit')
 local precondition = require('precondition')
 local seen = require('seen')
@@ -10,11 +10,11 @@ local b = require('record').breaker
 return require('operation').run(function()
   if precondition.fails() then
     return nil, 'changed'
-  elseif b.forced == 1 and not seen.has(step.token) then
+  elseif b.forced == 1 and not seen.has(request.token) then
     return nil, 'forced'
   end
-  if seen.first(step.token) then
-    circuit.reset('reset', step.arg(1))
+  if seen.first(request.token) then
+    circuit.reset('reset', request.arg(1))
   end
   return nil
 end, {})

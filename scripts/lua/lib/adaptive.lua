@@ -1,104 +1,143 @@
--- What adaptive mode makes of each member's outcomes. It tells a failing dependency,
--- which fails for everyone, from sick instances, which fail while others succeed.
-local step = require('step')
-local throttle = require('throttle')
-local membership = require('membership')
+-- Joins the controller to the circuit: it chooses the calls that are evidence, and moves the circuit as the controller says.
+--
+-- It also tells a failing dependency, which fails for everyone, from sick members, which fail while others succeed.
+-- The controller's field "steady" rises when a member succeeds twice running, and falls when a success is followed by a failure.
+local request = require('request')
+local object = require('object')
+local circuit = require('circuit')
+local controller = require('controller')
+local members = require('members')
+local votes = require('votes')
 local b = require('record').breaker
 
--- "steady" rises while members that have succeeded since the trouble began go on succeeding, and falls when they fail.
 local STEADY_ENOUGH = 5
-local STEADY_CAP = 40
+local STEADY_CAP = 10
+-- So "steady" drifts up only while fewer than one call in five fails.
 local STEADY_STRIDE = 4
--- The trouble outlasts an alarm by this long.
-local TROUBLE_MEMORY = 10000
--- A member that has failed alone this often is no evidence about the dependency.
-local ALONE_ENOUGH = 8
-local ALONE_STRIDE = 2
--- While the share is cut, the others get few calls, so one success of theirs speaks for this long.
-local RARE_SUCCESS = 10000
-
-local LONGEST_HANG = 600000
-local RAISE_HOLD = 60000
-
-local min = math.min
 
 local adaptive = {}
+local memory
 
--- Returns counts as evidence. A slow call is a failure, and an ignored one takes back its start.
-local function as_trial(c)
-  local failures = min(c.successes + c.failures, c.failures + c.slow)
-  local successes = c.successes + c.failures - failures
-  local started = c.started - c.ignored
-  return { started = started, successes = successes, failures = failures, run = successes > 0 and c.run or failures }
+local function load()
+  memory = memory or object.decode(b.controller)
+  return memory
 end
 
--- Whether any call has succeeded in the last 2 s, or in the time that ten calls take.
-local function success_is_fresh(t)
-  return step.now - t.success_at < math.max(2000, math.floor(10000000 / throttle.demand()))
+-- The controller's clock is in seconds.
+local function now()
+  return request.now / 1000
 end
 
-local function follow_steadiness(t, m, own)
-  local clean = own.successes > 0 and own.failures * 5 <= own.successes
-  if t.trouble_at > 0 and clean and (m.clean_at > t.trouble_at or own.successes >= STEADY_STRIDE) then
-    t.steady = min(t.steady + min(own.successes, STEADY_STRIDE), STEADY_CAP)
-  elseif t.trouble_at > 0 and not clean and m.clean_at >= t.trouble_at then
-    t.steady = math.max(0, t.steady - STEADY_STRIDE * own.failures)
-  end
-  m.clean_at = clean and step.now or 0
-end
-
--- Returns whether a member keeps failing while others succeed. A busy member takes most of the
--- trickle, and if it is sick it would end every closer look. So those failures count toward this too.
-local function fails_alone(t, m, own)
-  local others = t.all_successes - m.successes_seen
-  local trickling = b.state == 'open' and t.looking == 0
-  local gain = trickling and 1 or math.max(0, min(own.failures, others, ALONE_STRIDE))
-  m.failed_alone = own.successes > 0 and 0 or m.failed_alone + gain
-  t.all_successes = t.all_successes + own.successes
-  t.success_at = own.successes > 0 and step.now or t.success_at
-  m.successes_seen = t.all_successes
-  local others_succeed = others > 0 or success_is_fresh(t) or t.share > 0 and step.now - t.success_at < RARE_SUCCESS
-  return m.failed_alone >= ALONE_ENOUGH and others_succeed
-end
-
--- Weighs a member's counts. trial is the part that one step admitted, or nil if the caller does not know of steps.
-function adaptive.weigh(m, c, trial)
-  local t = throttle.load()
-  local own = as_trial(c)
-  local alone = false
-  if own.successes + own.failures > 0 then
-    m.ahead = min(throttle.excess(m.ahead, own), membership.MAX_AHEAD)
-    follow_steadiness(t, m, own)
-    alone = fails_alone(t, m, own)
-  end
-  if not alone and (not trial or trial.step == t.step) then
-    throttle.observe(trial or own)
-    t.recent_started = math.max(0, t.recent_started)
-  end
-  if t.ahead > 0 and t.trouble_at == 0 then
-    t.trouble_at = step.now
-  elseif t.ahead + t.share + b.cut_off_at == 0 and step.now >= t.alarm_at + TROUBLE_MEMORY then
-    t.trouble_at = 0
-    t.steady = 0
+function adaptive.save()
+  if memory then
+    b.controller = object.encode(memory)
   end
 end
 
--- Whether some instances succeed steadily, so that the fault lies with the others.
+-- The calls a second that the controller holds the fleet to, or 0.
+function adaptive.rate()
+  return request.adaptive and b.state ~= 'closed' and b.forced == 0 and load().rate or 0
+end
+
+-- Tells the controller that a call went without a permit.
+function adaptive.note_denial()
+  load().denied = memory.denied + 1
+end
+
+-- Brings the controller into step with a circuit that an operator or a policy has changed.
+function adaptive.follow_circuit()
+  local limited = request.adaptive and b.state ~= 'closed' and b.forced == 0
+  if limited and load().rate == 0 then
+    controller.resume(memory, now(), b.state == 'open')
+    request.changed = request.changed or b.ends_at > 0
+    b.ends_at = 0
+  elseif not limited and string.find(b.controller, '"rate"', 1, true) and load().rate > 0 then
+    controller.forget(memory, now())
+    if b.state == 'open' and b.forced == 0 and b.ends_at == 0 then -- window mode takes over an outage
+      b.ends_at = request.now + request.policy.cooldown
+      request.changed = true
+    end
+  end
+end
+
+-- A dependency that has become slower is given twice the time that it last took.
+function adaptive.stuck_after()
+  return math.max(circuit.stuck_after(), request.policy.hang_after == 0 and 2000 * load().latency or 0)
+end
+
+-- Whether some members succeed steadily, so that the fault lies with the others.
 function adaptive.some_succeed_steadily()
-  local t = throttle.load()
-  return t.steady >= STEADY_ENOUGH and success_is_fresh(t)
+  local c = load()
+  return c.steady >= STEADY_ENOUGH and request.now - b.success_at < math.max(2000 + request.pace, 10000 / math.max(c.traffic, 0.1))
 end
 
--- Takes calls that succeeded after they were counted as hung for a sign of health, and of a slower dependency.
-function adaptive.forgive(calls)
-  local t = throttle.load()
-  local hang = throttle.hang()
-  if step.now >= t.raised_at + hang then
-    t.hang = min(2 * hang, LONGEST_HANG)
-    t.raised_at = step.now
-    t.review_at = step.now + RAISE_HOLD
+-- Weighs a member's report, before its outcomes are counted. timed and seconds describe its successes' latency.
+function adaptive.weigh(m, r, timed, seconds)
+  local c = load()
+  local done = r.successes + r.failures
+  local bad = math.min(done, r.failures + r.slow)
+  local n = {
+    started = r.started, refused = r.held_back, good = done - bad, bad = bad, run = bad == done and bad or r.failure_run,
+    throttled = math.min(r.throttled, bad), late = 0, timed = timed, seconds = seconds,
+  }
+  if done > 0 then
+    m.ahead = controller.member_ahead(c, m.ahead, n, request.policy.failure_percent)
+    if m.failing_from == 0 and m.succeeded == 1 then
+      c.steady = math.max(0, math.min(c.steady + n.good - STEADY_STRIDE * bad, STEADY_CAP))
+    end
+    m.succeeded = n.good > 0 and 1 or m.succeeded
   end
-  throttle.observe({ started = 0, successes = calls, failures = 0, run = 0 })
+  if n.good == 0 and members.fails_alone(m) and adaptive.some_succeed_steadily() then
+    n.bad = 0
+    n.run = 0
+    n.throttled = 0
+  elseif b.state ~= 'closed' and r.retry_after_ms > 0 then
+    circuit.prolong(r.retry_after_ms)
+  end
+  if b.state ~= 'closed' then
+    n.good = n.good + r.late.successes
+    n.late = r.late.failures
+  end
+  controller.observe(c, now(), n, request.policy.failure_percent)
+end
+
+local function move(to, cause, evidence)
+  if to == b.state then
+    return
+  end
+  local wait = to ~= 'closed' and math.max(b.ends_at, b.state == 'closed' and b.retry_after_at + b.retry_after or 0) - request.now or 0
+  circuit.move(to, cause, evidence)
+  circuit.prolong(wait)
+end
+
+-- Falls to the trickle, for a reason that the controller does not see.
+function adaptive.stop(cause, evidence)
+  move(controller.stop(load(), now(), cause), cause, evidence)
+end
+
+-- Lets the controller act on what it has seen. agreed says whether a quorum is failing, and adds the counts to some evidence.
+function adaptive.review(agreed)
+  if request.policy.failure_percent == 0 and b.state == 'closed' then
+    return
+  elseif request.now < b.ends_at then
+    return controller.pause(load(), b.ends_at / 1000)
+  end
+  local c = load()
+  local running = votes.gauge('R')
+  local evidence = b.state == 'closed' and { calls = c.alarm_good + c.alarm_bad, failures = c.alarm_bad }
+    or { calls = c.good + c.bad, failures = c.bad }
+  local to = controller.review(c, now(), {
+    running = running, overtaken = math.max(0, running - votes.gauge('J') - votes.gauge('U')),
+    percent = request.policy.failure_percent > 0 and request.policy.failure_percent or 100, lag = request.pace / 1000,
+    agreed = function() return agreed(evidence) end,
+  })
+  if to == 'closed' then
+    move(to, 'recovered', {})
+  elseif to and b.state == 'closed' then
+    move(to, c.why, c.why == 'backlog' and { calls = running, slow = running } or evidence)
+  elseif to then
+    move(to, to == 'open' and 'probe_failed' or 'probe_succeeded', to == 'open' and evidence or {})
+  end
 end
 
 return adaptive

@@ -2,7 +2,7 @@
 -- Failed probes in a row are folded into one event. An operator's action that
 -- leaves the ring moves to the field older_actions, which has one on each line. The latest
 -- action is also in last_action, and the latest live edit in last_edit.
-local step = require('step')
+local request = require('request')
 local record = require('record')
 local b = record.breaker
 
@@ -20,7 +20,7 @@ local function slot(serial)
 end
 
 local function read(serial)
-  return serial >= 0 and redis.call('HGET', step.key, slot(serial)) or ''
+  return serial >= 0 and redis.call('HGET', request.key, slot(serial)) or ''
 end
 
 local function keep_if_action(entry)
@@ -29,10 +29,10 @@ local function keep_if_action(entry)
     return
   end
   local lines = { entry }
-  for line in string.gmatch(redis.call('HGET', step.key, 'older_actions') or '', '[^\n]+') do
+  for line in string.gmatch(redis.call('HGET', request.key, 'older_actions') or '', '[^\n]+') do
     lines[#lines + 1] = #lines < OLDER_ACTIONS and line or nil
   end
-  redis.call('HSET', step.key, 'older_actions', table.concat(lines, '\n'))
+  redis.call('HSET', request.key, 'older_actions', table.concat(lines, '\n'))
 end
 
 -- Takes back the last failed probe, if nothing but the wait for the next one has followed it.
@@ -47,7 +47,7 @@ local function take_back_failed_probe()
   if earlier_cause ~= 'probe_failed' then
     return nil
   end
-  redis.call('HDEL', step.key, slot(b.events - 1))
+  redis.call('HDEL', request.key, slot(b.events - 1))
   b.events = b.events - 2
   local repeats, first_at = string.match(entry, '"repeats":(%d+),"first_at":(%d+)')
   return tonumber(repeats or '1'), first_at or at
@@ -57,7 +57,7 @@ end
 local function own_note(cause, labels)
   local parts = {}
   parts[1] = labels and labels ~= '' and '"labels":"' .. labels .. '"' or nil
-  parts[#parts + 1] = step.policy.shadow == 1 and '"shadow":true' or nil
+  parts[#parts + 1] = request.policy.shadow == 1 and '"shadow":true' or nil
   if cause == 'probe_failed' then
     local repeats, first_at = take_back_failed_probe()
     parts[#parts + 1] = repeats and string.format('"repeats":%d,"first_at":%s', repeats + 1, first_at) or nil
@@ -67,19 +67,19 @@ end
 
 -- Adds an event, and returns it. e has the evidence, and a note or the labels of the failures.
 function history.add(to, cause, e)
-  local event = string.format('%d|%s|%s|%s|%d|%d|%d|%d|%d|%d|', step.now, b.state, to, cause, e.calls or 0,
+  local event = string.format('%d|%s|%s|%s|%d|%d|%d|%d|%d|%d|', request.now, b.state, to, cause, e.calls or 0,
     e.failures or 0, e.slow or 0, e.failing or 0, e.members or 0, e.cooldown or 0)
     .. (e.note or own_note(cause, e.labels))
   if b.events >= record.history_length then
     keep_if_action(read(b.events))
   end
   local entry = string.format('%d|', b.events) .. event
-  redis.call('HSET', step.key, slot(b.events), entry)
+  redis.call('HSET', request.key, slot(b.events), entry)
   if BY_OPERATOR[cause] then
-    redis.call('HSET', step.key, 'last_action', entry)
+    redis.call('HSET', request.key, 'last_action', entry)
   end
   if cause == 'policy_edited' then
-    redis.call('HSET', step.key, 'last_edit', entry)
+    redis.call('HSET', request.key, 'last_edit', entry)
   end
   b.events = b.events + 1
   return event

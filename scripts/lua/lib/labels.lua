@@ -1,9 +1,9 @@
--- Counts that have a label: the kinds of failures, and the calls that only shadow mode let through,
--- whose labels start with "+". A script that has none to add never reads them.
+-- Counts that have a label: the kinds of failures; and, with labels that start with "+", the reasons
+-- for refusals and the calls that only shadow mode let through. A script that has none to add never reads them.
 --
 -- window_labels and timeline_labels hold "start:label=count,label=count,;" for each bucket of the
 -- window and of the timeline that has any, newest first.
-local step = require('step')
+local request = require('request')
 local record = require('record')
 local window = require('window')
 local b = record.breaker
@@ -18,7 +18,7 @@ local stored = {}
 local unsaved = { window_labels = '', timeline_labels = '' }
 
 local function load(field)
-  stored[field] = stored[field] or redis.call('HGET', step.key, field) or ''
+  stored[field] = stored[field] or redis.call('HGET', request.key, field) or ''
   return stored[field]
 end
 
@@ -65,13 +65,13 @@ function labels.add(text)
   end
 end
 
--- A probe is on the chart, and not in the window.
-function labels.add_probe(text)
+-- A probe and a late call are on the chart, and not in the window.
+function labels.add_to_chart(text)
   unsaved.timeline_labels = unsaved.timeline_labels .. text
 end
 
 function labels.save_window()
-  save('window_labels', b.window, step.policy.window)
+  save('window_labels', b.window, request.policy.window)
 end
 
 -- Returns all that this script has added.
@@ -80,7 +80,7 @@ function labels.save_timeline(length)
 end
 
 function labels.of_window()
-  return total(window.live(load('window_labels'), step.policy.window))
+  return total(window.live(load('window_labels'), request.policy.window))
 end
 
 function labels.empty_window()

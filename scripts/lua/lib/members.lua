@@ -1,209 +1,199 @@
--- The members of a breaker. Member in internal/state documents the fields.
+-- The members of a breaker. A member is a process, or the REST callers with one instance name.
 --
--- A member is two fields. m:<instance> is "seen_at,epoch,failing_from,probe_failure|window", which the first
--- release reads too. v:<instance> is "vote,hold,cut_off,young,permits,ahead,failed_alone,successes_seen,
--- clean_at,worst|connections", and each connection is "client,stream,until,declaration;".
--- No bucket of the window has a bad_percent above worst, so a healthy member's window need not be added up.
-local step = require('step')
+-- Each is an object in the field p:<client>, or p:@<instance>:
+--   instance, seen_at, sequence   its name; its latest report, and that report's number
+--   counted                       1 if it is among b.members. One that has left, or is past the limit, keeps only a sequence
+--   stream, held_until, holds     its connection, when that lapses, and the policy in code that it has (lib/code_policy.lua)
+--   marks, vote_until, epoch      its vote (lib/votes.lua)
+--   R, U, J, D                    its part of the gauges, which lapse with the vote
+--   called_at, gap                its latest call, and about the longest that it has lately gone without one
+--   failing_from                  0 unless its last call failed; then what b.good_reports is once another succeeds
+--   ahead, succeeded              in adaptive mode, how far its failures are ahead (lib/controller.lua); 1 once a call has succeeded
+--   window, bad_at                in window mode, its calls, and its latest that failed or was slow
+--   probe_failure, excused_at     the value of b.strikes after it last failed a probe; when that left the circuit half-open
+--   permits                       how many a REST caller has been given
+--   turn_at, rejoin_until         until when it has had more than its share of permits (lib/bucket.lua); see lib/permits.lua
+local request = require('request')
 local record = require('record')
+local object = require('object')
 local window = require('window')
-local ballots = require('ballots')
-local rules = require('rules')
-local digits = require('digits')
+local votes = require('votes')
 local b = record.breaker
-local value = digits.value
-local text = digits.text
 
-local NO_BALLOT = '0:0:'
-local BLANK_CORE = '0,0,0,0|'
-local BLANK_EXTRA = NO_BALLOT .. ',' .. NO_BALLOT .. ',0,0,0,0,0,0,0,0|'
-local EXTRA = '^([^,]*),([^,]*),(%d),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+),(%d+)|'
+local GAUGES = { 'R', 'U', 'J', 'D' }
+-- A healthy member's vote lasts for this many of its gaps. So a busy one that has been drained soon has no say.
+local GAPS_TO_LAPSE = 4
+local GAP_MEMORY = 0.85
 
--- DEPARTED stands for every instance that has left. No instance's name is escaped to this.
+-- DEPARTED stands for every process that has left. No instance's name is escaped to this.
 local members = { DEPARTED = '%FFdeparted' }
 local edited = {}
+-- The members whose votes are out of the totals.
+local withdrawn = {}
 
--- Voids what a member said before the circuit last closed.
-local function current(m)
-  if m.epoch ~= b.epoch then
-    m.epoch = b.epoch
-    m.failing_from = 0
-    m.probe_failure = 0
-    m.window = ''
+function members.id(client, instance)
+  return client ~= '' and client or '@' .. instance
+end
+
+-- Adds a member's vote and connection to the totals, or with a sign of -1 takes them out.
+local function enter(m, sign)
+  if (withdrawn[m] or false) == (sign < 0) then
+    return
   end
-  if m.extra_epoch ~= b.epoch then
-    m.extra_epoch = b.epoch
-    m.cut_off = 0
-    m.young = 0
-    m.permits = 0
+  withdrawn[m] = sign < 0
+  if m.marks ~= 0 then
+    votes.add(m.vote_until, m.epoch, m.marks, sign)
+    for _, gauge in ipairs(GAUGES) do
+      votes.add(m.vote_until, 0, gauge, sign * m[gauge])
+    end
+  end
+  votes.add(m.held_until, m.holds, m.holds > 0 and 'hd' or 'h', sign)
+end
+
+-- Returns a member to change, or nil if there is none. It is out of the totals until members.cast.
+function members.find(id)
+  local m = edited[id]
+  if not m then
+    local stored = redis.call('HGET', request.key, 'p:' .. id)
+    if not stored then
+      return nil
+    end
+    m = object.decode(stored)
+    edited[id] = m
+  end
+  enter(m, -1)
+  if m.epoch ~= b.epoch then -- the circuit has closed since
+    m.epoch = b.epoch
+    m.probe_failure = 0
+    m.window = 0
     m.ahead = 0
+    m.permits = 0
+    m.J = 0
+    m.R = m.sequence > 0 and m.R or 0
+    m.failing_from = request.adaptive and m.failing_from or 0
   end
   return m
 end
 
--- Reads a member from its two fields, either of which may be missing.
-function members.parse(instance, core, extra)
-  local _, core_end, seen_at, epoch, failing_from, probe_failure =
-    string.find(core or BLANK_CORE, '^(%d+),(%d+),(%d+),(%d+)|')
-  local _, extra_end, vote, hold, cut_off, young, permits, ahead, failed_alone, successes_seen, clean_at, worst =
-    string.find(extra or BLANK_EXTRA, EXTRA)
-  local m = {
-    instance = instance, stored_extra = extra, seen_at = value[seen_at], epoch = value[epoch],
-    failing_from = value[failing_from], probe_failure = value[probe_failure],
-    window = string.sub(core or '', core_end + 1),
-    vote = vote, hold = hold, young_cast = value[young], extra_epoch = ballots.stamp[vote],
-    cut_off = value[cut_off], young = value[young], permits = value[permits], ahead = value[ahead],
-    failed_alone = value[failed_alone], successes_seen = value[successes_seen], clean_at = value[clean_at],
-    worst = value[worst], connections = {},
-  }
-  local connections = string.sub(extra or '', extra_end + 1)
-  for client, stream, ends, declaration in string.gmatch(connections, '([^,]+),(%d+),(%d+),(%d+);') do
-    m.connections[#m.connections + 1] =
-      { client = client, stream = value[stream], ends = value[ends], declaration = value[declaration] }
-  end
-  return current(m)
+-- Returns a member that this script has already found, and leaves its vote in the totals.
+function members.peek(id)
+  return edited[id]
 end
 
--- Returns a member to change, or nil if there is none.
-function members.find(instance)
-  if edited[instance] then
-    return current(edited[instance])
+-- Is members.find for one that may be new.
+function members.edit(id, instance)
+  local m = members.find(id)
+  if not m then
+    m = object.wrap({ instance = instance, epoch = b.epoch, gap = request.vote_length })
+    edited[id] = m
+    withdrawn[m] = true
   end
-  local stored = redis.call('HMGET', step.key, 'm:' .. instance, 'v:' .. instance)
-  if not (stored[1] or stored[2]) then
-    return nil
-  end
-  b.members = b.members + (stored[1] and 0 or 1)
-  edited[instance] = members.parse(instance, stored[1], stored[2])
-  return edited[instance]
+  return m
 end
 
--- Returns a member to change, and whether it is new. Past the limit it is one that is not kept and has no vote.
-function members.edit(instance)
-  local m = members.find(instance)
-  if m then
-    return m, false
+-- Gives a member a say, if there is room for it. Returns whether that is new.
+function members.admit(m)
+  if m.counted == 1 or b.members >= request.max_members then
+    return false
   end
-  m = members.parse(instance)
-  if b.members < step.max_members then
-    b.members = b.members + 1
-    edited[instance] = m
-  end
-  return m, true
+  m.counted = 1
+  b.members = b.members + 1
+  return true
 end
 
 -- Sets the number of the failed probe that a member answers for, or 0.
 function members.set_probe_failure(m, probe_failure)
-  if edited[m.instance] then
+  if m.counted == 1 then
     b.suspects = b.suspects + (probe_failure > 0 and 1 or 0) - (m.probe_failure > 0 and 1 or 0)
+    m.probe_failure = probe_failure
   end
-  m.probe_failure = probe_failure
+end
+
+-- Notes that a member has made calls, or been refused.
+function members.note_call(m)
+  if m.called_at > 0 then
+    m.gap = math.floor(math.max(request.now - m.called_at, m.gap * GAP_MEMORY))
+  end
+  m.called_at = request.now
 end
 
 -- Adds calls to a member's window.
 function members.count(m, c)
-  m.window = window.add(m.window, step.policy.window, window.BUCKETS, c)
-  m.worst = math.max(m.worst, window.bad_percent(c.successes, c.failures, c.slow))
+  m.window = window.add(m.window ~= 0 and m.window or '', request.policy.window, window.BUCKETS, c)
+  m.bad_at = c.failures + c.slow > 0 and request.now or m.bad_at
 end
 
--- A replica of the first release adds to the window and leaves worst behind, until the recount.
-local function is_far_from_failing(m)
-  local p = step.policy
-  return b.recount == 0 and (p.failure_percent == 0 or m.worst < p.failure_percent)
-    and (p.slow_call == 0 or p.slow_percent == 0 or m.worst < p.slow_percent)
+function members.sum(m)
+  return window.sum(m.window ~= 0 and m.window or '')
 end
 
--- Returns the marks of the rules by which a member is failing.
-function members.failing_marks(m)
-  if m.cut_off == 1 then
-    return 'pslo'
-  elseif step.adaptive then
-    return m.ahead > 0 and 'p' or ''
-  elseif m.failing_from == 0 and is_far_from_failing(m) then
-    return ''
-  end
-  local marks = ''
-  local sum = window.without_young(window.sum(m.window), m.young)
-  m.worst = sum.worst
-  for _, rule in ipairs(rules) do
-    if rule.fails(sum, m) and not string.find(marks, rule.mark, 1, true) then
-      marks = marks .. rule.mark
-    end
+-- Whether a member's last call failed, and another's has succeeded since its failures began.
+function members.fails_alone(m)
+  return m.failing_from > 0 and m.failing_from <= b.good_reports
+end
+
+local function trouble_marks(m, locally_open)
+  local marks = (m.failing_from > 0 and 'l' or '') .. (m.U > 0 and 'u' or '')
+  if locally_open then
+    -- Failures that the service never heard of are no evidence, since the dependency may have healed by now.
+    return marks .. ((m.failing_from > 0 or m.U > 0 or m.bad_at > 0) and 'fsoO' or 'o')
+  elseif request.adaptive then
+    return marks .. (m.ahead > 0 and 'f' or '')
+  elseif m.bad_at > request.now - request.policy.window then
+    local p = request.policy
+    local sum = members.sum(m)
+    sum.started = sum.started - m.J
+    marks = marks .. (window.reaches(sum, sum.failures, p.failure_percent) and 'f' or '')
+      .. (p.slow_call > 0 and window.reaches(sum, sum.slow, p.slow_percent) and 's' or '')
   end
   return marks
 end
 
-local function young_ballot(vote)
-  return string.match(vote, '^%d+:%d+:') .. 'y'
-end
-
--- Replaces a member's two ballots in the totals.
-function members.set_ballots(m, vote, hold)
-  if vote ~= m.vote then
-    ballots.add(m.vote, -1)
-    ballots.add(vote, 1)
-  end
-  if m.young ~= m.young_cast or m.young > 0 and vote ~= m.vote then
-    ballots.add(young_ballot(m.vote), -m.young_cast)
-    ballots.add(young_ballot(vote), m.young)
-  end
-  if hold ~= m.hold then
-    ballots.add(m.hold, -1)
-    ballots.add(hold, 1)
-  end
-  m.vote = vote
-  m.hold = hold
-  m.young_cast = m.young
-end
-
--- Works out a member's ballots from what it has reported. The vote ends by latest, if that is given.
-function members.cast(m, latest)
-  if not edited[m.instance] then
+-- Works out a member's vote from what it has reported, and puts it back in the totals.
+function members.cast(m, locally_open)
+  m.marks = 0
+  if m.counted == 0 then
+    m.held_until = 0
     return
   end
-  local held_until = 0
-  local declares = false
-  for _, connection in ipairs(m.connections) do
-    if connection.ends > step.now then
-      held_until = math.max(held_until, connection.ends)
-      declares = declares or connection.declaration == b.declaration and b.declaration > 0
-    end
-  end
-  local failing = members.failing_marks(current(m))
+  local trouble = trouble_marks(m, locally_open)
   local departed = m.instance == members.DEPARTED
-  -- Instances that left while all was well soon have nothing to say about the present.
-  local length = departed and failing == '' and math.floor(step.vote_length / 3) or step.vote_length
-  -- Rounding keeps the number of different ballots small.
-  local slot = math.max(1, math.floor(step.vote_length / window.BUCKETS))
-  local ends = math.min(math.floor((m.seen_at + length) / slot) * slot, latest or math.huge)
-  local calls = m.cut_off == 1 or m.window ~= '' and value[string.match(m.window, '^%d+')] > step.now - length
-  local marks = 'v' .. (calls and 'c' or '') .. (departed and 'x' or held_until > 0 and 'k' or '') .. failing
-  members.set_ballots(m, ballots.make(ends, b.epoch, marks),
-    held_until > 0 and ballots.make(held_until, b.declaration, declares and 'hd' or 'h') or NO_BALLOT)
+  local length = request.vote_length
+  if trouble == '' then
+    -- Processes that left while all was well soon have nothing to say about the present.
+    length = math.min(departed and length / 3 or length, math.max(GAPS_TO_LAPSE * m.gap, 1000 + 2 * request.pace))
+  end
+  -- Rounding keeps the number of different totals small.
+  local slot = 2 ^ math.floor(math.log(math.max(1, length / 8)) / math.log(2))
+  m.vote_until = math.floor((m.seen_at + length) / slot) * slot
+  m.marks = 'v' .. (m.called_at > request.now - request.vote_length and 'c' or '')
+    .. (departed and 'x' or m.held_until > request.now and 'k' or '') .. trouble
+  enter(m, 1)
 end
 
-function members.remove(m)
+-- Puts a member back in the totals as it was.
+function members.keep(m)
+  enter(m, 1)
+end
+
+-- Takes away a member's say, and all but its sequence number.
+function members.retire(id, m)
   members.set_probe_failure(m, 0)
-  m.young = 0
-  members.set_ballots(m, NO_BALLOT, NO_BALLOT)
-  edited[m.instance] = nil
-  b.members = b.members - 1
-  record.drop({ 'm:' .. m.instance, 'v:' .. m.instance })
+  b.members = b.members - m.counted
+  edited[id] = object.wrap({ instance = m.instance, seen_at = request.now, sequence = m.sequence, stream = m.stream, gap = m.gap })
+end
+
+function members.remove(id, m)
+  members.retire(id, m)
+  edited[id] = nil
+  record.drop({ 'p:' .. id })
 end
 
 -- Writes the members that were changed.
 function members.save()
-  for instance, m in pairs(edited) do
-    record.put('m:' .. instance, text[m.seen_at] .. ',' .. text[m.epoch] .. ',' .. text[m.failing_from] .. ','
-      .. text[m.probe_failure] .. '|' .. m.window)
-    local extra = m.vote .. ',' .. m.hold .. ',' .. text[m.cut_off] .. ',' .. text[m.young_cast] .. ',' .. text[m.permits]
-      .. ',' .. text[m.ahead] .. ',' .. text[m.failed_alone] .. ',' .. text[m.successes_seen] .. ',' .. text[m.clean_at]
-      .. ',' .. text[m.worst] .. '|'
-    for _, c in ipairs(m.connections) do
-      extra = extra .. c.client .. ',' .. text[c.stream] .. ',' .. text[c.ends] .. ',' .. text[c.declaration] .. ';'
-    end
-    if extra ~= m.stored_extra then
-      record.put('v:' .. instance, extra)
+  for id, m in pairs(edited) do
+    if m.counted + m.sequence > 0 then
+      record.put('p:' .. id, object.encode(m))
     end
   end
   edited = {}

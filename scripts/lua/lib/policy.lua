@@ -1,6 +1,6 @@
 -- Policy layers. A layer is text such as "cooldown=60000,probes=2".
-local step = require('step')
-local defaults = require('defaults')
+local request = require('request')
+local fields = require('fields')
 local b = require('record').breaker
 
 local ADAPTIVE_VOTE_LENGTH = 20000
@@ -26,12 +26,16 @@ function policy.encode(values)
   return table.concat(parts, ',')
 end
 
--- Sets step.policy, and step.vote_length, which is how long an instance's vote stands.
+-- Sets request.policy, and request.vote_length, which is how long an instance's vote stands.
 function policy.resolve()
-  local p = defaults()
-  step.policy = policy.merge(policy.merge(policy.merge(p, b.declared), step.file), b.live)
-  step.adaptive = p.adaptive == 1
-  step.vote_length = step.adaptive and ADAPTIVE_VOTE_LENGTH or p.window
+  local p = policy.merge(policy.merge(policy.merge({}, b.declared), request.file), b.live)
+  local tuned = false
+  for field in pairs(p) do
+    tuned = tuned or fields.is_for_window(field)
+  end
+  request.adaptive = p.adaptive == 1 or not p.adaptive and not tuned
+  request.policy = setmetatable(p, { __index = fields.defaults })
+  request.vote_length = request.adaptive and ADAPTIVE_VOTE_LENGTH or p.window
 end
 
 return policy

@@ -1,130 +1,126 @@
--- Who may probe, and what a probe's result leads to.
-local step = require('step')
+-- Window mode's probes: who may make one, and what its result leads to.
+--
+-- A probe is a permit with a lease, which holds one of the policy's slots until it is reported or expires.
+-- The field leases has "id,expiry,member,instance;" for each. The id is a REST caller's permit, or else the client.
+local request = require('request')
 local circuit = require('circuit')
-local ballots = require('ballots')
+local votes = require('votes')
 local members = require('members')
-local leases = require('leases')
-local seen = require('seen')
 local b = require('record').breaker
 
-local MAX_LAPSED_LEASES = 100
-
 local probes = {}
+
+local function load()
+  local leases = {}
+  for id, expires, member, instance in string.gmatch(b.leases, '([^,;]+),(%d+),([^,;]*),([^;]*);') do
+    leases[#leases + 1] = { id = id, expires = tonumber(expires), member = member, instance = instance }
+  end
+  return leases
+end
+
+local function store(leases)
+  local parts = {}
+  for i, lease in ipairs(leases) do
+    parts[i] = string.format('%s,%d,%s,%s;', lease.id, lease.expires, lease.member, lease.instance)
+  end
+  b.leases = table.concat(parts)
+end
 
 local function note_failed_probe(m)
   b.strikes = b.strikes + 1
   members.set_probe_failure(m, b.strikes)
 end
 
-local function failed_last_probe(m)
-  return m.probe_failure > 0 and m.probe_failure == b.strikes
+-- Whether a member's failure would say little: it failed the latest probe, or was failing alone before the outage.
+local function is_suspect(m)
+  return m.probe_failure > 0 and m.probe_failure == b.strikes or m.probe_failure == 0 and members.fails_alone(m)
 end
 
-local function was_failing_alone(m)
-  return m.probe_failure == 0 and m.failing_from > 0 and m.failing_from <= b.good_reports
-end
-
-local function others_are_connected(m)
-  return ballots.count()('h') > (ballots.ends[m.hold] > step.now and 1 or 0)
+-- Frees the slots of the probes that were never reported, and holds each against its member.
+function probes.expire()
+  local kept = {}
+  for _, lease in ipairs(b.leases ~= '' and load() or kept) do
+    if lease.expires > request.now then
+      kept[#kept + 1] = lease
+    else
+      local m = members.find(lease.member)
+      b.probe_at = math.max(b.probe_at, lease.expires)
+      if m then
+        note_failed_probe(m)
+        members.keep(m)
+      end
+    end
+  end
+  store(kept)
 end
 
 -- How much longer a suspect asker must leave a free slot to less suspect members. The wait grows with
 -- the share of those, so even when all have failed a probe they take turns, and a sick one cannot always be first.
-local function head_start(asker, list)
+local function head_start(asker)
   local others = b.members - 1
-  if others <= 0 or asker.probe_failure == 0 and not was_failing_alone(asker) then
+  if others <= 0 or asker.probe_failure == 0 and not members.fails_alone(asker) then
     return 0
   end
   local more_suspect = asker.probe_failure > 0 and math.min(b.suspects - 1, b.strikes - asker.probe_failure) or b.suspects
   local ahead = others - math.max(0, math.min(more_suspect, others))
-  local cooldown = math.max(b.cooldown, step.policy.cooldown)
-  local wait = math.floor(math.floor(math.min(cooldown, step.policy.window) / 2) * ahead / others)
+  local cooldown = math.max(b.cooldown, request.policy.cooldown)
+  local wait = math.floor(math.floor(math.min(cooldown, request.policy.window) / 2) * ahead / others)
   -- Its failed probe left the circuit half-open for the others, so it serves the cooldown alone.
-  if failed_last_probe(asker) and b.probe_at > b.since and others_are_connected(asker) then
+  if asker.probe_failure == b.strikes and asker.excused_at > b.since and votes.count('h') > 0 then
     wait = cooldown
   end
-  local from = math.max(b.since, b.probe_at)
-  for _, lease in ipairs(list) do
-    from = math.max(from, lease.expires)
-  end
-  return wait > 0 and math.max(0, from + wait - step.now) or 0
+  return wait > 0 and math.max(0, math.max(b.since, b.probe_at) + wait - request.now) or 0
 end
 
-local function grant(list, id, instance)
-  if #list >= step.policy.probes + MAX_LAPSED_LEASES then
-    local oldest = 1
-    while list[oldest].expires > step.now do
-      oldest = oldest + 1
-    end
-    table.remove(list, oldest)
+-- How long a member must wait for a probe; 0 if it may have one now.
+function probes.wait(asker)
+  local leases = load()
+  if #leases < request.policy.probes then
+    return head_start(asker)
   end
-  list[#list + 1] = { id = id, expires = step.now + step.policy.probe_lease, lapsed = 0, instance = instance }
-  -- An adaptive circuit may lease many probes a second, which are not worth telling every client.
-  step.changed = step.changed or not step.adaptive
+  return math.max(1, leases[1].expires - request.now)
 end
 
--- Whether a request with this id has been granted a lease that still holds its slot.
+function probes.lease(id, member, instance)
+  b.leases = b.leases .. string.format('%s,%d,%s,%s;', id, request.now + request.policy.probe_lease, member, instance)
+end
+
 function probes.holds(id)
-  local list = leases.load()
-  local held = list[leases.find(list, id) or 0]
-  return held and held.expires > step.now
+  return string.find(';' .. b.leases, ';' .. id .. ',', 1, true) ~= nil
 end
 
--- Leases a probe under id and returns 0, or else returns how long the asker should wait.
-function probes.ask(asker, id)
-  local list = leases.load()
-  if leases.find(list, id) or seen.has(id) then
-    -- The request was overtaken by its own lease's expiry, or by its own outcome.
-    return 1
-  end
-  for _, lease in ipairs(list) do
-    if lease.lapsed == 0 and lease.expires <= step.now then
-      lease.lapsed = 1
-      note_failed_probe(members.find(lease.instance) or members.edit(members.DEPARTED))
+-- Frees one slot that is held under an id, if there is one.
+function probes.release(id)
+  local leases = load()
+  for i, lease in ipairs(leases) do
+    if lease.id == id then
+      table.remove(leases, i)
+      -- The members that were told to wait may now ask.
+      request.changed = true
+      return store(leases)
     end
   end
-  local wait = leases.free_in(list)
-  if wait == 0 and not step.adaptive then
-    wait = head_start(asker, list)
-  end
-  if wait == 0 then
-    grant(list, id, asker.instance)
-  end
-  leases.store(list)
-  return wait
+  return nil
 end
 
--- Ends the lease with this id. Returns the instance that held it, or nil if this generation has no such lease.
-function probes.take_lease(id)
-  local list = id ~= '' and leases.load() or {}
-  local position = leases.find(list, id)
-  if not position then
-    return nil
-  end
-  local instance = table.remove(list, position).instance
-  leases.store(list)
-  return instance
-end
-
--- Acts on a probe's outcome, in a circuit that is not adaptive.
-function probes.settle(instance, c)
-  local m = members.edit(instance)
-  b.probe_at = step.now
-  step.changed = true
-  if c.failures > 0 or c.slow > 0 and step.policy.slow_percent > 0 then
-    -- A suspect's failure does not shut out the connected instances that have yet to try,
-    -- unless the dependency asked for a wait.
-    local excused = c.retry_after == 0 and (failed_last_probe(m) or was_failing_alone(m)) and others_are_connected(m)
+-- Acts on the outcomes of a member's probes.
+function probes.settle(m, c)
+  b.probe_at = request.now
+  if c.failures > 0 or c.slow > 0 and request.policy.slow_percent > 0 then
+    -- A suspect's failure does not shut out the other connected members, unless the dependency asked for a wait.
+    local excused = c.retry_after_ms == 0 and is_suspect(m) and votes.count('h') > 0
     note_failed_probe(m)
-    if not excused then
-      circuit.note_retry_after(c.retry_after)
-      circuit.open('probe_failed', { labels = c.labels })
+    if excused then
+      m.excused_at = request.now
+    else
+      circuit.note_retry_after(c.retry_after_ms)
+      circuit.open('probe_failed', { labels = c.kinds })
     end
   elseif c.successes > 0 then
     members.set_probe_failure(m, 0)
     m.failing_from = 0
-    b.probe_successes = b.probe_successes + 1
-    if b.probe_successes >= step.policy.probe_successes then
+    b.probe_successes = b.probe_successes + c.successes
+    if b.probe_successes >= request.policy.probe_successes then
       circuit.recover()
     end
   end

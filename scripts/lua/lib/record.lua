@@ -1,16 +1,18 @@
 -- Reads and writes a breaker's hash. docs/storage.md describes the fields.
-local step = require('step')
+local request = require('request')
 
-local TEXT_FIELDS = 17
+local TEXT_FIELDS = 20
 local FIELDS = {
   'state', 'generation', 'window', 'timeline', 'leases', 'trip', 'note', 'declared', 'conflict', 'live',
-  'latency', 'latency_before', 'ballots', 'throttle', 'file', 'file_before', 'sweep_cursor',
+  'latency', 'latency_before', 'votes', 'controller', 'bucket', 'quota', 'file', 'file_before', 'sweep_cursor',
+  'cooldown_cause',
   -- The rest are integers.
   'at', 'skew', 'version', 'notice', 'transitions', 'epoch', 'since', 'ends_at', 'down_since', 'cooldown',
   'healthy_at', 'ramp', 'busy', 'run', 'run_since', 'retry_after', 'retry_after_at', 'probe_successes', 'probe_at',
   'good_reports', 'strikes', 'suspects', 'forced', 'declared_at', 'declaration', 'declared_by_caller', 'enforced_at',
-  'conflict_at', 'file_at', 'members', 'next_sweep', 'cut_off_at', 'recount', 'recounted_at', 'events', 'indexed_at',
-  'next_index', 'latency_at', 'roll_full_at', 'charted_window', 'standing_read_at',
+  'conflict_at', 'file_at', 'members', 'next_sweep', 'locally_open_at', 'events', 'next_index', 'latency_at',
+  'roll_full_at', 'rejoined_at', 'charted_window', 'standing_read_at', 'success_at', 'newly_stuck', 'stuck_at',
+  'stuck_after', 'fair_deadline', 'learn_at',
 }
 -- These are read only by a script that needs them.
 local RARE_FIELDS = { 'window_labels', 'timeline_labels', 'past_windows', 'last_action', 'last_edit' }
@@ -18,7 +20,7 @@ local HISTORY = 100
 -- unpack fails on long lists, so commands are sent in slices.
 local SLICE = 1000
 
-local stored = redis.call('HMGET', step.key, unpack(FIELDS))
+local stored = redis.call('HMGET', request.key, unpack(FIELDS))
 local b = {}
 for i = 1, TEXT_FIELDS do
   stored[i] = stored[i] or ''
@@ -30,17 +32,17 @@ for i = TEXT_FIELDS + 1, #FIELDS do
 end
 
 -- After the server's clock steps back, the breaker's runs on from where it was.
--- Merely clamping it would hold a circuit open for the length of the step.
-local stepped_back = b.at - step.clock > b.skew
-b.skew = math.max(b.skew, b.at - step.clock)
-step.now = step.clock + b.skew
+-- Merely clamping it would hold a circuit open for the length of the request.
+local stepped_back = b.at - request.clock > b.skew
+b.skew = math.max(b.skew, b.at - request.clock)
+request.now = request.clock + b.skew
 
 local record = { breaker = b, history_length = HISTORY, stepped_back = stepped_back }
 local writes = {}
 
 local function send(command, list)
   for first = 1, #list, SLICE do
-    redis.call(command, step.key, unpack(list, first, math.min(first + SLICE - 1, #list)))
+    redis.call(command, request.key, unpack(list, first, math.min(first + SLICE - 1, #list)))
   end
 end
 
@@ -82,7 +84,7 @@ end
 -- Appends as much of the hash as the caller asked for, as field, value pairs.
 -- It leaves out the members, which may be thousands.
 function record.describe(reply)
-  if step.detail == 'none' then
+  if request.detail == 'none' then
     return
   end
   for i, field in ipairs(FIELDS) do
@@ -92,13 +94,13 @@ function record.describe(reply)
     end
   end
   local fields = { unpack(RARE_FIELDS) }
-  if step.detail == 'history' then
+  if request.detail == 'history' then
     fields[#fields + 1] = 'older_actions'
     for i = 1, math.min(b.events, HISTORY) do
       fields[#fields + 1] = string.format('h:%d', i - 1)
     end
   end
-  local values = redis.call('HMGET', step.key, unpack(fields))
+  local values = redis.call('HMGET', request.key, unpack(fields))
   for i, field in ipairs(fields) do
     if values[i] then
       reply[#reply + 1] = field

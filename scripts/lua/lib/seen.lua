@@ -1,6 +1,6 @@
 -- Remembers the ids of recent requests, so that a resend acts once. The ids
 -- sit in 16 fields of bounded length: about the latest 4,000 are known.
-local step = require('step')
+local request = require('request')
 local record = require('record')
 
 local FIELD_BYTES = 3072
@@ -10,7 +10,7 @@ local fields = {}
 
 local function field_of(id)
   local field = 's:' .. string.format('%d', (string.byte(id, -1) + 3 * string.byte(id, -2)) % 16)
-  fields[field] = fields[field] or redis.call('HGET', step.key, field) or ','
+  fields[field] = fields[field] or redis.call('HGET', request.key, field) or ','
   return field
 end
 

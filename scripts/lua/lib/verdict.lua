@@ -1,109 +1,127 @@
 -- Whether the fleet's circuit leaves closed: a rule must be met, and a quorum of the members must agree.
-local step = require('step')
+local request = require('request')
 local window = require('window')
 local circuit = require('circuit')
-local ballots = require('ballots')
-local membership = require('membership')
-local rules = require('rules')
-local throttle = require('throttle')
-local steer = require('steer')
+local votes = require('votes')
 local adaptive = require('adaptive')
 local b = require('record').breaker
 
--- For this long after an instance cuts itself off, members that have made no call may yet be heard from.
+-- For this long after a local circuit opens, members that have made no call may yet be heard from.
 local QUIET_HEARING = 3000
 local MAJORITY = 50
+-- With no success meanwhile, so many stuck calls are an outage at once, and fewer in proportion later.
+local STUCK_ENOUGH = 10
 
 local verdict = {}
 
--- Whether more than percent of the voters carry a mark.
-local function has_quorum(count, mark, voters, percent)
-  local failing = count(mark)
+-- Whether more than percent of the voters carry a mark. It notes the counts in the evidence.
+local function has_quorum(mark, evidence, voters, percent)
+  local failing = votes.count(mark)
+  evidence.failing = failing
+  evidence.members = votes.count(voters)
   if percent == 0 then
     return true
-  elseif failing * 100 <= percent * voters then
+  elseif failing * 100 <= percent * evidence.members then
     return false
-  elseif failing - count(mark .. 'x') >= 2 then
+  elseif failing - votes.count(mark .. 'x') >= 2 then
     return true
   end
-  -- One instance, even with those that have left, does not speak for others that are connected or are rejoining.
-  local connected = count(mark .. 'k')
-  return count('h') <= connected and not (connected > 0 and step.now < b.roll_full_at)
+  -- One process, even with those that have left, does not speak for others that are connected or are reconnecting.
+  local connected = votes.count(mark .. 'k')
+  return votes.count('h') <= connected and not (connected > 0 and request.now < math.max(b.rejoined_at, b.roll_full_at))
 end
 
-local function agreed(count, mark, evidence)
-  evidence.failing = count(mark)
-  evidence.members = count('v')
-  return has_quorum(count, mark, evidence.members, step.policy.quorum_percent)
+local function agreed(mark, evidence)
+  return has_quorum(mark, evidence, 'v', request.policy.quorum_percent)
 end
 
--- Whether a quorum of the instances have opened their local circuits.
-local function are_cut_off(count, evidence)
-  if count('o') == 0 then
-    b.cut_off_at = 0
-    return false
-  end
-  evidence.failing = count('o')
-  evidence.members = count(step.now - b.cut_off_at >= QUIET_HEARING and 'c' or 'v')
-  local percent = step.policy.quorum_percent > 0 and step.policy.quorum_percent or MAJORITY
-  return step.now >= b.roll_full_at and has_quorum(count, 'o', evidence.members, percent)
+-- The first members back after a wipe would be a quorum alone, so then only a total outage counts.
+local function is_rejoining()
+  return request.now < b.roll_full_at and request.policy.quorum_percent > 0 and b.success_at > 0
 end
 
-local function check_rules()
+-- Each of the next three returns the cause of a trip and its evidence, or nil.
+
+local function by_window()
+  local p = request.policy
   local sum = window.sum(b.window)
-  if sum.failures + sum.slow + b.run + b.cut_off_at == 0 then
-    return
+  if sum.failures + sum.slow + b.run == 0 or is_rejoining() then
+    return nil
   end
-  window.without_young(sum, ballots.count()('y'))
+  -- The calls that have just started have had no chance to fail, so they must not hold back a rate.
+  sum.started = sum.started - votes.gauge('J')
   local evidence = { calls = window.volume(sum), failures = sum.failures, slow = sum.slow }
-  -- The first members back after a wipe would be a quorum alone.
-  local rejoining = step.now < b.roll_full_at and step.policy.quorum_percent > 0 and sum.successes > 0
-  local count
-  for _, rule in ipairs(rules) do
-    if rule.met(sum) and not rejoining then
-      count = count or membership.count()
-      if count and agreed(count, rule.mark, evidence) then
-        evidence.failures = rule.name == 'consecutive_failures' and b.run or sum.failures
-        return circuit.open(rule.name, evidence)
-      end
+  local enough = sum.successes + sum.failures >= p.min_calls
+  if enough and window.reaches(sum, sum.failures, p.failure_percent) and agreed('f', evidence) then
+    return 'failure_percent', evidence
+  elseif enough and p.slow_call > 0 and window.reaches(sum, sum.slow, p.slow_percent) and agreed('s', evidence) then
+    return 'slow_percent', evidence
+  elseif p.failure_count > 0 and sum.failures >= p.failure_count and agreed('l', evidence) then
+    return 'failure_count', evidence
+  elseif p.consecutive_failures > 0 and b.run >= p.consecutive_failures and request.now - b.run_since >= p.consecutive_for
+    and agreed('l', evidence) then
+    evidence.failures = b.run
+    return 'consecutive_failures', evidence
+  end
+  return nil
+end
+
+local function by_stuck_calls(limit)
+  local p = request.policy
+  local silence = request.now - math.max(b.success_at, b.since)
+  if b.newly_stuck == 0 or silence < limit or p.failure_percent + p.failure_count + p.consecutive_failures == 0 then
+    return nil
+  end
+  local stuck = math.min(b.newly_stuck, votes.gauge('U'))
+  local evidence = { calls = votes.gauge('R'), slow = stuck }
+  local stuck_for = math.min(silence, request.now - b.stuck_at + limit)
+  if stuck * stuck_for >= STUCK_ENOUGH * limit and (b.state ~= 'closed' or agreed('u', evidence)) then
+    return 'stuck_calls', evidence
+  end
+  return nil
+end
+
+local function by_local_circuits()
+  if b.locally_open_at == 0 or votes.count('O') == 0 then
+    b.locally_open_at = 0
+    return nil
+  end
+  local percent = request.policy.quorum_percent > 0 and request.policy.quorum_percent or MAJORITY
+  local voters = request.now - b.locally_open_at >= QUIET_HEARING and 'c' or 'v'
+  local evidence = {}
+  if request.now >= b.roll_full_at and has_quorum('O', evidence, voters, percent) then
+    return 'instances_cut_off', evidence
+  end
+  return nil
+end
+
+local function judge_adaptive()
+  local cause, evidence = by_stuck_calls(adaptive.stuck_after())
+  if not cause and b.state == 'closed' and not adaptive.some_succeed_steadily() then
+    cause, evidence = by_local_circuits()
+  end
+  if cause and b.state ~= 'open' then
+    return adaptive.stop(cause, evidence)
+  end
+  return adaptive.review(function(found) return not is_rejoining() and agreed('f', found) end)
+end
+
+local function judge_window()
+  for _, rule in ipairs({ by_window, by_stuck_calls, by_local_circuits }) do
+    local cause, evidence = rule(circuit.stuck_after())
+    if cause then
+      return circuit.open(cause, evidence)
     end
   end
-  count = b.cut_off_at > 0 and (count or membership.count())
-  if count and are_cut_off(count, evidence) then
-    circuit.open('instances_cut_off', evidence)
-  end
-end
-
-local function check_alarm()
-  local t = throttle.load()
-  local alarmed = t.ahead > 0 and throttle.failing(throttle.noise())
-  local count = (alarmed or b.cut_off_at > 0) and membership.count()
-  if not count then
-    return
-  end
-  local evidence = throttle.evidence()
-  local rejoining = step.now < b.roll_full_at and step.policy.quorum_percent > 0 and t.successes > 0
-  local cause = alarmed and not rejoining and agreed(count, 'p', evidence) and 'failure_percent'
-    or b.cut_off_at > 0 and are_cut_off(count, evidence) and 'instances_cut_off'
-  t.alarm_at = (alarmed or cause) and step.now or t.alarm_at
-  if cause and adaptive.some_succeed_steadily() then
-    throttle.begin(0)
-  elseif cause then
-    steer.cut(cause, evidence)
-  end
+  return nil
 end
 
 -- Acts on what has been counted.
 function verdict.reach()
-  if b.forced == 1 then
-    return
-  elseif step.adaptive then
-    steer.run()
-  end
-  if b.state == 'closed' and step.adaptive then
-    check_alarm()
-  elseif b.state == 'closed' then
-    check_rules()
+  if b.forced == 0 and request.adaptive then
+    judge_adaptive()
+  elseif b.forced == 0 and b.state == 'closed' then
+    judge_window()
   end
 end
 

@@ -1,6 +1,6 @@
 -- Rolling windows, kept as text with the newest bucket first. Adding to one
 -- parses only that bucket. A bucket is its start time, then the seven counts.
-local step = require('step')
+local request = require('request')
 local digits = require('digits')
 local value = digits.value
 
@@ -27,20 +27,19 @@ function window.volume(c)
   return math.max(c.successes + c.failures, c.started - c.ignored)
 end
 
--- Leaves out the running calls that started after every call that has finished.
-function window.without_young(c, young)
-  c.started = c.started - young
-  return c
+-- Whether some of the calls in a sum are at least percent of them all. A percent of 0 is a rule that is off.
+function window.reaches(sum, part, percent)
+  return percent > 0 and part > 0 and part * 100 >= percent * window.volume(sum)
 end
 
 -- Drops the buckets that are too old. They are at the end, and there is seldom more than one.
 function window.live(text, length)
-  if text == '' or value[string.match(text, '^%d+')] <= step.now - length then
+  if text == '' or value[string.match(text, '^%d+')] <= request.now - length then
     return ''
   end
   while true do
     local newer, start = string.match(text, '^(.*;)(%d+)')
-    if not newer or value[start] > step.now - length then
+    if not newer or value[start] > request.now - length then
       return text
     end
     text = newer
@@ -58,29 +57,20 @@ function window.add(text, length, buckets, c)
     return text
   end
   local _, last, start, successes, failures, slow, started, ignored, refused, stale = string.find(text, BUCKET)
-  if last and step.now < value[start] + math.floor(length / buckets) then
+  if last and request.now < value[start] + math.floor(length / buckets) then
     return with_bucket(string.sub(text, last + 1), start, value[successes] + c.successes, value[failures] + c.failures,
       value[slow] + c.slow, value[started] + c.started, value[ignored] + c.ignored, value[refused] + c.refused,
       value[stale] + c.stale)
   end
-  return with_bucket(window.live(text, length), digits.text[step.now], c.successes, c.failures, c.slow, c.started,
+  return with_bucket(window.live(text, length), digits.text[request.now], c.successes, c.failures, c.slow, c.started,
     c.ignored, c.refused, c.stale)
 end
 
--- The percentage of the finished calls that failed, or that were slow if those are more.
-function window.bad_percent(successes, failures, slow)
-  return failures + slow == 0 and 0 or math.floor(100 * math.max(failures, slow) / math.max(1, successes + failures))
-end
-
--- Adds up the buckets of the last window. The sum's "worst" is the highest bad_percent of any bucket.
+-- Adds up the buckets of the last window.
 function window.sum(text)
   local sum = window.counts()
-  local oldest = step.now - step.policy.window
-  sum.worst = 0
+  local oldest = request.now - request.policy.window
   for start, successes, failures, slow, started, ignored, refused in string.gmatch(text, BUCKET) do
-    if failures ~= '0' or slow ~= '0' then
-      sum.worst = math.max(sum.worst, window.bad_percent(value[successes], value[failures], value[slow]))
-    end
     if value[start] > oldest then
       sum.successes = sum.successes + value[successes]
       sum.failures = sum.failures + value[failures]

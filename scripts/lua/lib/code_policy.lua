@@ -2,18 +2,18 @@
 --
 -- Shadow is no part of a declaration, since it is each process's own. It is stored with the
 -- declaration only while every caller has it, which tells operators that nothing is really refused.
-local step = require('step')
+local request = require('request')
 local policy = require('policy')
 local circuit = require('circuit')
 local window = require('window')
-local ballots = require('ballots')
+local votes = require('votes')
 local tally = require('tally')
 local b = require('record').breaker
 
 -- How long a declaration outlives the last instance that makes it.
 local HOLD = 60000
 
-local declarations = {}
+local code_policy = {}
 
 -- Returns a layer without shadow, and whether it had it.
 local function split(layer)
@@ -26,7 +26,7 @@ local function split(layer)
   return policy.encode(values), shadow
 end
 
-function declarations.is_shadow(layer)
+function code_policy.is_shadow(layer)
   return select(2, split(layer))
 end
 
@@ -37,7 +37,7 @@ local function anyone_is_calling()
 end
 
 local function is_held()
-  return step.now - b.declared_at < HOLD or ballots.count()('d') > 0
+  return request.now - b.declared_at < HOLD or votes.count('d') > 0
 end
 
 local function put_in_force(layer, instance)
@@ -54,8 +54,8 @@ end
 --   layer       its policy, which may be empty; nil for one that only shows that it is not in shadow mode
 --   called      whether it has made calls, or been refused
 --   idle        whether it says only that it still holds the breaker
---   instance, connection
-function declarations.weigh(caller)
+--   instance; member, if it is connected
+function code_policy.weigh(caller)
   local in_force, all_shadow = split(b.declared)
   local wanted, shadow = split(caller.layer or in_force)
   local function has_a_say()
@@ -71,22 +71,22 @@ function declarations.weigh(caller)
     b.conflict_at = 0
   elseif wanted ~= in_force and wanted ~= '' and in_force ~= '' then
     b.conflict = wanted
-    b.conflict_at = step.now
+    b.conflict_at = request.now
   end
   local makes_it = caller.layer and wanted == base and base ~= ''
   if makes_it then
     b.declaration = math.max(1, b.declaration)
-    b.declared_at = step.now
+    b.declared_at = request.now
     b.declared_by_caller = caller.called and 1 or b.declared_by_caller
   end
-  if caller.connection and caller.layer then
-    caller.connection.declaration = makes_it and b.declaration or 0
+  if caller.member and caller.layer then
+    caller.member.holds = makes_it and b.declaration or 0
   end
 
   local mark = all_shadow
   if not caller.idle then
-    b.enforced_at = shadow and b.enforced_at or step.now
-    if shadow ~= all_shadow and (not shadow or step.now - b.enforced_at >= HOLD) and has_a_say() then
+    b.enforced_at = shadow and b.enforced_at or request.now
+    if shadow ~= all_shadow and (not shadow or request.now - b.enforced_at >= HOLD) and has_a_say() then
       mark = shadow
     end
   end
@@ -95,11 +95,11 @@ function declarations.weigh(caller)
   end
 end
 
--- Starts the declaration's last minute, if this connection made it. One that no caller ever made gets none.
-function declarations.release(connection)
-  if connection.declaration == b.declaration and b.declaration > 0 then
-    b.declared_at = b.declared_by_caller == 1 and step.now or 0
+-- Starts the declaration's last minute, if this member made it. One that no caller ever made gets none.
+function code_policy.release(member)
+  if member.holds == b.declaration and b.declaration > 0 then
+    b.declared_at = b.declared_by_caller == 1 and request.now or 0
   end
 end
 
-return declarations
+return code_policy

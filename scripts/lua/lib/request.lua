@@ -1,4 +1,4 @@
--- The arguments that every breaker script starts with, and what it has done so far.
+-- One run of a breaker script: the arguments that all of them start with, and what it has done so far.
 --
 -- KEYS[1]   the breaker's hash
 -- ARGV[1]   a random token, the same on a resend
@@ -44,6 +44,8 @@ return {
   policy = false,
   adaptive = false,
   vote_length = 0,
+  -- The time between a client's reports, which report.lua is told.
+  pace = 100,
   events = {},
   -- Set when clients must be told.
   changed = false,

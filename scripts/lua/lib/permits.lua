@@ -1,0 +1,243 @@
+-- Answers a member's want for permits, from whatever limits the breaker: its cooldown, window mode's probes,
+-- the controller's rate and the rate_limit. All of them but the cooldown draw on one bucket (lib/bucket.lua).
+--
+-- This adds to the bucket's memory:
+--   generation, rate   those for which it was last filled
+--   cost               the permits that a call has lately cost
+--   critical_used, normal_used, used_at   the permits that each has lately taken, for holding back a part of the quota
+--   claim, claim_rank, claim_until        the cost and priority of a call that is waiting for room in the quota
+--   rejoined, rejoin_until   the permits a second that members who are returning together gave themselves
+local request = require('request')
+local object = require('object')
+local bucket = require('bucket')
+local quota = require('quota')
+local probes = require('probes')
+local adaptive = require('adaptive')
+local votes = require('votes')
+local b = require('record').breaker
+
+local max = math.max
+local min = math.min
+
+local RANK = { critical = 3, normal = 2, background = 1 }
+local COST_MEMORY = 50
+-- How long a permit for a waiting call is good for, should that call have gone. Under a quota that time is lost.
+local SPARE_LIFE = 500
+local SPARE_LIFE_IN_QUOTA = 10
+local LONGEST_PROBE_WAIT = 1000
+-- Under this many calls a second, each outcome is worth a report.
+local PROMPT_RATE = 50
+local REJOIN_TIME = 3
+-- A disconnected member may keep to this much of an equal part, and the rest goes by demand.
+local EQUAL_PART = 0.25
+local SLOWEST_OWN_RATE = 0.5
+
+local permits = {}
+local memory
+local supply
+
+local function now()
+  return request.now / 1000
+end
+
+function permits.are_needed()
+  return b.state ~= 'closed' or request.policy.rate_limit > 0
+end
+
+local function load()
+  memory = memory or object.decode(b.bucket)
+  return memory
+end
+
+local function is_scarce()
+  return now() - memory.short_at < max(1, quota.period() / 10000)
+end
+
+-- Notes that a member has been giving itself permits. If the service has been away, the others still are.
+function permits.note_own_rate(m, per_second)
+  local k = load()
+  if now() - k.at > 1 and now() >= k.rejoin_until then
+    k.rejoin_until = now() + REJOIN_TIME
+    k.rejoined = 0
+    k.generation = 0
+  end
+  if now() < k.rejoin_until and m.rejoin_until ~= k.rejoin_until then
+    m.rejoin_until = k.rejoin_until
+    k.rejoined = k.rejoined + per_second
+    k.short_at = k.rejoin_until
+  end
+end
+
+-- Works out the supply, and fills the bucket. It has no rate if only window mode's probes limit the breaker.
+local function open_bucket()
+  local k = load()
+  local cost = quota.limit() > 0 and max(1, k.cost) or 1
+  local steered = adaptive.rate() * cost
+  local limit = now() < k.rejoin_until and min(quota.rate(), k.rejoined) or quota.limit() > 0 and quota.rate() or 0
+  supply = { cost = cost, rate = steered, burst = 0, reason = b.state }
+  if limit > 0 and (steered == 0 or limit < steered) then
+    -- Until the quota runs short, a burst may have all of it.
+    supply = { cost = cost, rate = limit, burst = steered == 0 and not is_scarce() and quota.limit() or 0, reason = 'rate_limit' }
+  elseif steered == 0 then
+    return
+  end
+  if k.generation ~= b.generation or supply.rate < 0.7 * k.rate then
+    bucket.set(k, now(), supply, b.state == 'open' and 0 or 1)
+  end
+  -- Members that wait in a long line, made for a lower rate, are called back by a new view.
+  if k.generation ~= b.generation or supply.rate > 1.5 * k.rate and max(k.normal, k.background, k.critical) > now() + 0.5 then
+    request.changed = request.changed or k.generation == b.generation
+    bucket.reset_lines(k)
+  end
+  k.generation = b.generation
+  k.rate = supply.rate
+  bucket.fill(k, now(), supply)
+end
+
+-- The part of the quota that a priority must leave: what the higher ones will need before more is free.
+local function held_back(k, priority)
+  local fading = math.exp((k.used_at - request.now) / quota.period())
+  k.critical_used = k.critical_used * fading
+  k.normal_used = k.normal_used * fading
+  k.used_at = request.now
+  local higher = (RANK[priority] < 3 and k.critical_used or 0) + (RANK[priority] < 2 and k.normal_used or 0)
+  local wait = quota.frees_in()
+  local needed = wait > request.policy.max_wait and higher * wait / max(quota.period() - wait, quota.period() / 4) or 0
+  -- A call that cannot wait needs room for its luck too.
+  local luck = request.policy.max_wait == 0 and math.sqrt(higher * supply.cost) or 0
+  local claimed = request.now < k.claim_until and RANK[priority] < k.claim_rank and k.claim or 0
+  return min(max(needed + luck, claimed), quota.limit() - 1)
+end
+
+-- How many permits a busy member should have in hand, for the calls that will come before it next asks, and for how long.
+local function in_advance(k, want, plenty)
+  if b.state == 'open' or not plenty and quota.limit() > 0 and request.policy.max_wait > 0 then
+    return 0, 0
+  end
+  local horizon = max(request.pace, 1000 * (k[want.priority] - now()))
+  local expected = want.offered * horizon / max(want.over_ms, 100)
+  if want.offered < 2 * supply.cost or expected < supply.cost then
+    return 0, 0
+  elseif plenty or want.priority == 'critical' then
+    return 2 * expected + 3 * math.sqrt(expected * supply.cost) - want.held, (plenty and 4 or 2) * horizon
+  end
+  return (quota.limit() > 0 and 1 or 1.5) * expected - want.held, (quota.limit() > 0 and 1.2 or 3) * horizon
+end
+
+local function draw(m, want, costs)
+  local k = memory
+  local in_quota = quota.limit() > 0
+  local tokens = bucket.available(k, now(), supply, m, want.priority)
+  local room = in_quota and quota.room() - held_back(k, want.priority) or math.huge
+  -- A call that costs more than the bucket holds puts it in debt. A costly one is not overtaken for ever by cheap ones.
+  local count = 0
+  local served = 0
+  for _, cost in ipairs(costs) do
+    local claimed = request.now < k.claim_until and RANK[want.priority] == k.claim_rank and cost < k.claim and k.claim or 0
+    if tokens - count < min(cost, supply.cost) or count + cost + claimed > room then
+      break
+    end
+    count = count + cost
+    served = served + 1
+    k.cost = in_quota and k.cost + (cost - k.cost) / (k.cost == 0 and 1 or COST_MEMORY) or 0
+    k.claim_until = cost >= k.claim and RANK[want.priority] >= k.claim_rank and 0 or k.claim_until
+  end
+  local plenty = not is_scarce() and served == #costs and (not in_quota or 2 * (quota.room() - count) > quota.limit())
+  local wanted, valid = in_advance(k, want, plenty)
+  local extra = math.floor(max(0, min(wanted + 0.5, tokens - count, room - count)))
+  valid = extra > 0 and math.floor(valid) or in_quota and SPARE_LIFE_IN_QUOTA or SPARE_LIFE
+  count = count + extra
+  if count > 0 then
+    bucket.take(k, now(), supply, m, max(1, votes.count('c') + 1), count)
+    if in_quota then
+      quota.spend(count, valid)
+      k.critical_used = k.critical_used + (want.priority == 'critical' and count or 0)
+      k.normal_used = k.normal_used + (want.priority == 'normal' and count or 0)
+    end
+  end
+
+  local denied = costs[served + 1]
+  local wait = 0
+  if denied or extra + 1 <= wanted and not plenty and want.priority ~= 'critical'
+    or served > 0 and is_scarce() and in_quota and request.policy.max_wait > 0 then
+    wait = 1000 * bucket.line_up(k, now(), supply, want.priority)
+  end
+  local reason = supply.reason
+  if denied then
+    k.short_at = max(k.short_at, now())
+    local lacks_room = tokens - count >= min(denied, supply.cost)
+    reason = lacks_room and 'rate_limit' or reason
+    if lacks_room and request.policy.max_wait > 0 and denied <= quota.limit()
+      and (request.now >= k.claim_until or RANK[want.priority] > k.claim_rank) then
+      k.claim = denied
+      k.claim_rank = RANK[want.priority]
+      k.claim_until = request.now + min(request.policy.max_wait, 2 * wait + 100)
+    end
+    if reason ~= 'rate_limit' then
+      adaptive.note_denial()
+    end
+  end
+  return count, valid, math.ceil(wait), reason
+end
+
+-- Returns the permits given, how long they are good for, the wait before the next ask, and the reason for refusing meanwhile.
+-- want is as in internal/state. A probe is leased under the id lease.
+function permits.ask(m, member, want, lease)
+  local costs = want.costs ~= 0 and want.costs or {}
+  if b.state ~= 'closed' and (b.forced == 1 or request.now < b.ends_at) then
+    return 0, 0, b.ends_at > 0 and b.ends_at - request.now or request.policy.cooldown, b.forced == 1 and 'forced_open' or b.state
+  end
+  open_bucket()
+  if quota.limit() == 0 then
+    for i = 1, #costs do
+      costs[i] = 1
+    end
+  end
+  if request.adaptive or b.state == 'closed' then
+    return draw(m, want, costs)
+  end
+  local wait = probes.wait(m)
+  if wait > 0 or #costs == 0 then
+    return 0, 0, min(wait, LONGEST_PROBE_WAIT), b.state
+  end
+  local count = costs[1]
+  local reason = b.state
+  if quota.limit() > 0 then
+    local drawn, _, next_ask, why = draw(m, object.wrap({ priority = want.priority }), { count })
+    count = drawn
+    wait = next_ask
+    reason = why
+  end
+  if count > 0 then
+    probes.lease(lease, member, m.instance)
+  end
+  return count, SPARE_LIFE, wait, reason
+end
+
+-- Takes back permits that expired unspent. The quota does not, since it cannot tell when they were given.
+function permits.take_back(count)
+  load().tokens = memory.tokens + count
+end
+
+-- What a member should do for itself: 1 to report each outcome at once; and its own rate and the most that it may reach.
+function permits.advice(m)
+  local equal = 1 / max(1, votes.count('c'))
+  local demand = votes.count('D')
+  local part = demand > 0 and EQUAL_PART * equal + (1 - EQUAL_PART) * m.D / demand or equal
+  local most = quota.limit() > 0 and part * quota.rate() or 0
+  local rate = most
+  if b.state == 'half_open' and adaptive.rate() > 0 then
+    rate = max(SLOWEST_OWN_RATE, part * adaptive.rate()) * (quota.limit() > 0 and max(1, load().cost) or 1)
+    rate = most > 0 and min(rate, most) or rate
+  end
+  return b.state ~= 'closed' and adaptive.rate() < PROMPT_RATE and 1 or 0, rate, most
+end
+
+function permits.save()
+  if memory then
+    b.bucket = object.encode(memory)
+    quota.save()
+  end
+end
+
+return permits
