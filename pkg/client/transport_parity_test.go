@@ -131,6 +131,9 @@ func TestATransportChangesNothingButAdmission(t *testing.T) {
 			for name, request := range requestsToCompare(t, base) {
 				want[name] = exchange(&http.Client{Transport: next}, request)
 			}
+			if protocol == "HTTP2" { // on which net/http gives the cause only sometimes
+				want["a context that has ended"] = fmt.Sprintf("Get %q: the caller's own cause", base+"/")
+			}
 			Contains(t, want["a stream with a trailer"], "POST", "Bearer token", "streamed", "Checksum:[1]")
 			limits := client.WithPolicy(client.Policy{CallTimeout: time.Minute, MaxConcurrent: 1})
 			for adapter, transport := range map[string]http.RoundTripper{

@@ -114,6 +114,30 @@ func TestAStatementThatMustRunIsNotCountedAsRefused(t *testing.T) {
 	})
 }
 
+func TestUnderARateLimitEachStatementTakesOnePermitAndATransactionIsNeverRefused(t *testing.T) {
+	onFakeDatabase(t, client.Policy{RateLimit: "4/s"}, func(t *testing.T, db *sql.DB, _ *clienttest.Breaker) {
+		admitted := func() (statements int) {
+			for range 10 {
+				if _, err := db.Exec("of several steps", 1); err == nil {
+					statements++
+				}
+			}
+			return statements
+		}
+		Equal(t, "statements in a second", admitted(), 4)
+		time.Sleep(time.Second)
+		tx, err := db.Begin()
+		Must(t, err)
+		for range 5 {
+			_, err = tx.Exec("of several steps", 1)
+			Must(t, err)
+		}
+		Must(t, tx.Commit())
+		time.Sleep(time.Second)
+		Equal(t, "statements in the second that pays for the two too many", admitted(), 2)
+	})
+}
+
 func TestRowsFailAtTheDeadlineOnlyIfTheDatabaseIsTheSlowOne(t *testing.T) {
 	onFakeDatabase(t, client.Policy{HangAfter: 10 * time.Second}, func(t *testing.T, g *guarded) {
 		rows, err := g.Query("x")
