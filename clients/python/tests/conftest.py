@@ -1,6 +1,6 @@
+import importlib.util
 import json
 import os
-import queue
 import re
 import socket
 import subprocess
@@ -53,14 +53,30 @@ def tally(breaker):
     return {name: count for name in ("successes", "failures", "ignored") if (count := getattr(stats, name))}
 
 
-def python(*argv, **env):
-    """Runs a program that can import the package, and returns what it printed."""
-    env = {
-        **os.environ,
-        "PYTHONPATH": os.pathsep.join([str(PACKAGE / "src"), *filter(None, [os.environ.get("PYTHONPATH")])]),
-        **env,
-    }
-    result = subprocess.run([sys.executable, *argv], env=env, text=True, capture_output=True, timeout=2 * WAIT_LIMIT)
+def lacking(what):
+    """Skips a test, except in CI, which installs everything."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+
+
+def need(*modules):
+    if missing := [name for name in modules if not importlib.util.find_spec(name)]:
+        lacking(", ".join(missing))
+
+
+costly = pytest.mark.skipif(os.environ.get("CI") != "true", reason="costly; set CI=true to run it")
+
+
+def environment(**variables):
+    """Returns the environment of a program that can import the package."""
+    path = [str(PACKAGE / "src"), str(PACKAGE / "tests/programs"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(path), **variables}
+
+
+def python(*argv, **variables):
+    """Runs a program, and returns what it printed."""
+    result = subprocess.run(
+        [sys.executable, *argv], env=environment(**variables), text=True, capture_output=True, timeout=2 * WAIT_LIMIT
+    )
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -132,7 +148,7 @@ def service(tmp_path_factory):
 
 
 @contextmanager
-def serving(handle):
+def serving(handle, tls=None):
     """Serves HTTP on loopback, and gives its URL. handle gets each request, with its body read."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -141,6 +157,8 @@ def serving(handle):
 
         def serve(self):
             self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            while self.headers.get("Transfer-Encoding") == "chunked" and not self.body.endswith(b"0\r\n\r\n"):
+                self.body += self.rfile.readline() or b"0\r\n\r\n"
             handle(self)
 
         def answer(self, status, headers, body=b""):
@@ -150,13 +168,18 @@ def serving(handle):
             self.end_headers()
             self.wfile.write(body)
 
-        do_GET = do_POST = do_HEAD = serve
+        def log_message(self, *_):
+            pass
+
+        do_GET = do_POST = do_HEAD = do_PUT = do_DELETE = serve
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.handle_error = lambda *_: None  # clients hang up
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 
@@ -165,32 +188,72 @@ class StandIn:
     """A service that says only what a test tells it to, and when."""
 
     def __init__(self):
-        self.url, self.asked, self.reports, self.streams = "", [], [], []
-        self.permits, self.first_event, self.ended = queue.Queue(), None, threading.Event()
+        self.url, self.reports, self.streams = "", [], []
+        self.first_event, self.ended = None, threading.Event()
+        self._events = []
+        # It is given each report, and may return fields of the receipt, or a status to answer with.
         self.on_report = lambda report: None
 
-    def snapshot(self, *views):
-        self.first_event = f"event: snapshot\ndata: {json.dumps({'protocol': 2, 'views': views})}\n\n".encode()
+    def snapshot(self, *views, **fields):
+        """Sets what each new stream begins with."""
+        self.first_event = _event("snapshot", {"views": views, **fields})
 
-    def entries(self):
-        return [entry for report in self.reports for entry in report["breakers"]]
+    def push(self, event, **data):
+        self._events.append(_event(event, data))
+
+    def entries(self, name=None):
+        return [entry for report in self.reports for entry in report["breakers"] if name in (None, entry["name"])]
+
+    def total(self, field, name=None):
+        return sum(entry.get(field, 0) for entry in self.entries(name))
+
+    def connect(self, **options):
+        client = breakerd.Client([self.url], **options)
+        eventually(lambda: client.status().connected)
+        return client
 
     def handle(self, request):
         if request.command == "GET":
-            self.streams.append(request)
-            request.answer(200, {"Connection": "close"}, eventually(lambda: self.first_event))
-            while not self.ended.wait(0.5):
-                request.wfile.write(b"event: heartbeat\ndata: {}\n\n")
+            self._stream(request)
             return
-        body, reply = json.loads(request.body), {"protocol": 2}
-        if request.path.endswith("/permits"):
-            self.asked.append(body)
-            reply = self.permits.get(timeout=WAIT_LIMIT)
-        else:
-            self.on_report(body)
-            self.reports.append(body)
+        report = json.loads(request.body)
+        reply = self.on_report(report) or {}
+        self.reports.append(report)
         text = json.dumps(reply).encode()
-        request.answer(200, {"Content-Length": len(text)}, text)
+        request.answer(reply if isinstance(reply, int) else 200, {"Content-Length": len(text)}, text)
+
+    def _stream(self, request):
+        self.streams.append(request)
+        sent, beat_at = len(self._events), time.monotonic()
+        request.answer(200, {"Connection": "close"}, eventually(lambda: self.first_event))
+        while not self.ended.wait(0.005):
+            events = self._events[sent:]
+            sent += len(events)
+            if time.monotonic() > beat_at + 0.5:
+                beat_at = time.monotonic()
+                events.append(_event("heartbeat", {}))
+            if events:
+                request.wfile.write(b"".join(events))
+
+
+def _event(name, data):
+    return f"event: {name}\ndata: {json.dumps(data)}\n\n".encode()
+
+
+def view(state="closed", version=1, name="dep", **fields):
+    return {"name": name, "version": version, "generation": f"generation-{state}", "state": state, "policy": {}, **fields}
+
+
+def forced_open(name="dep"):
+    return view("open", name=name, forced=True, forever=True)
+
+
+@pytest.fixture
+def long_waits(monkeypatch):
+    """With no limit on a wait, one that blocked the loop would never end, and a slow machine cannot cut one short."""
+    for module in ("_runtime", "_engine", "_call"):
+        monkeypatch.setattr(f"breakerd.{module}.LONGEST_WAIT", HOUR)
+    monkeypatch.setattr("breakerd._link.ATTEMPT_TIMEOUT", WAIT_LIMIT)
 
 
 @pytest.fixture

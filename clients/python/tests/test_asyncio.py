@@ -71,13 +71,6 @@ def test_the_callers_timeout_is_a_failure_unless_it_is_under_hang_after(offline,
     assert tally(dep) == {counted: 1}
 
 
-@pytest.fixture
-def long_waits(monkeypatch):
-    """With no limit on a wait, one that blocked the loop would never end, and a slow machine cannot cut one short."""
-    for module in ("_runtime", "_probe"):
-        monkeypatch.setattr(f"breakerd.{module}.LONGEST_WAIT", HOUR)
-
-
 @pytest.mark.usefixtures("long_waits")
 def test_the_loop_runs_while_a_call_waits_for_the_first_snapshot(stand_in):
     async def main():
@@ -87,24 +80,6 @@ def test_the_loop_runs_while_a_call_waits_for_the_first_snapshot(stand_in):
             stand_in.snapshot({"name": "dep", "version": 1, "state": "open", "forced": True, "forever": True})
             with pytest.raises(breakerd.Refused, match="forced_open"):
                 await task
-
-    asyncio.run(main())
-
-
-@pytest.mark.usefixtures("long_waits")
-def test_the_loop_runs_while_a_call_asks_for_a_probe_and_a_cancelled_one_gives_it_back(stand_in):
-    view = {"name": "dep", "version": 1, "generation": "generation1", "state": "half_open"}
-    stand_in.snapshot(view)
-
-    async def main():
-        async with breakerd.Client([stand_in.url]) as client:
-            task = asyncio.create_task(client.breaker("dep").call(hang))
-            lease = (await asyncio.to_thread(eventually, lambda: stand_in.asked))[0]["lease"]
-            task.cancel()
-            await asyncio.wait([task])
-            stand_in.permits.put({"probe": True, "view": view})
-            given_back = {"name": "dep", "lease": lease, "generation": "generation1", "ignored": 1}
-            await asyncio.to_thread(eventually, lambda: given_back in stand_in.entries())
 
     asyncio.run(main())
 
@@ -123,6 +98,6 @@ def test_of_many_tasks_one_is_the_fleets_probe(service):
                 assert {task.exception().reason for task in refused} == {"half_open"}
             finish.set()
             await pending.pop()
-            assert (dep.state, service.show("tasks")["state"]) == ("closed", "closed")
+            await asyncio.to_thread(eventually, lambda: dep.state == service.show("tasks")["state"] == "closed")
 
     asyncio.run(main())

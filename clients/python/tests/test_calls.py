@@ -211,7 +211,7 @@ def test_shadow_mode_refuses_only_when_forced(offline):
 
 
 def test_many_threads_lose_no_count(offline):
-    dep = offline.breaker("dep", failure_percent=0)
+    dep = offline.breaker("dep", failure_percent=0, max_concurrent=100)
     guarded = dep(lambda n: 1 / (n % 50))
 
     def work(_):
@@ -226,7 +226,7 @@ def test_many_threads_lose_no_count(offline):
             list(pool.map(work, range(4)))
     finally:
         sys.setswitchinterval(usual)
-    assert (tally(dep), dep._engine.totals.started) == ({"successes": 7840, "failures": 160}, 8000)
+    assert (tally(dep), dep._engine.slots) == ({"successes": 7840, "failures": 160}, [])
 
 
 def test_a_busy_breaker_times_a_sample_that_stands_for_every_call(offline):
@@ -238,7 +238,7 @@ def test_a_busy_breaker_times_a_sample_that_stands_for_every_call(offline):
     for _ in range(1000):
         made += 1 + guarded()
     assert tally(dep) == {"successes": made}
-    assert dep._engine.take_report()[0]["latency"].total() == pytest.approx(made, rel=0.25)
+    assert dep._engine.take_entry()[0]["latency"].total() == pytest.approx(made, rel=0.25)
 
 
 def test_a_listener_or_a_log_handler_that_blocks_or_raises_has_no_effect_on_calls(offline):

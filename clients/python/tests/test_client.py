@@ -1,6 +1,8 @@
 """Options, and the client's life. test/conformance has the scenarios that every language shares."""
 
+import ast
 import gc
+import graphlib
 import json
 import queue
 import threading
@@ -8,12 +10,13 @@ import time
 import weakref
 from collections import Counter, defaultdict
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from conftest import HOUR, PACKAGE, WAIT_LIMIT, eventually, fail, python, refusal, tally
 
 import breakerd
-from breakerd._rules.policy import DEFAULTS, FIELDS, file_layer, from_json
+from breakerd._policy import FIELDS, read_policy
 
 
 @pytest.mark.parametrize(
@@ -50,6 +53,14 @@ def test_a_bad_argument_is_an_error_that_holds_no_secret(options, message):
         ({"call_timeout": float("nan")}, "seconds"),
         ({"min_calls": True}, "a whole number"),
         ({"adaptive": "yes"}, "True or False"),
+        ({"rate_limit": 20}, 'has no period; write "20/s"'),
+        ({"rate_limit": "20/fortnight"}, 'write "20/s", "20/m"'),
+        ({"rate_limit": "20/500ms"}, "not whole seconds"),
+        ({"rate_limit": "1,5/s"}, "is not a limit"),
+        ({"rate_limit": "-1/s"}, "is not a limit"),
+        ({"rate_limit": True}, "is not a limit"),
+        ({"rate_limit": "0/s"}, "out of range"),
+        ({"max_wait": -1}, "out of range"),
         ({"exclude": KeyError}, "a list of exception classes"),
         ({"exclude": [len]}, "use classify"),
         ({"classify": 5}, "a plain function"),
@@ -79,16 +90,33 @@ def test_a_name_gives_one_breaker_with_one_set_of_options(offline):
             offline.breaker("dep", **other)
 
 
+class Judge:
+    def __call__(self, error):
+        return breakerd.Outcome.SUCCESS
+
+    def method(self, error):
+        return breakerd.Outcome.SUCCESS
+
+
+@pytest.mark.parametrize("make", [lambda: lambda _: None, lambda: Judge().method, Judge, lambda: partial(Judge.method, Judge())])
+def test_code_that_makes_its_classifier_twice_gets_the_same_breaker(offline, make):
+    assert offline.breaker("dep", classify=make()) is offline.breaker("dep", classify=make())
+
+
+def test_no_module_imports_itself_through_others():
+    imports = {}
+    for path in (PACKAGE / "src/breakerd").glob("*.py"):
+        relative = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom) and node.level]
+        imports[path.stem] = {node.module or alias.name for node in relative for alias in node.names}
+    assert imports["_client"] >= {"_breaker"}
+    graphlib.TopologicalSorter(imports).prepare()  # which raises CycleError, and names the circle
+
+
 def test_the_services_defaults_and_fields_are_the_clients(service):
     service.force_open("defaults")
     shown = service.show("defaults")["policy"]
-    assert shown.keys() == FIELDS.keys() == breakerd.Policy.__annotations__.keys()
-    assert from_json(shown) == DEFAULTS
-
-
-def test_the_most_specific_pattern_of_the_file_wins_each_field():
-    policies = {"a:*": {"probes": 2}, "*": {"probes": 1, "ramp": 1}, "*a:*": {"probes": 3, "ramp": 3}, "b*": {"window": 9}}
-    assert file_layer(policies, "a:b") == {"probes": 2, "ramp": 3}
+    assert shown.keys() == breakerd.Policy.__annotations__.keys()
+    assert read_policy(shown).numbers == {name: field.default for name, field in FIELDS.items()}
 
 
 def test_disabled_starts_no_thread_and_keeps_fallbacks(monkeypatch):
@@ -128,7 +156,12 @@ def test_a_failing_breaker_does_not_wait_behind_a_burst_of_new_names(stand_in, m
     monkeypatch.setattr("breakerd._link.ATTEMPT_TIMEOUT", WAIT_LIMIT)
     monkeypatch.setattr("breakerd._reporter.MIN_PACE", 0)
     arrived, taken = queue.Queue(), threading.Semaphore(0)
-    stand_in.on_report = lambda report: (arrived.put(report), taken.acquire(timeout=WAIT_LIMIT))
+
+    def hold(report):
+        arrived.put(report)
+        taken.acquire(timeout=WAIT_LIMIT)
+
+    stand_in.on_report = hold
     stand_in.snapshot()
     with breakerd.Client([stand_in.url]) as client:
         eventually(lambda: client.status().connected)
@@ -145,8 +178,9 @@ def test_a_failing_breaker_does_not_wait_behind_a_burst_of_new_names(stand_in, m
     assert len({entry["name"] for entry in stand_in.entries()}) == 703
 
 
+@pytest.mark.usefixtures("long_waits")
 def test_a_call_after_a_suspend_waits_for_a_new_snapshot(stand_in, monkeypatch):
-    monkeypatch.setattr("breakerd._runtime.LONGEST_WAIT", WAIT_LIMIT)
+    monkeypatch.setattr("breakerd._engine.COLLECT_EVERY", 0)
     stand_in.snapshot()
     with breakerd.Client([stand_in.url]) as client:
         dep = client.breaker("dep")
@@ -160,8 +194,8 @@ def test_a_call_after_a_suspend_waits_for_a_new_snapshot(stand_in, monkeypatch):
 def test_an_idle_breaker_is_let_go_unless_it_is_held_or_has_options(offline, monkeypatch):
     held = offline.breaker("held")
     dropped, configured = weakref.ref(offline.breaker("dropped")), weakref.ref(offline.breaker("configured", probes=2))
-    monkeypatch.setattr("breakerd._runtime.now_ms", lambda: 10**15)
-    offline._runtime._let_go()
+    monkeypatch.setattr("breakerd._runtime.monotonic", lambda: 10**15)
+    offline._membership.runtime()._let_go()
     monkeypatch.undo()
     gc.collect()
     assert (dropped(), configured() is offline.breaker("configured")) == (None, True)
@@ -187,7 +221,7 @@ os.wait()
 
 def test_each_forked_child_is_a_member_and_reports_as_it_ends(stand_in):
     stand_in.snapshot({"name": "forced", "version": 1, "state": "open", "forced": True, "forever": True})
-    children = json.loads(python(PACKAGE / "tests/forks.py", BREAKERD_SERVER=stand_in.url, BREAKERD_INSTANCE="web"))
+    children = json.loads(python(PACKAGE / "tests/programs/forks.py", BREAKERD_SERVER=stand_in.url, BREAKERD_INSTANCE="web"))
     counts, ids, left = defaultdict(Counter), set(), set()
     for report in stand_in.reports:
         ids.add(report["client"])

@@ -46,26 +46,33 @@ class Worker:
             return {"error": str(error)}
         return {}
 
-    async def call(self, name, count, **command):
+    async def call(self, **command):
+        return await asyncio.to_thread(self._call, **command)
+
+    def _call(self, name, count, priority=None, cost=None, **command):
         refused = Counter()
         for _ in range(count):
             try:
-                with suppress(Planned), self.breakers[name].guard():
+                with suppress(Planned), self.breakers[name].guard(priority=priority, cost=cost):
                     act(command)
             except breakerd.Refused as refusal:
                 refused[refusal.reason] += 1
+            except ValueError as error:
+                return {"error": str(error)}
         return {"made": count - refused.total(), "refused": refused}
 
-    async def start(self, name, **_):
+    async def start(self, name, priority=None, cost=None, **_):
         reply, result = asyncio.Future(), asyncio.Future()
 
         async def hold():
             try:
-                async with self.breakers[name].guard():
+                async with self.breakers[name].guard(priority=priority, cost=cost):
                     reply.set_result({"made": 1})
                     act(await asyncio.shield(result))
             except breakerd.Refused as refusal:
                 reply.set_result({"refused": {refusal.reason: 1}})
+            except ValueError as error:
+                reply.set_result({"error": str(error)})
             except (Planned, asyncio.TimeoutError):
                 pass
 

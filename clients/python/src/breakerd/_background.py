@@ -1,4 +1,7 @@
-"""The client's clock and its threads. They are all daemons, so none keeps a process alive."""
+"""The client's threads. They are all daemons, so none keeps a process alive.
+
+Locks, queues and threads are looked up in their modules when they are made, so they are gevent's once it has patched those.
+"""
 
 import heapq
 import itertools
@@ -17,11 +20,6 @@ CHANGE_LINES_PER_MINUTE = 100
 logger = logging.getLogger("breakerd")
 
 Job = Callable[[], object]
-
-
-def now_ms() -> int:
-    """The clock of the rules. Everything else counts in seconds of the same clock."""
-    return int(monotonic() * 1000)
 
 
 def start_thread(name: str, job: Job) -> threading.Thread | None:
@@ -83,10 +81,10 @@ class Timer:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._inbox: queue.SimpleQueue[tuple[float, Job] | None] = queue.SimpleQueue()
-        self.running = False
+        self.running = True
 
     def start(self) -> None:
-        self.running = start_thread("timer", self._run) is not None
+        self.running = self.running and start_thread("timer", self._run) is not None
 
     def stop(self) -> None:
         self.running = False
@@ -101,8 +99,8 @@ class Timer:
     def _run(self) -> None:
         jobs: list[tuple[float, int, Job]] = []
         order = itertools.count()
-        while True:
-            while jobs and jobs[0][0] <= monotonic():
+        while self.running:
+            while self.running and jobs and jobs[0][0] <= monotonic():
                 try:
                     heapq.heappop(jobs)[2]()
                 except Exception as error:

@@ -2,233 +2,208 @@
 
 import logging
 import math
-from collections.abc import Callable, Generator
-from contextlib import suppress
+from collections.abc import Generator
 from contextvars import ContextVar
 from time import monotonic
+from typing import NamedTuple
 
-from ._background import now_ms
-from ._engine import Engine
-from ._errors import Outcome, Refused, describe_failure, is_refusal, retry_after_ms
+from ._counts import OTHER_KIND, Ended
+from ._demand import ambient_cost, ambient_rank
+from ._engine import SOON, Engine, Refusal
+from ._errors import Classifier, Outcome, Refused, Verdict, judge
 from ._gate import Gate
-from ._probe import Probe
-from ._rules.counts import OTHER_KIND, Outcomes
-from ._rules.decision import Claim, Counted
-from ._runtime import new_id
-from ._wait import Wait, Waits
+from ._permits import Waiter
+from ._view import CLOSED
+from ._wait import LONGEST_WAIT, Wait, Waits
 
-# How long after one call has found the way clear the next may take that on trust.
-CLEAR_FOR = 1.0
-BULKHEAD_RETRY_AFTER = 0.1
+# How long a step that had to run without its permits goes on owing them.
+DEBT_LASTS = 10.0
 
-Classifier = Callable[[Exception], Outcome]
-
-# The probes, and the calls that won a draw, that this code runs inside. An inner call on the same breaker is part
-# of such a call. Refusing it would make every probe prove nothing, and the circuit would never close.
+# The calls on trial that this code runs inside. An inner call on the same breaker is part of such a
+# call. Refusing it would make every probe prove nothing, and the circuit would never close.
 _trials: ContextVar[tuple["Call", ...]] = ContextVar("breakerd_trials", default=())
 
 
+class Options(NamedTuple):
+    """What a caller says of its call. A rank or a cost of None is the ambient one."""
+
+    # The caller's own limit, in seconds.
+    deadline: float | None = None
+    rank: int | None = None
+    cost: int | None = None
+    # A later step of work that was admitted needs no second permit, and is not drawn for again.
+    prepaid: bool = False
+    # A step that must run is never refused and never waits. If it would have been, it is not counted.
+    must_run: bool = False
+
+
+USUAL = Options()
+
+
 class Call:
-    def __init__(self, engine: Engine, classify: Classifier | None, deadline: float | None = None) -> None:
-        self.engine, self.gate, self._classify = engine, engine.gate, classify
-        # The caller's own limit, in seconds.
-        self._deadline = deadline or math.inf
-        self.began = 0.0
+    def __init__(self, engine: Engine, classify: Classifier, options: Options = USUAL) -> None:
+        self.engine, self.gate, self._classify, self._options = engine, engine.gate, classify, options
+        # When the caller's deadline began to run, and when the call itself did.
+        self.entered = self.began = 0.0
         self.outcome: Outcome | None = None
-        self.covers_inner_calls = False
-        # Its number at the gate. A probe has none, nor has a call that was made without being admitted.
+        self.on_trial = self.covers_inner_calls = False
+        # Its number at the gate, if it was admitted.
         self._number = 0
-        self._probe: Probe | None = None
         self._shadowed = self._holds_slot = False
-        self._reported: Wait | None = None
 
     def resume(self, gate: Gate, number: int, began: float) -> "Call":
         """Takes over a call that went straight through a gate."""
-        self.gate, self._number, self.began = gate, number, began
+        self.gate, self._number, self.entered, self.began = gate, number, began, began
+        self._holds_slot = bool(gate.bulkhead)
         return self
 
-    def counted(self) -> bool:
-        return bool(self._number or self._probe or self._shadowed)
-
-    def timeout(self) -> float | None:
-        """Returns the seconds that the call may take in all."""
-        limit = min(self._deadline, self.gate.decision.timeout_ms / 1000 or math.inf)
-        return limit if limit < math.inf else None
+    def time_left(self) -> float | None:
+        ends = min(self.entered + (self._options.deadline or math.inf), self.began + (self.gate.call_timeout or math.inf))
+        return max(0.001, ends - monotonic()) if ends < math.inf else None
 
     def admit(self) -> Waits:
         """Raises Refused, or leaves the call to be ended."""
-        runtime = self.engine.runtime
-        self.began = monotonic()
-        if runtime.config.disabled:
+        engine, host = self.engine, self.engine.host
+        self.entered = self.began = monotonic()
+        if host.disabled:
             return
-        if wait := runtime.wait_for_link():
-            yield wait
-            runtime.wait_for_link()
-        self._look()
-        if self._is_nested():
-            return
+        patience = 0 if self._options.must_run else min(LONGEST_WAIT, (self._options.deadline or math.inf) / 4)
+        if wait := host.wait_for_link():
+            yield Wait(wait.done, min(wait.until, self.entered + patience))
+        if engine.awaits_view():
+            with engine.update():
+                wait = engine.wait_for_view(self.entered) if engine.awaits_view() else None
+            if wait:
+                yield Wait(wait.done, min(wait.until, self.entered + patience))
+        if refusal := (yield from self._seek_entry(patience)):
+            raise Refused(engine.name, *refusal)
+
+    def _seek_entry(self, patience: float) -> Generator[Wait, None, Refusal | None]:
+        engine, options = self.engine, self._options
+        rank = ambient_rank.get() if options.rank is None else options.rank
+        with engine.update() as now:
+            permits = engine.permits_for(options.cost or ambient_cost.get())
+            refusal = self._refusal(now, draw=not (options.prepaid or options.must_run))
+            if engine.on_trial and not (refusal and refusal.reason == "forced_open") and self._is_nested():
+                return None
+            if not refusal and 0 < engine.rules.max_cost < permits:
+                refusal = Refusal("rate_limit", SOON)
+            if refusal or options.prepaid or not engine.limited or engine.permits.spend(rank, permits, now):
+                return self._enter(refusal, now)
+            if options.must_run and engine.state == CLOSED:  # it leaves a place in the queue, which takes its permits later
+                engine.enqueue(rank, permits, now + DEBT_LASTS, now)
+                return self._enter(None, now)
+            max_wait = min(engine.longest_wait(), (options.deadline or math.inf) / 2)
+            waiter = None if options.must_run else engine.enqueue(rank, permits, self.entered + max_wait, now)
+            if waiter is None:
+                return self._enter(engine.no_permit(rank, permits, now), now)
+            if engine.permits.own:  # there will be no last ask to be answered
+                patience = 0
+        yield from self._await_permit(waiter, patience)
+        with engine.update() as now:
+            engine.permits.dismiss(waiter)
+            refusal = self._refusal(now, draw=False)
+            if not refusal and engine.limited and not waiter.served:
+                refusal = engine.no_permit(rank, permits, now)
+            return self._enter(refusal, now)
+
+    def _await_permit(self, waiter: Waiter, patience: float) -> Waits:
         try:
-            self._enter((yield from self._seek_entry()))
-        except BaseException:
-            self._give_back_probe()
-            self.release()
+            yield Wait(waiter.done, waiter.until + patience)
+        except GeneratorExit:
+            with self.engine.update():
+                self.engine.permits.dismiss(waiter)
+                self.engine.permits.unused += waiter.cost * waiter.served
             raise
 
-    def _look(self) -> None:
-        """Reads the gate, without relying on the timer to have replaced it."""
-        engine = self.engine
-        if 0 < engine.gate.decision.until <= now_ms() or engine.core.link != engine.runtime.link_state():
-            engine.apply()
-        self.gate = engine.gate
+    def _refusal(self, now: float, draw: bool) -> Refusal | None:
+        return self.engine.refusal(now, draw) or (Refusal("bulkhead", SOON) if self.engine.is_full() else None)
 
     def _is_nested(self) -> bool:
-        if self.gate.decision.reason in ("", "forced_open"):
-            return False
         return any(outer.engine is self.engine and outer.covers_inner_calls for outer in _trials.get())
 
-    def _seek_entry(self) -> Generator[Wait, None, str]:
-        """Follows the gate through its changes. It returns the reason for a refusal, or "" for a call that is admitted."""
+    def _enter(self, refusal: Refusal | None, now: float) -> Refusal | None:
+        """Starts the call, unless it returns a refusal. The engine's lock is held."""
         engine = self.engine
-        while True:
-            d = self.gate.decision
-            if d.action == "refuse" or (d.action == "ask" and self._probe):
-                return d.reason
-            if d.action == "draw":
-                with engine.lock:
-                    if not self.gate.draw():
-                        return d.reason
-            if d.bulkhead and not self._holds_slot:
-                with engine.lock:
-                    if engine.in_flight >= d.bulkhead:
-                        return "bulkhead"
-                    engine.in_flight += 1
-                    self._holds_slot = True
-            if d.action not in ("ask", "probe"):
-                return ""
-            lease = new_id()
-            with engine.update():
-                engine.feed("tick")
-                if claimed := engine.decision.action == d.action:
-                    engine.feed(Claim(lease))
-                    engine.feed("tick")
-            if claimed:
-                self._probe = probe = self._probe or Probe(engine)
-                if d.action == "probe":
-                    probe.local_lease = lease
-                    return ""
-                yield from probe.ask(lease)
-                if probe.granted:
-                    return ""
-            self.gate = engine.gate
-
-    def _enter(self, refusal: str) -> None:
-        engine, d, self.began = self.engine, self.gate.decision, monotonic()
-        if self._probe and (refusal or not (self._probe.fleet_lease or self._probe.local_lease)):
-            self._give_back_probe()
-        if refusal:
-            engine.refuse(refusal)
-            if not d.shadow:
-                raise Refused(engine.name, refusal, self._retry_after(refusal))
-            self._shadowed = True
-        elif probe := self._probe:
-            if d.limit():  # probes are few, so each can have a timer
-                hung = Outcomes(failures=1, failure_run=1)
-                engine.runtime.timer.at(monotonic() + d.limit() / 1000, lambda: probe.settle(hung, d.overrun_kind(), d.ticket))
+        self.gate, self.began = engine.gate, now
+        if not refusal and self.gate.bulkhead:
+            self._holds_slot = self.gate.take_slot()
+            refusal = None if self._holds_slot else Refusal("bulkhead", SOON)
+        if not refusal:
+            self._number = engine.start(now)
+        elif self._options.must_run:
+            return None
         else:
-            self._number = self.gate.start(self.began)
-            if d.action == "admit" and not d.bulkhead and engine.runtime.timer.running:
-                self.gate.clear_until = self.began + CLEAR_FOR
-        if d.reason:
-            self.covers_inner_calls = True
+            self._shadowed = engine.rules.shadow and refusal.reason != "forced_open"
+            engine.refuse(refusal.reason, self._shadowed, now)
+            if not self._shadowed:
+                return refusal
+        if engine.on_trial:
+            self.on_trial = self.covers_inner_calls = True
             _trials.set((self, *(outer for outer in _trials.get() if outer.covers_inner_calls)))
+        return None
 
-    def _retry_after(self, reason: str) -> float:
-        d = self.gate.decision
-        if reason == "bulkhead":
-            return BULKHEAD_RETRY_AFTER
-        known = d.action == "refuse" and d.state == "open" and d.until
-        return max(0, d.until - now_ms() if known else d.retry_hint_ms) / 1000
+    def read(self, error: BaseException | None) -> Verdict:
+        return judge(error, self._classify_safely)
 
-    def _give_back_probe(self) -> None:
-        if self._probe:
-            self._probe.give_back()
-        self._probe = None
-
-    def judge(self, error: BaseException | None, took: float | None = None) -> None:
-        """Gives the verdict on a call that raised error, or returned."""
-        if self.outcome is None:
-            self.conclude(*self.read(error), took=took)
-
-    def read(self, error: BaseException | None) -> tuple[Outcome, str, object]:
-        """Returns an error's outcome, its kind and the wait that it asks for."""
-        if error is None or isinstance(error, GeneratorExit):  # the reader of a generator has had enough
-            return Outcome.SUCCESS, "", 0
-        if not isinstance(error, Exception) or is_refusal(error):  # cancelled or interrupted
-            return Outcome.IGNORED, "", 0
+    def _classify_safely(self, error: Exception) -> Outcome:
         try:
-            outcome = Outcome(self._classify(error)) if self._classify else Outcome.FAILURE
+            return Outcome(self._classify(error))
         except Exception as fault:
-            outcome, message = Outcome.FAILURE, "the classifier of %s raised %s, or gave no Outcome; the call is a failure"
-            self.engine.runtime.log.write(logging.ERROR, message, self.engine.name, type(fault).__name__, per_minute=1)
-        with suppress(Exception):  # any attribute of an exception can be a property that raises
-            return outcome, *describe_failure(error)
-        return outcome, OTHER_KIND, 0
+            message = "the classifier of %s raised %s, or gave no Outcome; the call is a failure"
+            self.engine.host.log.write(logging.ERROR, message, self.engine.name, type(fault).__name__, per_minute=1)
+            return Outcome.FAILURE
 
-    def conclude(self, outcome: Outcome, kind: str = "", retry_after: object = 0, took: float | None = None) -> None:
+    def conclude(self, verdict: Verdict, took: float | None = None) -> None:
         """Records a verdict. Only the first counts."""
-        d, engine = self.gate.decision, self.engine
-        took_ms = 1000 * (monotonic() - self.began if took is None else took)
-        # Only a call that was cancelled or interrupted, which has no kind, is excused from its timeout.
-        if 0 < d.timeout_ms <= took_ms and (kind or outcome != Outcome.IGNORED):
-            outcome, kind = Outcome.FAILURE, "timeout"
-        with engine.lock:
+        rules, now, (outcome, kind, retry_after) = self.gate.rules, monotonic(), verdict
+        took = now - self.began if took is None else took
+        # The timer may not have noticed yet. Only a call that was cancelled or interrupted is excused.
+        overran = 0 < rules.fails_after <= took and (bool(kind) or outcome != Outcome.IGNORED)
+        if overran:
+            outcome, kind = Outcome.FAILURE, rules.overrun_kind
+        with self.engine.lock:
             if self.outcome is not None:
                 return
             self.outcome = outcome
-        if not self.counted():
-            return
-        if outcome == Outcome.SUCCESS and self._number and took is None and self.gate.succeed(self._number, self.began):
-            return
         # A caller that allows less time than healthy calls need proves nothing by running out of it.
         # Its timer may fire a millisecond early.
-        hurried = self._deadline * 1000 - 1 <= took_ms < min(d.fair_deadline_ms, d.timeout_ms or math.inf)
-        if outcome == Outcome.IGNORED or (outcome == Outcome.FAILURE and hurried):
-            outcomes = Outcomes(ignored=1)
-        elif outcome == Outcome.SUCCESS:
-            outcomes = Outcomes(successes=1, slow=int(0 < d.slow_ms <= took_ms))
+        hurried = now >= self.entered + (self._options.deadline or math.inf) - 0.001 and took < rules.fair_deadline
+        slow = int(0 < rules.slow_call <= took)
+        if outcome == Outcome.SUCCESS:
+            ended = Ended(successes=1, slow=slow)
+        elif outcome == Outcome.FAILURE and (overran or not hurried):
+            ended = Ended(failures=1, slow=slow, kind=kind or OTHER_KIND, retry_after=retry_after)
         else:
-            slow = int(0 < d.slow_ms <= took_ms)
-            outcomes = Outcomes(failures=1, slow=slow, failure_run=1, retry_after_ms=retry_after_ms(retry_after))
-        self._record(outcomes, kind or OTHER_KIND, took_ms / 1000)
+            ended = Ended(ignored=1)
+        if self._number or self._shadowed:
+            self.engine.end(self.gate, self._number, ended, took)
 
-    def _record(self, outcomes: Outcomes, kind: str, took: float) -> None:
-        engine, d = self.engine, self.gate.decision
-        if self._probe:
-            self._reported = self._probe.settle(outcomes, kind, d.ticket)
-            return
-        with engine.update():
-            if self._number and not engine.end(self.gate, self._number):
-                # It was counted when it hung. All that is new is whether it succeeded after all.
-                engine.count(Counted(Outcomes(), d.ticket, overdue=outcomes.successes))
-                return
-            if self._number and outcomes.successes:
-                engine.observe(took)
-            engine.count(Counted(outcomes, d.ticket, kind, shadowed=self._shadowed))
-        if d.prompt and not engine.runtime.closed:
-            engine.runtime.reporter.hurry()
+    def fail_again(self, kind: str) -> None:
+        """Counts one more call, which failed: a success that was reported cannot be taken back."""
+        if self._number:
+            self.engine.end(self.gate, self.gate.start(monotonic()), Ended(failures=1, kind=kind), 0)
 
-    def release(self) -> None:
-        self.covers_inner_calls = False
-        if self._holds_slot:
-            with self.engine.lock:
-                self.engine.in_flight -= self._holds_slot
-                self._holds_slot = False
-
-    def end(self, error: BaseException | None, took: float | None = None) -> Waits:
-        """Gives the verdict unless there is one, and releases the call."""
+    def end(self, error: BaseException | None, took: float | None = None) -> None:
+        """Gives the verdict on a call that raised error, or returned, unless there is one; and releases the call."""
         try:
-            self.judge(error, took)
+            if self.outcome is None:
+                self.conclude(self.read(error), took)
         finally:
             self.release()
-        if self._reported and (error is None or isinstance(error, Exception)):
-            yield self._reported
+
+    def finish(self, verdict: Verdict) -> None:
+        """Ends a call whose verdict an adapter has worked out."""
+        self.conclude(verdict)
+        self.release()
+
+    def release(self) -> None:
+        with self.engine.lock:
+            held, self._holds_slot, self.covers_inner_calls = self._holds_slot, False, False
+        if held:
+            self.gate.slots.pop()
+
+    def abandon(self) -> None:
+        """Ends, as ignored, a call whose work will never run. A finalizer may call it."""
+        if self.outcome is None or self._holds_slot:
+            self.engine.host.timer.at(0, lambda: self.finish(Verdict(Outcome.IGNORED)))

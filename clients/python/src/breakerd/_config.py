@@ -16,7 +16,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:-]{0,199}")
 
 @dataclass(frozen=True)
 class Config:
-    """One with no servers runs on local circuits alone."""
+    """With no servers, the process is the whole fleet."""
 
     servers: tuple[str, ...] = ()
     token: str = field(default="", repr=False)
@@ -64,10 +64,7 @@ def read_config(
 
     if tls is not None and not isinstance(tls, ssl.SSLContext):
         raise TypeError("tls takes an ssl.SSLContext, such as ssl.create_default_context(cafile=...)")
-    urls = tuple(map(_read_server, servers))
-    if tls is None and any(url.startswith("https:") for url in urls):
-        tls = ssl.create_default_context()  # not in the background, where a fork could catch OpenSSL holding a lock
-    return Config(urls, token.strip(), instance, patterns, tls)
+    return Config(tuple(map(_read_server, servers)), token.strip(), instance, patterns, tls)
 
 
 def _read_server(address: str) -> str:

@@ -1,186 +1,483 @@
-"""One breaker in one process: the rules' core, with a lock, a clock and the calls in flight."""
+"""One breaker in one process. It obeys the service's views and grants, and knows no rule of the fleet.
 
-from __future__ import annotations
+docs/protocol.md ends with the rules that it follows.
+"""
 
 import math
 import threading
-from bisect import bisect_right
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from random import Random
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import NamedTuple, Protocol
 
-from ._background import now_ms
-from ._gate import Gate
-from ._rules.circuit import RANDOM_RANGE
-from ._rules.core import Core
-from ._rules.counts import Outcomes, add_kind
-from ._rules.decision import Counted, Decision, Input
-from ._rules.outbox import Entry
-from ._rules.policy import Layer
-from ._rules.standing import next_start
-from ._rules.view import CLOSED
+from ._background import Log, Timer
+from ._circuit import Circuit
+from ._counts import Counts, Ended, Stats
+from ._demand import read_cost
+from ._gate import Gate, Terms
+from ._json import Json, nonzero
+from ._own_permits import Allowance, OwnRate, WholeLimit
+from ._permits import Grant, Permits, Waiter
+from ._policy import Code
+from ._rules import read_rules, rules_in_code
+from ._running import Flight, Running
+from ._view import BY_SEVERITY, CLOSED, HALF_OPEN, OPEN, Fleet, Standing, State, View, in_force
+from ._wait import LONGEST_WAIT, Wait
 
-if TYPE_CHECKING:
-    from ._runtime import Runtime
-
-# How often a busy breaker's gates are collected.
+# How often a busy breaker's gates are collected. It is also how long one call's finding that the way
+# is clear holds for others: that lapses, so that a call notices when its process was frozen or forked.
 COLLECT_EVERY = 0.1
-# Latency bucket i holds durations up to FIRST_BOUND * 2^(i/4).
-FIRST_BOUND, LAST_BUCKET = 125e-6, 80
+# The time between reports that bring no starts or outcomes, and before one that follows a lost report.
+SLOW_PACE = 1.0
+DROP_COUNTS_AFTER, IDLE_AFTER = 4.0, 30.0
+# The share of calls that a ramp starts at.
+RAMP_FLOOR = 0.1
+# The waits that a refusal suggests when calls may be admitted at any moment, and when an override has no end.
+SOON, NO_END = 0.1, 30.0
+# A breaker that knows only its rate_limit takes itself for one of so many.
+ASSUMED_FLEET = 10
+
+
+@dataclass(frozen=True)
+class Change:
+    """A change of the state that this process acts on. It is `local` if its own circuit changed, and not the fleet's."""
+
+    name: str
+    old: State
+    new: State
+    local: bool
+
+
+class Refusal(NamedTuple):
+    reason: str
+    retry_after: float
+
+
+class _Reported(NamedTuple):
+    """What the last report said."""
+
+    at: float = 0
+    version: int = 0
+    locally_open: bool = False
+    running: int = 0
+    own_per_second: float = 0
+
+
+class Host(Protocol):
+    """What an engine and its calls need of their client."""
+
+    timer: Timer
+    log: Log
+    random: Random
+    connected: bool
+    closing: bool
+    # There is no service, since this process is the fleet; or the client is disabled.
+    alone: bool
+    disabled: bool
+
+    def wait_for_link(self) -> Wait | None: ...
+    def keep(self, engine: "Engine") -> None: ...
+    def report(self, engine: "Engine", at_once: bool) -> None: ...
+    def announce(self, change: Change, shadow: bool) -> None: ...
 
 
 class Engine:
-    """A call reads `gate` and nothing else. Everything under the lock exists to compute it, and never waits on I/O."""
+    """Everything happens inside `update`, which never waits on I/O."""
 
-    def __init__(self, runtime: Runtime, name: str, code: Layer, owner: object) -> None:
-        self.runtime, self.name = runtime, name
-        # While the runtime keeps the engine, the application's handle and its options are kept too.
-        self.owner = owner
+    def __init__(self, host: Host, name: str, code: Code, owner: object) -> None:
+        self.host, self.name, self._code = host, name, code
+        # While the client keeps the engine, the application's handle and its options are kept too.
+        self._owner = owner
         # Reentrant, since a finalizer or a signal handler may end a call on a thread that holds it.
         self.lock = threading.RLock()
-        self.core = Core(name, code, now_ms())
-        self.decision = Decision("wait", CLOSED)
-        self.gate = Gate(self, self.decision)
-        self.in_flight = 0
-        self.totals = Outcomes()
-        self.kinds: dict[str, int] = {}
-        self.refusals: Counter[str] = Counter()
+        self.rules = rules_in_code(code)
+        self.state: State = CLOSED
+        self.made_at, self.used_at = monotonic(), -math.inf
         self.fallbacks = 0
 
-        # The gates that have new counts, and those that may have calls running.
+        # The view that the service sent, and that view as it stands now.
+        self._view = self._fleet = View()
+        self._overrides: list[Standing] = []
+        self._fleet_turn = 0
+        self._fleet_state: State = CLOSED
+        self._answered = self._needs_view = False
+        self._view_wait: Wait | None = None
+        # A report was lost or rejected, or an ask went unanswered, and none has been taken since.
+        self._unheard = False
+        self._circuit = Circuit(self.rules.circuit, host.random)
+        # The breaker is limited and disconnected, and has no rate to go by.
+        self._circuit_decides = False
+
+        self.permits = Permits()
+        self._prompt = False
+        self._own_rate: OwnRate | None = None
+        self._own_per_second = 0.0
+
+        self.slots: list[None] = []
+        self.gate = Gate(self, Terms(self.rules))
         self._touched: deque[Gate] = deque()
-        self._gates: dict[Gate, None] = {}
-        self._refused = 0
-        self._youngest_ended = 0.0
-        self._latency: Counter[int] = Counter()
-        self._collecting, self._collected_at = False, 0.0
-        self._wake_at = math.inf
+        self._running = Running()
+        self._counts, self._totals = Counts(), Counts()
+        self._reported, self._report_at = _Reported(), 0.0
+        self._collecting, self._collected_at, self._wake_at = False, 0.0, math.inf
 
     @contextmanager
-    def update(self) -> Iterator[None]:
-        """Holds the lock for a change. The core first hears what was counted meanwhile, under the state that it happened in."""
+    def update(self) -> Iterator[float]:
+        """Holds the lock for a change, and gives the time. What happened meanwhile is counted first."""
         with self.lock:
-            if (link := self.runtime.link_state()) != self.core.link:
-                self.feed(link)
-            self._collect()
-            yield
-            self._publish()
-            self._schedule()
+            now = monotonic()
+            self._collect(now)
+            self._advance(now)
+            yield now
+            self._advance(now)
+            self._schedule(now)
 
-    def apply(self, event: Input = "tick") -> None:
+    def tick(self) -> None:
         with self.update():
-            self.feed(event)
+            pass
 
-    def feed(self, event: Input) -> None:
-        self.decision = self.core.apply(event, now_ms(), self.runtime.random.randrange(RANDOM_RANGE))
+    @property
+    def connected(self) -> bool:
+        return self.host.connected and not (self._unheard or self._view.unreadable)
 
-    def count(self, counted: Counted) -> None:
-        self.totals.append(counted.outcomes)
-        add_kind(self.kinds, counted.kind, counted.outcomes.failures)
-        self.runtime.in_use[self.name] = self
-        self.feed(counted._replace(young=self._young()))
+    @property
+    def failures(self) -> int:
+        return self._totals.current["failures"]
 
-    def end(self, gate: Gate, number: int) -> bool:
-        """Takes a call off its gate. It returns False if the call has had its verdict, for running too long."""
-        began = gate.running.pop(number, None)
-        self._youngest_ended = max(self._youngest_ended, began or 0)
-        return began is not None
+    @property
+    def limited(self) -> bool:
+        return not self._circuit_decides and (self._fleet.state != CLOSED or self.rules.max_cost > 0)
 
-    def refuse(self, reason: str) -> None:
-        with self.lock:
-            self._refused += 1
-            self.refusals[reason] += 1
-        self._collect_soon()
+    @property
+    def on_trial(self) -> bool:
+        """Says whether calls are being let through sparingly, to see how the dependency does."""
+        return self.state != CLOSED or self._fleet.ramp_until > monotonic()
 
-    def observe(self, took: float, weight: int = 1) -> None:
-        self._latency[min(math.ceil(4 * math.log2(max(took, FIRST_BOUND) / FIRST_BOUND)), LAST_BUCKET)] += weight
+    # Deciding a call
+
+    def awaits_view(self) -> bool:
+        """Says whether calls should wait, because the breaker may have a rate_limit that it has not heard of."""
+        return self._needs_view and not self._answered and self.connected
+
+    def wait_for_view(self, now: float) -> Wait:
+        self._view_wait = self._view_wait or Wait(Future(), now + LONGEST_WAIT)
+        return self._view_wait
+
+    def refusal(self, now: float, draw: bool) -> Refusal | None:
+        """Applies the rules that come before the bulkhead and the permits."""
+        fleet, circuit = self._fleet, self._circuit
+        if fleet.forced:
+            left = fleet.until - now if fleet.until < math.inf else NO_END
+            return Refusal("forced_open", left) if fleet.state == OPEN else None
+        if fleet.until > now and fleet.state != CLOSED:
+            return Refusal(fleet.state, fleet.until - now)
+        if circuit.state == OPEN:
+            return Refusal("local_open", circuit.until - now)
+        if circuit.probe_out:
+            return Refusal("half_open", SOON)
+        if (
+            draw
+            and fleet.ramp_until > now
+            and self.host.random.random() < (1 - RAMP_FLOOR) * (fleet.ramp_until - now) / fleet.ramp
+        ):
+            return Refusal("ramp", min(fleet.ramp / 10, 1))
+        return None
+
+    def is_full(self) -> bool:
+        return 0 < self.rules.max_concurrent <= len(self.slots)
+
+    def permits_for(self, cost: int) -> int:
+        """Raises an error for a cost that can never be granted, except in shadow mode, which must break no call."""
+        return read_cost(cost, 0 if self.rules.shadow else self.rules.max_cost) if self.rules.max_cost else 1
+
+    def longest_wait(self) -> float:
+        """Returns the max_wait that holds now."""
+        return 0 if self.rules.shadow or self._fleet.state == OPEN else self.rules.max_wait
+
+    def enqueue(self, rank: int, permits: int, until: float, now: float) -> Waiter | None:
+        return None if self.host.closing else self.permits.enqueue(rank, permits, until, now)
+
+    def no_permit(self, rank: int, permits: int, now: float) -> Refusal:
+        usual = "rate_limit" if self._fleet.state == CLOSED else self._fleet.state
+        wait = self.permits.next_chance(rank, permits, now) - now
+        return Refusal(self.permits.lanes[rank].reason or usual, wait or SOON)
+
+    def start(self, now: float) -> int:
+        """Starts a call at the gate, and returns its number."""
+        if self._circuit.state == HALF_OPEN and not self._fleet.forced:
+            self._circuit.probe_out = True
+        elif self._is_clear(now):
+            self.gate.clear_until = min([now + COLLECT_EVERY, *(at for at in self._view_changes_at() if at > now)])
+        return self.gate.start(now)
+
+    def _is_clear(self, now: float) -> bool:
+        free = self.state == CLOSED and self._fleet.ramp_until <= now
+        return free and self.host.timer.running and not (self.host.closing or self._prompt or self.awaits_view())
+
+    # Counting
+
+    def refuse(self, reason: str, shadowed: bool, now: float) -> None:
+        self._totals.refusals[reason] += 1
+        counts = self._fresh_counts(now)
+        counts.refusals[reason] += 1
+        counts.shadowed["refused"] += shadowed
+
+    def end(self, gate: Gate, number: int, ended: Ended, took: float) -> None:
+        """Counts a call's verdict. One that shadow mode let through has no number."""
+        with self.update() as now:
+            if not number:
+                self._totals.add(self._totals.current, ended)
+                self._fresh_counts(now).add(self._counts.shadowed, ended)
+            elif not (flight := self._running.end(gate, number)).failed:
+                if ended.successes:
+                    self._fresh_counts(now).observe(took)
+                    self._circuit.note_success(now, flight.stuck)
+                self._count(gate.terms, ended, now)
+
+    def _fresh_counts(self, now: float) -> Counts:
+        if now - self._counts.since > DROP_COUNTS_AFTER:
+            self._counts = Counts()
+        self._counts.since, self.used_at = min(self._counts.since, now), now
+        self.host.keep(self)
+        return self._counts
+
+    def _count(self, terms: Terms, ended: Ended, now: float) -> None:
+        counts, circuit = self._fresh_counts(now), self._circuit
+        counts.add(counts.current if terms.fleet_turn == self._fleet_turn else counts.late, ended)
+        self._totals.add(self._totals.current, ended)
+        if isinstance(self.permits.own, Allowance):
+            self.permits.own.learn(now, ended.successes, ended.failures)
+        if ended.retry_after:
+            circuit.note_retry_after(now, ended.retry_after)
+        if self._circuit_counts(terms) and not ended.ignored:
+            circuit.record(now, ended.successes, ended.failures, ended.slow)
+            circuit.check(now, self.connected, self._running.settled)
+        elif terms.local_turn == circuit.turn:
+            circuit.probe_out = False
+        if self._prompt and not ended.ignored:
+            self.host.report(self, at_once=True)
+
+    def _circuit_counts(self, terms: Terms) -> bool:
+        fleet_decides = self._fleet.state == OPEN and self.connected and self._circuit.state == CLOSED
+        return terms.local_turn == self._circuit.turn and not (self._fleet.forced or fleet_decides)
 
     def touch(self, gate: Gate) -> None:
-        gate.touched = True
         self._touched.append(gate)
-        self._collect_soon()
-
-    def _collect_soon(self) -> None:
-        if not self._collecting or self.runtime.closed:
+        self.host.keep(self)
+        if not self._collecting or not self.host.timer.running:
             self._collecting = True
-            self.runtime.in_use[self.name] = self
-            if not self.runtime.timer.at(self._collected_at + COLLECT_EVERY, self._collect_on_time):
+            if not self.host.timer.at(self._collected_at + COLLECT_EVERY, self._collect_on_time):
                 self._collect_on_time()
 
     def _collect_on_time(self) -> None:
         self._collecting, self._collected_at = False, monotonic()
-        self.apply()
+        self.tick()
 
-    def _collect(self) -> None:
-        for _ in range(len(self._touched)):
-            self._gates[self._touched.popleft()] = None
-        for gate in list(self._gates):
-            started, successes, sample = gate.collect()
-            self._youngest_ended = max(self._youngest_ended, gate.youngest_ended)
+    def _collect(self, now: float) -> None:
+        running = self._running
+        while self._touched:
+            gate = self._touched.popleft()
+            running.gates[gate] = None
+            started, successes, sample = gate.collect(now)
+            running.youngest_ended = max(running.youngest_ended, gate.youngest_ended)
+            if started and gate.terms.fleet_turn == self._fleet_turn:
+                self._fresh_counts(now).current["started"] += started
             for took in sample:
-                self.observe(took, round(successes / len(sample)))
-            hung = self._end_hung(gate)
-            if started or successes or hung:
-                outcomes = Outcomes(started, successes, failures=hung, failure_run=hung)
-                self.count(Counted(outcomes, gate.decision.ticket, self.decision.overrun_kind()))
-            if not gate.running:
-                self._gates.pop(gate, None)
-        if self._refused:
-            refused, self._refused = self._refused, 0
-            self.count(Counted(Outcomes(refused=refused), self.gate.decision.ticket))
+                self._fresh_counts(now).observe(took, round(successes / len(sample)))
+            if successes:
+                self._circuit.note_success(max(gate.succeeded_at, gate.youngest_ended), was_stuck=False)
+                self._count(gate.terms, Ended(successes=successes), now)
+        running.gates = {gate: None for gate in list(running.gates) if gate.running}
+        for flight, failed in running.overdue(now, self.rules):
+            self._count_overdue(flight, failed, now)
 
-    def _end_hung(self, gate: Gate) -> int:
-        hung = 0
-        if limit := self.decision.limit():
-            latest = monotonic() - limit / 1000
-            for number, began in gate.running.copy().items():
-                if began > latest:
-                    break
-                hung += self.end(gate, number)
-        return hung
+    def _count_overdue(self, flight: Flight, failed: bool, now: float) -> None:
+        if failed:
+            slow = 0 < self.rules.slow_call <= self.rules.fails_after
+            self._count(flight.gate.terms, Ended(failures=1, slow=slow, kind=self.rules.overrun_kind), now)
+        elif self._circuit_counts(flight.gate.terms):
+            self._circuit.note_stuck(now, flight.began)
 
-    def _starts(self) -> list[list[float]]:
-        """Returns when each gate's running calls began, oldest first."""
-        return [starts for gate in list(self._gates) if (starts := list(gate.running.copy().values()))]
+    def stats(self) -> Stats:
+        with self.update():
+            totals, ended = self._totals, self._totals.current
+            return Stats(
+                ended["successes"], ended["failures"], ended["ignored"], dict(totals.kinds), dict(totals.refusals), self.fallbacks
+            )
 
-    def _young(self) -> int:
-        """Returns how many running calls started after every call that has ended."""
-        return sum(len(starts) - bisect_right(starts, self._youngest_ended) for starts in self._starts())
+    # What the service says
 
-    def _publish(self) -> None:
-        old = self.gate.decision
-        if self.decision != old:
-            self.gate = Gate(self, self.decision)
-            if self.decision.state != old.state:
-                self.runtime.announce(self.name, old.state, self.decision)
+    def take_snapshot(self, fleet: Fleet, rejoin: bool) -> None:
+        with self.update() as now:
+            self._overrides = fleet.overrides(self.name)
+            self._needs_view = self.rules.max_cost > 0 or fleet.is_configured(self.name)
+            self._set_view(fleet.views.get(self.name) or View(arrived=now), now)
+            if rejoin:
+                self._report_at = 0
 
-    def _schedule(self) -> None:
+    def take_view(self, view: View) -> None:
+        with self.update() as now:
+            if view.version > self._view.version or (view.unreadable and not view.version):
+                self._set_view(view, now)
+
+    def _set_view(self, view: View, now: float) -> None:
+        held = self._view
+        same = (view.state, view.forced) == (held.state, held.forced)
+        self._view = replace(view, generation=held.generation) if same and not view.generation else view
+        if view.policy is not None:
+            self.rules, self._answered = read_rules(view.policy, self._code), True
+            self._circuit.rules, self._running.check_at = self.rules.circuit, now
+        if view.version != held.version:
+            self.permits.let_all_ask()
+        if not same or held.generation not in ("", self._view.generation):
+            self._fleet_turn += 1
+            self._counts.make_late()
+            self._circuit.move(CLOSED)
+            self._circuit_decides = self._prompt = False
+            if self.host.alone:
+                self.permits.own = None
+            self.permits.forget(now)
+
+    def take_receipt(self, taken: bool, view: View | None, grant: Grant | None, sent_at: float) -> None:
+        with self.update() as now:
+            self._unheard = not taken
+            self._answered |= taken
+            if taken and self._reported.own_per_second:
+                self._own_per_second = 0
+            # Redis can go backwards, so the answer to a report that was sent after the held view arrived applies too.
+            if view and (view.version > self._view.version or sent_at > self._view.arrived):
+                self._set_view(view, now)
+            if grant and grant.generation == self._view.generation:
+                self._prompt, self._own_rate = grant.prompt, grant.own_rate or self._own_rate
+            else:
+                grant = None
+            self._advance(now)
+            overtaken = self._view.version > (view.version if view else self._reported.version)
+            answers = [answer._replace(ask_after=0) if overtaken else answer for answer in grant.answers] if grant else []
+            self.permits.take_answers(answers, now)
+
+    # Reports
+
+    def take_entry(self) -> tuple[Json, float]:
+        """Empties the counts. It returns this breaker's part of a report, and the time of its oldest outcome."""
+        with self.update() as now:
+            counts, self._counts = self._counts if now - self._counts.since <= DROP_COUNTS_AFTER else Counts(), Counts()
+            running, stuck, just_started = self._running.census()
+            self._reported = _Reported(now, self._view.version, self._circuit.state != CLOSED, running, self._own_per_second)
+            self._report_at = math.inf
+            entry = counts.to_json() | {
+                "name": self.name,
+                "generation": self._view.generation,
+                "version": self._view.version,
+                "running": running,
+                "stuck": stuck,
+                "just_started": just_started,
+                "locally_open": self._reported.locally_open,
+                "idle": now - self.used_at >= IDLE_AFTER and not running,
+                "unused": self.permits.unused,
+                "own_per_second": self._own_per_second,
+                "wants": self.permits.take_wants(now) if self.limited else None,
+            }
+            self.permits.unused = 0
+        return nonzero(entry) | {"policy": self._code.to_json()}, min(counts.since, now)
+
+    def has_news(self) -> bool:
+        with self.update():
+            return self._counts.since < math.inf
+
+    def report_within(self, delay: float) -> None:
+        with self.update() as now:
+            self._report_at = min(self._report_at, now + delay)
+
+    def _report_due(self) -> float:
+        if self._counts.has_calls() or self._reported.locally_open != (self._circuit.state != CLOSED):
+            return 0
+        if self._counts.refusals or self.permits.unused or self._running or self._reported.running:
+            return min(self._report_at, self._reported.at + SLOW_PACE)
+        return self._report_at
+
+    # What time changes
+
+    def _advance(self, now: float) -> None:
+        self._fleet = in_force(self._view, self._overrides, now)
+        if now >= min(self.permits.asking_since + LONGEST_WAIT, self._view_wait.until if self._view_wait else math.inf):
+            self._unheard = True
+        if self._view_wait and not self.awaits_view():
+            self._view_wait.done.set_result(None)
+            self._view_wait = None
+        self._choose_source(now)
+        self._circuit.advance(now)
+        blocked = self._fleet.state != CLOSED and self._fleet.until > now
+        if blocked or not self.limited or (self._circuit.state == OPEN and not self._fleet.forced) or self.host.closing:
+            self.permits.dismiss_all()
+        self._prompt &= self.limited
+        self._publish(now, blocked)
+        self.permits.serve(now)
+
+    def _choose_source(self, now: float) -> None:
+        """Decides where permits come from: the service, this process, or nowhere if the local circuit is to decide."""
+        permits, rate = self.permits, self._code.rate_limit
+        if self._fleet.state == CLOSED and not self.rules.max_cost:
+            self._own_rate = permits.own = None
+        if self.connected:
+            permits.own = None
+            if self._circuit_decides:
+                self._circuit_decides = False
+                self._circuit.move(CLOSED)
+        elif self.limited and not permits.own and not (self._fleet.forced and self._fleet.state == OPEN):
+            tenth = (rate.permits / rate.seconds if rate and rate.permits else self.rules.max_cost / 60) / ASSUMED_FLEET
+            if self.host.alone and rate and rate.permits:
+                permits.own = WholeLimit(rate)
+            elif self._own_rate or self.rules.max_cost:
+                permits.own = Allowance(self._own_rate or OwnRate(tenth, tenth), now, debt=self.host.random.random())
+            else:
+                self._circuit_decides = True
+                self._circuit.move(HALF_OPEN)
+            permits.refuse_hopeless(now)
+        if isinstance(permits.own, Allowance) and permits.own.used and self.rules.max_cost:
+            self._own_per_second = permits.own.bounds.max_per_second
+
+    def _publish(self, now: float, blocked: bool) -> None:
+        terms = Terms(self.rules, self.limited, self._fleet_turn, self._circuit.turn)
+        if terms != self.gate.terms:
+            if terms.limited != self.gate.terms.limited:
+                self.permits.forget(now)
+            self.gate.clear_until = 0
+            self.gate = Gate(self, terms)
+        fleet, old = self._fleet, self.state
+        if fleet.forced or blocked:
+            self.state = fleet.state
+        else:
+            self.state = max(self._circuit.state, CLOSED if self._circuit_decides else fleet.state, key=BY_SEVERITY.index)
+        if not self._is_clear(now):
+            self.gate.clear_until = 0
+        local, self._fleet_state = fleet.state == self._fleet_state, fleet.state
+        if self.state != old:
+            self.host.announce(Change(self.name, old, self.state, local), self.rules.shadow)
+
+    def _view_changes_at(self) -> list[float]:
+        return [self._view.until, *(at for override in self._overrides for at in (override.start, override.until))]
+
+    def _schedule(self, now: float) -> None:
         """Asks for a report if one is due, and sets the timer for the next thing that time alone will change."""
-        now, report = now_ms(), self.core.report_due() if self.runtime.online() else 0
-        if 0 < report <= now + 1:
-            self.runtime.reporter.want(self)
-            report = 0
-        trouble_ends = self.core.trouble_until * (self.core.trouble_until > now)
-        # The core's own time, since one that has started after it last looked is still to be applied.
-        scheduled = next_start(self.core.standing, self.core.now)
-        times = [at / 1000 for at in (self.decision.until, report, trouble_ends, scheduled) if at]
-        if limit := self.decision.limit():
-            times += [starts[0] + limit / 1000 for starts in self._starts()]
-        if (soonest := min(times, default=math.inf) + 0.001) < self._wake_at:
+        times = [*self._view_changes_at(), *self.permits.changes_at(now), self.permits.asking_since + LONGEST_WAIT]
+        times += [self._circuit.until * (self._circuit.state == OPEN), self._running.check_at * bool(self._running)]
+        if self.permits.must_ask(now) or (self.awaits_view() and not self._report_at):
+            self.host.report(self, at_once=True)
+        elif (due := self._report_due()) <= now:
+            self.host.report(self, at_once=False)
+        else:
+            times.append(due)
+        if (soonest := min((at for at in times if at >= now), default=math.inf) + 0.001) < self._wake_at:
             self._wake_at = soonest
-            self.runtime.timer.at(soonest, lambda: self._wake(soonest))
+            self.host.timer.at(soonest, lambda: self._wake(soonest))
 
     def _wake(self, due: float) -> None:
         with self.lock:
             if self._wake_at == due:  # or an earlier timer has taken its place
                 self._wake_at = math.inf
-                self.apply()
-
-    def take_report(self) -> tuple[Entry, int] | None:
-        with self.update():
-            taken = self.core.take_report(now_ms())
-            if taken and self._latency:
-                taken[0]["latency"], self._latency = self._latency, Counter()
-        return taken
+                self.tick()

@@ -13,8 +13,6 @@ from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from ._config import Config
-
 # Leaves room for a snapshot of every breaker that the service's default limit allows.
 MAX_BODY = 64 << 20
 
@@ -34,11 +32,9 @@ def describe(error: Exception) -> str:
 class Replica:
     """Safe for concurrent use. It uses http.client, which no adapter wraps in a breaker."""
 
-    def __init__(self, url: str, config: Config) -> None:
-        self.url, self._parts, self._tls = url, urlsplit(url), config.tls
-        self._headers = {"Authorization": f"Bearer {config.token}"} if config.token else {}
-        # The protocol level, which is 0 until the replica has answered.
-        self.level = 0
+    def __init__(self, url: str, token: str, tls: ssl.SSLContext | None) -> None:
+        self.url, self._parts, self._tls = url, urlsplit(url), tls
+        self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._idle: deque[http.client.HTTPConnection] = deque()
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._streaming: socket.socket | None = None
@@ -120,8 +116,9 @@ class Replica:
     def hang_up(self) -> None:
         """Ends the stream, from any thread, and closes the idle connections."""
         if self._streaming:
-            with suppress(OSError):  # it is closed already
-                socket.socket.shutdown(self._streaming, socket.SHUT_RDWR)  # SSLSocket's own is not safe during a read
+            # It may be closed already. It goes through a copy, since an SSLSocket's own shutdown is not safe during a read.
+            with suppress(OSError), socket.socket(fileno=socket.dup(self._streaming.fileno())) as copy:
+                copy.shutdown(socket.SHUT_RDWR)
         with suppress(IndexError):
             while True:
                 self._idle.pop().close()

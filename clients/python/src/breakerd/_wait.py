@@ -1,4 +1,4 @@
-"""A call's short waits on the service, written once for threads and for asyncio."""
+"""A call's waits, written once for threads and for asyncio."""
 
 import asyncio
 from collections.abc import Generator
@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from time import monotonic
 from typing import NamedTuple
 
-# The longest that a call waits on the service: for a snapshot, or for a probe's lease and result together.
+# The longest that a call waits on the service.
 LONGEST_WAIT = 0.25
 
 
@@ -19,7 +19,7 @@ class Wait(NamedTuple):
         futures.wait([self.done], max(0, self.until - monotonic()))
 
 
-# Work that yields whenever it must wait.
+# Work that yields whenever it must wait. It is closed if its caller is interrupted or cancelled meanwhile.
 Waits = Generator[Wait, None, None]
 
 
@@ -43,29 +43,9 @@ async def _until(wait: Wait) -> None:
             loop.call_soon_threadsafe(done.set)
 
     wait.done.add_done_callback(wake)
-    timer = loop.call_later(wait.until - monotonic(), done.set)
+    # A loop's timer can fire up to a millisecond early.
+    timer = loop.call_later(wait.until - monotonic() + 0.001, done.set)
     try:
         await done.wait()
     finally:
         timer.cancel()
-
-
-class Deadline:
-    """Cancels the running task after a time. It stands in for asyncio.timeout, which Python 3.10 lacks."""
-
-    def __init__(self, seconds: float) -> None:
-        self._task = asyncio.current_task()
-        self._timer = asyncio.get_running_loop().call_later(seconds, self._expire)
-        self._expired = False
-        self._cancels_before = getattr(self._task, "cancelling", int)()
-
-    def _expire(self) -> None:
-        self._expired = self._task is not None and self._task.cancel()
-
-    def end(self, error: BaseException | None) -> BaseException | None:
-        """Returns the block's error, or a timeout in place of a cancellation that only this deadline asked for."""
-        self._timer.cancel()
-        only_ours = self._expired and getattr(self._task, "uncancel", int)() <= self._cancels_before
-        if only_ours and isinstance(error, asyncio.CancelledError):
-            return asyncio.TimeoutError("breakerd: the call ran past its timeout")
-        return error
