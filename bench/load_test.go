@@ -24,7 +24,7 @@ func BenchmarkFleetLoad(b *testing.B) {
 	for _, size := range [][2]int{{100, 20}, {500, 20}, {500, 200}, {1000, 20}} {
 		b.Run(fmt.Sprintf("clients=%d/rate=%d", size[0], size[1]), func(b *testing.B) { load(b, newRig(b), scaled(size[0]), size[1]) })
 	}
-	b.Run("first-release,clients=1000/rate=20", func(b *testing.B) {
+	b.Run("last-release,clients=1000/rate=20", func(b *testing.B) {
 		if testing.Short() {
 			b.Skip("skipped: it builds another binary")
 		}

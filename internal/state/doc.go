@@ -4,5 +4,5 @@
 // It is pure: time and randomness are arguments, and every time or duration is
 // a count of milliseconds. [Circuit] runs inside each client as its local
 // circuit. [Fleet] is what the store decodes a breaker into. Only the Lua
-// scripts change a fleet; the subpackage reference does so in Go, for tests.
+// scripts change a fleet.
 package state

@@ -8,8 +8,8 @@ import (
 	"testing"
 )
 
-// releasedCommit is the oldest release that this code must work beside.
-const releasedCommit = "d6e96e3"
+// releasedCommit is the latest release, whose clients must go on working with this service.
+const releasedCommit = "a02dcbf"
 
 // BuildReleased builds breakerd as it was released, from git history, and returns the directory that holds it.
 // Each of programs is the directory of a main package, which is built there too, against the released client.
