@@ -1,6 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t breakerd:v1 .
 FROM golang:1.26 AS build
 WORKDIR /src
+ENV GOWORK=off
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .

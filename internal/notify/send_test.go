@@ -1,6 +1,8 @@
 package notify
 
 import (
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -12,8 +14,6 @@ import (
 	"testing"
 	"time"
 	"unicode/utf8"
-
-	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/protocol"
@@ -60,13 +60,13 @@ func deliver[Body any](t *testing.T, f config.Format, m *message) (body Body, le
 	return body, letter
 }
 
-func TestTheStandardWebhooksLibraryVerifiesAWebhook(t *testing.T) {
+// The system tests also check each signature with the Standard Webhooks library.
+func TestAWebhookSignsItsIDTimeAndBody(t *testing.T) {
 	m := starts(1, asItIs)
 	_, letter := deliver[any](t, config.Webhook, m)
-	verifier, err := webhooks.NewWebhook("whsec_" + base64.StdEncoding.EncodeToString([]byte(key)))
-	Must(t, err)
-	Must(t, verifier.Verify([]byte(letter.Body), letter.Header))
-	ErrorContains(t, verifier.Verify([]byte(letter.Body+" "), letter.Header), "signature")
+	mac := hmac.New(sha256.New, []byte(key))
+	mac.Write([]byte(m.ID + "." + letter.Header.Get("webhook-timestamp") + "." + letter.Body))
+	Equal(t, "signature", letter.Header.Get("webhook-signature"), "v1,"+base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 	Equal(t, "id", letter.ID(), m.ID)
 	Contains(t, letter.Body, `{"type":"incident.started","timestamp":"2027-01-15T08:00:00Z","data":{"namespace":"prod",`,
 		`"summary":"[prod] stripe-0 has been down for 1m1s","incidents":[{"id":"id-stripe-0"`, `"kinds":{"timeout":31}`, "- Impact: 31 calls failed")

@@ -11,15 +11,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/pkg/client"
 	"github.com/breakerd/breakerd/pkg/client/clienttest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { RunWithoutLeaks(m) }
 
 func succeed(context.Context) error { return nil }
 func fail(context.Context) error    { return ErrDown }

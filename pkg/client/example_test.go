@@ -8,8 +8,6 @@ import (
 	"net/http/httptest"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/breakerd/breakerd/pkg/client"
 	"github.com/breakerd/breakerd/pkg/client/clienttest"
 )
@@ -201,13 +199,14 @@ func Example_retry() {
 	stripe, _ := c.Breaker("stripe", client.WithPolicy(client.Policy{ConsecutiveFailures: 3, CallTimeout: time.Second}))
 	ctx := context.Background()
 
-	_, err := backoff.Retry(ctx, func() (string, error) {
-		id, err := client.Call(ctx, stripe, func(context.Context) (string, error) { return "", errors.New("connection reset") })
-		if errors.Is(err, client.ErrRefused) {
-			return id, backoff.Permanent(err)
+	var err error
+	for attempt := range 10 {
+		time.Sleep(time.Duration(attempt) * time.Millisecond)
+		err = stripe.Do(ctx, func(context.Context) error { return errors.New("connection reset") })
+		if err == nil || errors.Is(err, client.ErrRefused) {
+			break
 		}
-		return id, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(time.Millisecond)), backoff.WithMaxTries(10))
+	}
 
 	stats := c.Stats()[0]
 	fmt.Println(err)

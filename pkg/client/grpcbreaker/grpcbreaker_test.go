@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -22,7 +21,7 @@ import (
 	"github.com/breakerd/breakerd/pkg/client/grpcbreaker"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { RunWithoutLeaks(m) }
 
 func Example() {
 	c := clienttest.NewClient(nil)

@@ -16,6 +16,8 @@ import (
 	"github.com/breakerd/breakerd/pkg/client/sqlbreaker"
 )
 
+func TestMain(m *testing.M) { RunWithoutLeaks(m) }
+
 // database has two habits that pgx lacks: it learns of a dead connection only
 // by using it, and it prepares any statement that has arguments.
 type database struct {

@@ -2,6 +2,7 @@ package sqlbreaker_test
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -9,41 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
-
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/pkg/client"
 	"github.com/breakerd/breakerd/pkg/client/clienttest"
 	"github.com/breakerd/breakerd/pkg/client/sqlbreaker"
 )
-
-// pgxpool does not go through database/sql, so each piece of work is one call.
-func Example_pgxpool() {
-	c := clienttest.NewClient(nil)
-	defer c.Close()
-	b, _ := c.Breaker("postgres:orders", client.WithClassifier(func(err error) client.Outcome {
-		answer, ok := errors.AsType[*pgconn.PgError](err)
-		if errors.Is(err, pgx.ErrNoRows) || ok && (answer.Code[:2] == "22" || answer.Code[:2] == "23") {
-			return client.Success // bad data, or a constraint
-		}
-		return client.Failure
-	}))
-	pool, _ := pgxpool.New(context.Background(), "postgres://127.0.0.1/orders")
-	defer pool.Close()
-
-	c.ForceOpen("postgres:orders")
-	err := b.Do(context.Background(), func(ctx context.Context) error {
-		return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
-			_, err := tx.Exec(ctx, "DELETE FROM carts")
-			return err
-		})
-	})
-	fmt.Println(errors.Is(err, client.ErrRefused))
-	// Output: true
-}
 
 type transaction struct{}
 
@@ -97,42 +69,45 @@ func TestATransactionKeepsItsProbeForItsFirstStatementButNotWhileItIdles(t *test
 	})
 }
 
-func onFakeDatabase(t *testing.T, policy client.Policy, test func(*testing.T, *guarded)) {
+func onFakeDatabase(t *testing.T, policy client.Policy, test func(*testing.T, *sql.DB, *clienttest.Breaker)) {
 	synctest.Test(t, func(t *testing.T) {
-		test(t, target{connect: func(*testing.T, string) driver.Connector { return &database{} }}.open(t, "", policy))
+		b := clienttest.NewBreaker(t, "db", client.WithPolicy(policy))
+		db := sql.OpenDB(sqlbreaker.Wrap(b.Breaker, &database{}))
+		defer db.Close()
+		test(t, db, b)
 	})
 }
 
 func TestAStatementThatMustRunIsNotCountedAsRefused(t *testing.T) {
-	onFakeDatabase(t, client.Policy{}, func(t *testing.T, g *guarded) {
-		tx, err := g.Begin()
+	onFakeDatabase(t, client.Policy{}, func(t *testing.T, db *sql.DB, b *clienttest.Breaker) {
+		tx, err := db.Begin()
 		Must(t, err)
-		g.push(state.View{State: state.Open, Forced: true, Forever: true})
+		b.ForceOpen()
 		_, err = tx.Exec("x")
 		Must(t, errors.Join(err, tx.Commit()))
-		Equal(t, "refusals", g.stats().Refusals[client.ReasonForcedOpen], 0)
+		Equal(t, "refusals", b.Stats().Refusals[client.ReasonForcedOpen], 0)
 	})
 }
 
 func TestRowsFailAtTheDeadlineOnlyIfTheDatabaseIsTheSlowOne(t *testing.T) {
-	onFakeDatabase(t, client.Policy{HangAfter: 10 * time.Second}, func(t *testing.T, g *guarded) {
-		rows, err := g.Query("x")
+	onFakeDatabase(t, client.Policy{HangAfter: 10 * time.Second}, func(t *testing.T, db *sql.DB, b *clienttest.Breaker) {
+		rows, err := db.Query("x")
 		Must(t, err)
 		rows.Next()
 		time.Sleep(time.Minute)
 		Must(t, rows.Close())
-		Equal(t, "successes of a slow reader", g.stats().Successes, 1)
+		Equal(t, "successes of a slow reader", b.Stats().Successes, 1)
 	})
-	onFakeDatabase(t, client.Policy{}, func(t *testing.T, g *guarded) {
+	onFakeDatabase(t, client.Policy{}, func(t *testing.T, _ *sql.DB, b *clienttest.Breaker) {
 		ctx, cancel := context.WithTimeout(t.Context(), 9*time.Second)
 		defer cancel()
 		// Past database/sql, which would wait on a mutex at the deadline, and so stop the fake clock.
-		conn, err := sqlbreaker.Wrap(g.breaker, &database{}).Connect(ctx)
+		conn, err := sqlbreaker.Wrap(b.Breaker, &database{}).Connect(ctx)
 		Must(t, err)
 		stalled, err := conn.(driver.QueryerContext).QueryContext(ctx, "stall", nil)
 		Must(t, err)
-		time.AfterFunc(9*time.Second+time.Millisecond, func() { Equal(t, "failures at the deadline", g.kinds(), "map[timeout:1]") })
+		time.AfterFunc(9*time.Second+time.Millisecond, func() { Equal(t, "failures at the deadline", fmt.Sprint(b.Stats().FailureKinds), "map[timeout:1]") })
 		Must(t, errors.Join(stalled.Next(nil), stalled.Close()))
-		Equal(t, "successes", g.stats().Successes, 0)
+		Equal(t, "successes", b.Stats().Successes, 0)
 	})
 }

@@ -1,4 +1,5 @@
-package main
+// Package cli runs scripts against the breakerd binary.
+package cli
 
 import (
 	"context"
@@ -9,6 +10,8 @@ import (
 	"os/exec"
 	"os/user"
 	"regexp"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -20,7 +23,18 @@ import (
 	"github.com/breakerd/breakerd/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"breakerd": main}) }
+func TestMain(m *testing.M) {
+	// Under the race detector, the binary gets it too.
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		_ = os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -race")
+	}
+	bin, remove := testenv.Build("cmd/breakerd")
+	defer remove()
+	if err := os.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH")); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 // TestScripts runs testdata/*.txtar against the whole program. Each script has
 // three free addresses, $ADDR, $ADDR2 and $ADDR3, and the CLI points at the first.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
-	"go.uber.org/goleak"
 
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/pkg/client"
@@ -21,22 +20,7 @@ import (
 	"github.com/breakerd/breakerd/pkg/client/sqlbreaker"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func ExampleWrap() {
-	c := clienttest.NewClient(nil)
-	defer c.Close()
-	b, _ := c.Breaker("postgres:orders")
-
-	config, _ := pgx.ParseConfig("postgres://127.0.0.1/orders")
-	db := sql.OpenDB(sqlbreaker.Wrap(b, stdlib.GetConnector(*config)))
-	defer db.Close()
-
-	c.ForceOpen("postgres:orders")
-	_, err := db.ExecContext(context.Background(), "DELETE FROM carts")
-	fmt.Println(errors.Is(err, client.ErrRefused))
-	// Output: true
-}
+func TestMain(m *testing.M) { RunWithoutLeaks(m) }
 
 func pgxConnector(t *testing.T, user, addr string) driver.Connector {
 	// Stock pgx pings a connection that has been idle for a second.

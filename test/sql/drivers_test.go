@@ -6,18 +6,17 @@ import (
 	"database/sql/driver"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net/http"
 	"testing"
 	"time"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/lib/pq"
 
-	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/server"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/pkg/client"
-	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
+	"github.com/breakerd/breakerd/pkg/client/clienttest"
 	"github.com/breakerd/breakerd/pkg/client/sqlbreaker"
 )
 
@@ -88,41 +87,62 @@ func TestOnMariaDB(t *testing.T) {
 	maria.run(t)
 }
 
-// guarded is a pool behind a breaker whose view the test sets.
+// guarded is a pool behind a breaker.
 type guarded struct {
 	*sql.DB
 	client  *client.Client
 	breaker *client.Breaker
-	link    adapter.Offline
-	version int64
 }
 
-func (d target) open(t *testing.T, user string, policy client.Policy) *guarded {
-	g := &guarded{}
-	var err error
-	g.client, err = client.New(client.Config{HTTPClient: &http.Client{Transport: &g.link}, Logger: slog.New(slog.DiscardHandler)})
-	Must(t, err)
-	g.breaker, err = g.client.Breaker("db", client.WithPolicy(policy))
-	Must(t, err)
-	g.DB = sql.OpenDB(sqlbreaker.Wrap(g.breaker, d.connect(t, user)))
-	t.Cleanup(func() {
-		_ = g.Close() // a connection may be broken
-		Must(t, g.client.Close())
-	})
+func (d target) guard(t *testing.T, user string, c *client.Client, b *client.Breaker) *guarded {
+	g := &guarded{DB: sql.OpenDB(sqlbreaker.Wrap(b, d.connect(t, user))), client: c, breaker: b}
+	t.Cleanup(func() { _ = g.Close() }) // a connection may be broken
 	return g
 }
 
-func (g *guarded) push(view state.View) {
-	g.version++
-	view.Name, view.Version = "db", g.version
-	g.link.Push(view)
+// open returns a pool whose client has no service.
+func (d target) open(t *testing.T, user string, policy client.Policy) *guarded {
+	c := clienttest.NewClient(t)
+	b, err := c.Breaker("dep", client.WithPolicy(policy))
+	Must(t, err)
+	return d.guard(t, user, c.Client, b)
+}
+
+// operated is a pool whose breaker the test changes through a service. Each change waits until the client has it.
+type operated struct {
+	*guarded
+	service  testfleet.Service
+	instance *testfleet.Instance
+}
+
+func (d target) openWithService(t *testing.T, policy client.Policy) *operated {
+	service := testfleet.Start(t, server.Options{}).Service
+	instance := testfleet.Join(1, policy, service)[0]
+	return &operated{d.guard(t, "test", instance.Client, instance.Breaker), service, instance}
+}
+
+func (g *operated) forceOpen() {
+	g.service.Force("dep", "open", "1h")
+	g.instance.AwaitState(client.Open)
+}
+
+func (g *operated) halfOpen() {
+	g.forceOpen()
+	g.service.Change("DELETE", "dep/override", "")
+	g.instance.AwaitState(client.HalfOpen)
+}
+
+// reset goes by way of open, so that the client's state shows when it has caught up.
+func (g *operated) reset() {
+	g.halfOpen()
+	g.service.Change("POST", "dep/reset", "")
+	g.instance.AwaitState(client.Closed)
 }
 
 // limitCalls sets a short call_timeout, once the steps that must not miss it are done.
-func (g *guarded) limitCalls(t *testing.T) {
-	view := state.View{State: state.Closed}
-	Must(t, view.Live.Set(state.CallTimeout, 100))
-	g.push(view)
+func (g *operated) limitCalls() {
+	g.service.Change("PATCH", "dep/policy", `{"call_timeout":"100ms"}`)
+	g.reset()
 }
 
 func (g *guarded) stats() client.Stats { return g.client.Stats()[0] }
@@ -202,25 +222,24 @@ func (d target) lockTable(t *testing.T) (unlock func()) {
 
 func (d target) lockedTable(t *testing.T) {
 	unlock := d.lockTable(t)
-	g := d.open(t, "test", client.Policy{Cooldown: time.Hour, Ramp: client.Off})
+	g := d.openWithService(t, client.Policy{Cooldown: time.Hour, Ramp: client.Off})
 	for _, attempt := range []func() error{
 		func() error { return g.transact(d.blocked) },
 		func() error { return errors.Join(g.Ping(), g.exec(d.blocked)) },
 	} {
-		g.push(state.View{State: state.Closed})
+		g.reset()
 		ErrorContains(t, attempt())
-		g.push(state.View{State: state.HalfOpen})
+		g.halfOpen()
 		ErrorContains(t, attempt())
-		Equal(t, "state after the probe", g.breaker.State(), client.Open)
+		g.instance.AwaitState(client.Open)
 	}
 	Equal(t, "failures", g.kinds(), "map["+d.lockKind+":4]")
 	Equal(t, "successes", g.stats().Successes, 0)
 
 	unlock()
-	g.push(state.View{State: state.Closed})
-	g.push(state.View{State: state.HalfOpen})
+	g.halfOpen()
 	Must(t, g.transact("UPDATE stock SET n = 2"))
-	Equal(t, "state after a transaction that works", g.breaker.State(), client.Closed)
+	g.instance.AwaitState(client.Closed)
 }
 
 func (d target) lockedTableAdaptive(t *testing.T) {
@@ -236,7 +255,7 @@ func (d target) lockedTableAdaptive(t *testing.T) {
 }
 
 // whileFrozen runs work against a frozen server, and expects a timeout to be counted whether or not it returns.
-func (d target) whileFrozen(t *testing.T, g *guarded, work func()) {
+func (d target) whileFrozen(t *testing.T, g *operated, work func()) {
 	thaw, returned := d.server.Freeze(t), make(chan struct{})
 	go func() {
 		defer close(returned)
@@ -248,21 +267,21 @@ func (d target) whileFrozen(t *testing.T, g *guarded, work func()) {
 }
 
 func (d target) frozen(t *testing.T) {
-	begin := func() (*guarded, *sql.Tx) {
-		g := d.open(t, "test", client.Policy{})
+	begin := func() (*operated, *sql.Tx) {
+		g := d.openWithService(t, client.Policy{})
 		tx, err := g.Begin()
 		Must(t, err)
 		return g, tx
 	}
 	g, tx := begin()
-	g.limitCalls(t)
+	g.limitCalls()
 	d.whileFrozen(t, g, func() { _ = tx.Commit() })
 	Equal(t, "failures of a commit", g.kinds(), "map[timeout:1]")
 
-	g = d.open(t, "test", client.Policy{})
+	g = d.openWithService(t, client.Policy{})
 	conn, err := g.Conn(t.Context())
 	Must(t, err)
-	g.limitCalls(t)
+	g.limitCalls()
 	d.whileFrozen(t, g, func() { _ = conn.QueryRowContext(t.Context(), "SELECT 1").Scan(new(int)) })
 	Equal(t, "failures of a query", g.kinds(), "map[timeout:1]")
 	_ = conn.Close()
@@ -278,17 +297,17 @@ func (d target) frozen(t *testing.T) {
 }
 
 func (d target) pingBeforeReuse(t *testing.T) {
-	g := d.open(t, "test", client.Policy{})
+	g := d.openWithService(t, client.Policy{})
 	Must(t, g.exec("SELECT 1"))
 	d.server.Freeze(t)
 	ctx, cancel := context.WithTimeout(t.Context(), WaitLimit)
 	defer cancel()
-	g.push(state.View{State: state.Open, Forced: true, Forever: true})
+	g.forceOpen()
 	_, err := g.ExecContext(ctx, "SELECT 1")
 	ErrorContains(t, err, "forced_open")
 	Equal(t, "idle connections", g.Stats().Idle, 1)
 
-	g.limitCalls(t)
+	g.limitCalls()
 	_, err = g.ExecContext(ctx, "SELECT 1")
 	ErrorContains(t, err)
 	Must(t, ctx.Err())
