@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/breakerd/breakerd/internal/lease"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
 )
@@ -17,7 +18,7 @@ var ErrNotFound = errors.New("no such incident")
 
 // Recent returns the incidents that are in progress, or have ended within the last minute.
 func Recent(ctx context.Context, s *store.Store) ([]*Record, error) {
-	return store.DutyState[[]*Record](ctx, s, dutyName)
+	return lease.ReadState[[]*Record](ctx, s, storedName)
 }
 
 // encodeEnded puts the id and the name first, so that a search need not decode the rest.

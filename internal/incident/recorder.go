@@ -2,7 +2,7 @@
 //
 // Every replica names the breakers on which its own scripts saw something suspicious. One replica at a time looks
 // at those, and keeps the incidents in progress in the store, so that another can carry on. Counts come from
-// the breakers' timelines, so a change of replica loses none. Incidents that have ended move to a ledger.
+// the breakers' timelines, so a change of replica loses none. Incidents that have ended move to a log.
 package incident
 
 import (
@@ -14,10 +14,12 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/health"
+	"github.com/breakerd/breakerd/internal/lease"
 	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/timelog"
 )
 
 const (
@@ -26,8 +28,9 @@ const (
 	maxEnded   = 5000
 	lifetime   = 30 * 24 * time.Hour
 
-	dutyName  = "incidents"
-	lookEvery = time.Second
+	// storedName names both the lease and the log.
+	storedName = "incidents"
+	lookEvery  = time.Second
 	// maxSuspects bounds the breakers that one look takes on, and those that it keeps an eye on.
 	maxSuspects = 5000
 	// maxWholeReads keeps one look short when many breakers open together. The rest wait for the next.
@@ -44,8 +47,8 @@ type Recorder struct {
 	suspects map[string]bool
 }
 
-// duty's state is the recent incidents. Its status is the closed breakers that are degraded, or may be soon.
-type duty = store.Duty[[]*Record, []string]
+// recording's state is the recent incidents. Its status is the closed breakers that are degraded, or may be soon.
+type recording = lease.Lease[[]*Record, []string]
 
 // NewRecorder returns a recorder that tells limits when there are too many incidents.
 func NewRecorder(limits *limit.Recorder) *Recorder {
@@ -64,33 +67,33 @@ func (r *Recorder) Observe(effect store.Effect) {
 
 // Run records incidents until the context ends.
 func (r *Recorder) Run(ctx context.Context, s *store.Store) {
-	d := store.NewDuty[[]*Record, []string](s, dutyName)
-	defer d.Leave(ctx)
+	job := lease.New[[]*Record, []string](s, storedName)
+	defer job.Leave(ctx)
 	for tick := time.Tick(lookEvery); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
-			_ = r.runOnce(ctx, s, d) // the mirror logs a store that fails, and the next look catches up
+			_ = r.runOnce(ctx, s, job) // the mirror logs a store that fails, and the next look catches up
 		}
 	}
 }
 
-func (r *Recorder) runOnce(ctx context.Context, s *store.Store, d *duty) error {
+func (r *Recorder) runOnce(ctx context.Context, s *store.Store, job *recording) error {
 	if err := r.passOnSuspects(ctx, s); err != nil {
 		return err
 	}
-	if held, err := d.Hold(ctx); !held {
+	if held, err := job.Hold(ctx); !held {
 		return err
 	}
-	if err := r.look(ctx, s, d); err != nil {
+	if err := r.look(ctx, s, job); err != nil {
 		return err
 	}
 	// An end is saved before it is archived, so that no other replica can archive another version of it.
-	if err := d.Save(ctx); err != nil {
+	if err := job.Save(ctx); err != nil {
 		return err
 	}
-	return archive(ctx, s, d)
+	return archive(ctx, s, job)
 }
 
 func (r *Recorder) passOnSuspects(ctx context.Context, s *store.Store) error {
@@ -98,7 +101,7 @@ func (r *Recorder) passOnSuspects(ctx context.Context, s *store.Store) error {
 	suspects := r.suspects
 	r.suspects = map[string]bool{}
 	r.mu.Unlock()
-	err := s.Suspect(ctx, slices.Collect(maps.Keys(suspects)))
+	err := addSuspects(ctx, s, slices.Collect(maps.Keys(suspects)))
 	if err != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -107,18 +110,18 @@ func (r *Recorder) passOnSuspects(ctx context.Context, s *store.Store) error {
 	return err
 }
 
-func (r *Recorder) look(ctx context.Context, s *store.Store, d *duty) error {
-	names, err := s.TakeSuspects(ctx, maxSuspects)
+func (r *Recorder) look(ctx context.Context, s *store.Store, job *recording) error {
+	names, err := takeSuspects(ctx, s, maxSuspects)
 	if err != nil {
 		return err
 	}
 	ongoing := map[string]*Record{}
-	for _, record := range d.State {
+	for _, record := range job.State {
 		if record.EndedAt == nil {
 			ongoing[record.Breaker] = record
 		}
 	}
-	names = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(append(names, d.Status...), maps.Keys(ongoing)))))
+	names = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(append(names, job.Status...), maps.Keys(ongoing)))))
 	missing, watched, reads := maps.Clone(ongoing), []string{}, 0
 	err = s.Glance(ctx, names, func(b *store.Breaker) {
 		delete(missing, b.Name)
@@ -131,7 +134,7 @@ func (r *Recorder) look(ctx context.Context, s *store.Store, d *duty) error {
 				r.limits.Reached(limit.Incidents, fmt.Sprintf("%s is losing calls and has no incident: %d are in progress", b.Name, maxOngoing))
 				return
 			} else if record != nil {
-				ongoing[b.Name], d.State = record, append(d.State, record)
+				ongoing[b.Name], job.State = record, append(job.State, record)
 			}
 		}
 		if record == nil {
@@ -149,7 +152,7 @@ func (r *Recorder) look(ctx context.Context, s *store.Store, d *duty) error {
 	if err != nil {
 		return err
 	}
-	d.Status = watched
+	job.Status = watched
 	for _, record := range missing {
 		if err := followMissing(ctx, s, record); err != nil {
 			return err
@@ -170,11 +173,11 @@ func followMissing(ctx context.Context, s *store.Store, record *Record) error {
 	return nil
 }
 
-func ended(s *store.Store) store.Ledger { return s.Ledger(dutyName, maxEnded, lifetime) }
+func ended(s *store.Store) timelog.Log { return timelog.New(s, storedName, maxEnded, lifetime) }
 
-func archive(ctx context.Context, s *store.Store, d *duty) error {
+func archive(ctx context.Context, s *store.Store, job *recording) error {
 	now, texts := s.Now(), map[string]int64{}
-	for _, record := range d.State {
+	for _, record := range job.State {
 		if record.EndedAt != nil && record.Archived == 0 {
 			texts[encodeEnded(record.Incident)] = record.StartedAt.UnixMilli()
 		}
@@ -182,16 +185,16 @@ func archive(ctx context.Context, s *store.Store, d *duty) error {
 	if err := ended(s).Add(ctx, texts); err != nil {
 		return err
 	}
-	for _, record := range d.State {
+	for _, record := range job.State {
 		if record.EndedAt != nil && record.Archived == 0 {
 			record.Archived = now
 		}
 	}
-	d.State = slices.DeleteFunc(d.State, func(record *Record) bool { return record.Archived > 0 && now > record.Archived+linger })
-	return d.Save(ctx)
+	job.State = slices.DeleteFunc(job.State, func(record *Record) bool { return record.Archived > 0 && now > record.Archived+linger })
+	return job.Save(ctx)
 }
 
 // Watched returns the closed breakers that are degraded, or may be soon. Any other closed breaker was ok a moment ago.
 func Watched(ctx context.Context, s *store.Store) ([]string, error) {
-	return store.DutyStatus[[]string](ctx, s, dutyName)
+	return lease.ReadStatus[[]string](ctx, s, storedName)
 }

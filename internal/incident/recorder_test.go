@@ -7,10 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/lease"
 	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
-	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/teststore"
 )
@@ -21,7 +21,7 @@ var calls = teststore.Calls
 type world struct {
 	*teststore.World
 	recorder *Recorder
-	duty     *duty
+	lease    *recording
 }
 
 func newWorld(t *testing.T, url string) *world {
@@ -40,9 +40,9 @@ func onBothStores(t *testing.T, test func(*testing.T, *world)) {
 }
 
 // takeOver forgets all that is not in the store.
-func (w *world) takeOver() { w.duty = store.NewDuty[[]*Record, []string](w.Store, dutyName) }
+func (w *world) takeOver() { w.lease = lease.New[[]*Record, []string](w.Store, storedName) }
 
-func (w *world) look() { Must(w.T, w.recorder.runOnce(w.T.Context(), w.Store, w.duty)) }
+func (w *world) look() { Must(w.T, w.recorder.runOnce(w.T.Context(), w.Store, w.lease)) }
 
 // run sends the same reports each second, and looks after each.
 func (w *world) run(seconds int, reports ...state.Report) {
@@ -165,13 +165,13 @@ func TestCallsThatAnOperatorRefusesAreAnIncidentButNotAnUnplannedOne(t *testing.
 	w.run(5, refused(10))
 	Equal(t, "toll", tollOf(w.only()), toll{Cause: protocol.ForcedOpen, Refused: 50})
 	Equal(t, "who forced it", w.only().Actions[0].Actor, "bob")
-	Equal(t, "unplanned", w.duty.State[0].Unplanned(), 0)
+	Equal(t, "unplanned", w.lease.State[0].Unplanned(), 0)
 }
 
 func TestAnIncidentOutlivesItsBreakerAndARestartForThirtyDays(t *testing.T) {
 	onBothStores(t, func(t *testing.T, w *world) {
 		w.run(1, calls("a", 0, 20))
-		w.duty.Leave(t.Context())
+		w.lease.Leave(t.Context())
 		w.Restart(time.Second)
 		w.takeOver()
 		w.Done(w.Delete(t.Context(), w.By("bob", "retired\n- a line of its own")))
@@ -179,7 +179,7 @@ func TestAnIncidentOutlivesItsBreakerAndARestartForThirtyDays(t *testing.T) {
 			w.look()
 			w.Pass(2 * time.Minute)
 		}
-		Equal(t, "incidents that are still followed", len(w.duty.State), 0)
+		Equal(t, "incidents that are still followed", len(w.lease.State), 0)
 		w.Restart(29 * 24 * time.Hour)
 		got, err := Get(t.Context(), w.Store, w.only().ID)
 		Must(t, err)
@@ -231,7 +231,7 @@ func TestIncidentsAreBounded(t *testing.T) {
 		w.Send(calls("a", 0, 20))
 	}
 	w.look()
-	Equal(t, "in progress", len(w.duty.State), maxOngoing)
+	Equal(t, "in progress", len(w.lease.State), maxOngoing)
 	Equal(t, "times that the limit was counted", w.recorder.limits.Count(limit.Incidents), 1)
 
 	older := map[string]int64{}

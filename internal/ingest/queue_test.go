@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/embedded"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
@@ -16,13 +17,13 @@ import (
 
 func TestReportsThatWaitTogetherShareAScript(t *testing.T) {
 	var scripts, successes atomic.Int64
-	s, err := store.OpenEmbedded(t.Context(), t.TempDir(), store.Options{Observe: func(effect store.Effect) {
+	s, err := embedded.Open(t.Context(), t.TempDir(), store.Options{Observe: func(effect store.Effect) {
 		scripts.Add(1)
 		successes.Add(effect.Counted.Successes)
 	}})
 	Must(t, err)
 	defer s.Close()
-	q := New(s)
+	q := New(s.Store)
 	done := make(chan map[string]store.Result, 50)
 	for i := range 50 {
 		a := state.Report{Breaker: "a", Caller: state.Caller{Instance: fmt.Sprint("i", i)}, Outcomes: state.Outcomes{Counts: state.Counts{Successes: 3}}}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/incident"
+	"github.com/breakerd/breakerd/internal/lease"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/store"
 )
@@ -34,7 +35,7 @@ type courier struct {
 	delivered, failed, dropped atomic.Int64
 
 	// The rest belongs to run.
-	duty *store.Duty[outbox, protocol.Receiver]
+	lease *lease.Lease[outbox, protocol.Receiver]
 	// underWay is nil unless a request is.
 	underWay  chan attempt
 	failures  int
@@ -47,7 +48,7 @@ type attempt struct {
 }
 
 func newCourier(s *store.Store, log *slog.Logger, name string) *courier {
-	c := &courier{name: name, store: s, log: log.With("receiver", name), duty: store.NewDuty[outbox, protocol.Receiver](s, "notify:"+name)}
+	c := &courier{name: name, store: s, log: log.With("receiver", name), lease: lease.New[outbox, protocol.Receiver](s, "notify:"+name)}
 	c.status.Store(&protocol.Receiver{})
 	return c
 }
@@ -61,7 +62,7 @@ func (c *courier) describe() protocol.Receiver {
 func (c *courier) run(ctx context.Context) {
 	requests, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
-	defer c.duty.Leave(ctx)
+	defer c.lease.Leave(ctx)
 	// Steps go on during a request, since they renew the hold on the outbox.
 	for tick := time.Tick(stepEvery); ; {
 		select {
@@ -76,7 +77,7 @@ func (c *courier) run(ctx context.Context) {
 				c.start(requests, m)
 			}
 		}
-		c.status.Store(new(c.duty.Status))
+		c.status.Store(new(c.lease.Status))
 	}
 }
 
@@ -85,10 +86,10 @@ func (c *courier) step(ctx context.Context) (*message, error) {
 	if c.store.Now() == 0 {
 		return nil, nil
 	}
-	if held, err := c.duty.Hold(ctx); !held {
+	if held, err := c.lease.Hold(ctx); !held {
 		return nil, err
 	}
-	o, r, now := &c.duty.State, c.receiver.Load(), c.store.Now()
+	o, r, now := &c.lease.State, c.receiver.Load(), c.store.Now()
 	o.prepare(now)
 	if err := c.collect(ctx, r, now); err != nil {
 		return nil, err
@@ -105,12 +106,12 @@ func (c *courier) step(ctx context.Context) (*message, error) {
 }
 
 func (c *courier) save(ctx context.Context) error {
-	c.duty.Status = c.duty.State.status()
-	return c.duty.Save(ctx)
+	c.lease.Status = c.lease.State.status()
+	return c.lease.Save(ctx)
 }
 
 func (c *courier) collect(ctx context.Context, r *config.Receiver, now int64) error {
-	o := &c.duty.State
+	o := &c.lease.State
 	o.collectWipe(c.store.WipedAt(), now)
 	recent, err := incident.Recent(ctx, c.store)
 	if err != nil {
@@ -141,7 +142,7 @@ func (c *courier) start(ctx context.Context, m *message) {
 }
 
 func (c *courier) settle(ctx context.Context, done attempt) {
-	o, m := &c.duty.State, done.message
+	o, m := &c.lease.State, done.message
 	if c.underWay = nil; done.failed == nil {
 		c.failures = 0
 		c.delivered.Add(1)

@@ -8,6 +8,7 @@ import (
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/timelog"
 )
 
 const maxNotices = 5000
@@ -20,8 +21,8 @@ type notice struct {
 	Receiver string `json:"receiver,omitempty"`
 }
 
-func ledger(s *store.Store) store.Ledger {
-	return s.Ledger("notices", maxNotices, state.Duration(giveUpAfter))
+func noticeLog(s *store.Store) timelog.Log {
+	return timelog.New(s, "notices", maxNotices, state.Duration(giveUpAfter))
 }
 
 func fileNotices(ctx context.Context, s *store.Store, notices []notice) error {
@@ -30,12 +31,12 @@ func fileNotices(ctx context.Context, s *store.Store, notices []notice) error {
 		n.Filed = s.Now()
 		texts[string(protocol.JSON(n))] = n.Filed
 	}
-	return ledger(s).Add(ctx, texts)
+	return noticeLog(s).Add(ctx, texts)
 }
 
 // readNotices returns those filed since a time, oldest first.
 func readNotices(ctx context.Context, s *store.Store, since int64) (notices []notice, err error) {
-	err = ledger(s).Walk(ctx, 1<<53, since, func(text string) bool {
+	err = noticeLog(s).Walk(ctx, 1<<53, since, func(text string) bool {
 		var n notice
 		if json.Unmarshal([]byte(text), &n) == nil {
 			notices = append(notices, n)

@@ -41,7 +41,7 @@ func (s *Server) metricsHandler(breakers metrics.Collector) func(state.Patterns)
 		return p.Differs || p.Abandoned
 	})
 	flag("store_read_only", "Whether the store answers reads and refuses writes.", func() bool { return s.api.Mirror.Access() == watch.ReadOnly })
-	flag("data_dir_failing", "Whether the embedded store's data directory cannot be written.", s.api.Store.DiskFailing)
+	flag("data_dir_failing", "Whether the embedded store's data directory cannot be written.", func() bool { return s.embedded != nil && s.embedded.DiskFailing() })
 	counter("store_wipes_total", "Times that the store was found to have lost all its data.", func() int64 { return s.api.Mirror.Losses().Wipes })
 	counter("overrides_lost_total", "Overrides that the store lost.", func() int64 { return s.api.Mirror.Losses().Overrides })
 	counter("live_edits_lost_total", "Breakers whose live edits the store lost.", func() int64 { return s.api.Mirror.Losses().LiveEdits })

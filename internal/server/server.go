@@ -18,6 +18,7 @@ import (
 	"github.com/breakerd/breakerd/internal/api"
 	"github.com/breakerd/breakerd/internal/config"
 	"github.com/breakerd/breakerd/internal/dashboard"
+	"github.com/breakerd/breakerd/internal/embedded"
 	"github.com/breakerd/breakerd/internal/incident"
 	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/limit"
@@ -60,6 +61,8 @@ type Server struct {
 	notifier  *notify.Notifier
 	stop      context.CancelFunc
 	workers   sync.WaitGroup
+	// embedded is nil on Redis.
+	embedded *embedded.Store
 
 	reloading    sync.Mutex
 	config       atomic.Pointer[config.Config]
@@ -128,7 +131,9 @@ func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st 
 	case s.exposed && !s.opts.Embedded:
 		err = errors.New("off loopback, give --redis, or --embedded if this is the only replica: replicas with a store each would split the fleet")
 	default:
-		st, err = store.OpenEmbedded(ctx, s.opts.DataDir, opts)
+		if s.embedded, err = embedded.Open(ctx, s.opts.DataDir, opts); err == nil {
+			st = s.embedded.Store
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -140,7 +145,7 @@ func (s *Server) openStore(ctx context.Context, counters *metrics.Counters) (st 
 	}
 	warnings, err := st.Check(ctx)
 	if errors.Is(err, store.ErrMisconfigured) {
-		return nil, errors.Join(err, st.Close())
+		return nil, errors.Join(err, s.closeStore(st))
 	}
 	s.logWarnings(append(warnings, s.config.Load().Warnings...))
 	return st, nil
@@ -205,5 +210,12 @@ func (s *Server) Close() error {
 	}
 	s.stop()
 	s.workers.Wait()
-	return s.api.Store.Close()
+	return s.closeStore(s.api.Store)
+}
+
+func (s *Server) closeStore(st *store.Store) error {
+	if s.embedded != nil {
+		return s.embedded.Close()
+	}
+	return st.Close()
 }

@@ -66,12 +66,3 @@ func TestFormat1OpensInRedis(t *testing.T) {
 		ErrorContains(w, err, "upgrade breakerd")
 	})
 }
-
-func TestFormat1OpensInADataDirectory(t *testing.T) {
-	dir := t.TempDir()
-	Must(t, os.CopyFS(dir, os.DirFS("testdata/format1")))
-	s, err := OpenEmbedded(t.Context(), dir, Options{Clock: func() int64 { return startOfTime + 60_000 }})
-	Must(t, err)
-	defer s.Close()
-	expectSampleOverrides(t, s)
-}

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/alicebob/miniredis/v2"
+
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 )
@@ -36,14 +38,14 @@ func onBothServers(t *testing.T, test func(*world)) {
 	t.Run("redis", func(t *testing.T) { test(newWorld(t, StartRedis(t).URL(), Options{})) })
 }
 
-// newWorld uses the embedded store if url is empty.
+// newWorld uses miniredis if url is empty.
 func newWorld(t *testing.T, url string, opts Options) *world {
 	w := &world{T: t, ctx: t.Context(), holders: map[string]string{}}
 	w.now.Store(startOfTime)
 	opts.Clock = w.now.Load
 	var err error
 	if url == "" {
-		w.Store, err = OpenEmbedded(w.ctx, t.TempDir(), opts)
+		w.Store, err = OpenLocal(Local{Addr: miniredis.RunT(t).Addr()}, opts)
 	} else {
 		w.Store, err = Open(Address{URL: url}, opts)
 	}

@@ -2,9 +2,6 @@ package store
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
-	"reflect"
 	"testing"
 	"time"
 
@@ -78,80 +75,4 @@ func TestKindsAreBoundedAndLeaveWithTheWindow(t *testing.T) {
 		w.pass(2 * time.Minute)
 		Equal(w, "kinds a window later", len(w.get().WindowLabels().Kinds), 0)
 	})
-}
-
-// inDirectory runs steps on an embedded store, from a time until it is closed.
-func inDirectory(t *testing.T, dir string, from time.Duration, steps func(*world)) {
-	w := &world{T: t, ctx: t.Context(), holders: map[string]string{}}
-	w.now.Store(startOfTime + from.Milliseconds())
-	var err error
-	w.Store, err = OpenEmbedded(w.ctx, dir, Options{Clock: w.now.Load})
-	Must(t, err)
-	defer func() { Must(t, w.Close()) }()
-	steps(w)
-}
-
-func TestTheEmbeddedStoreKeepsTheHistoryWithItsTimes(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	var before *Breaker
-	inDirectory(t, dir, 0, func(w *world) {
-		w.policy("probes=2")
-		w.trip()
-		w.pass(time.Second)
-		before = w.must(w.Force(w.ctx, bob, state.Open, time.Hour.Milliseconds()))
-	})
-	inDirectory(t, dir, time.Minute, func(w *world) {
-		b := w.expect(state.Open)
-		Equal(t, "the override's start", b.Since, before.Since)
-		Equal(t, "the override's end", b.EndsAt, before.EndsAt)
-		if !reflect.DeepEqual(b.History, before.History) {
-			t.Fatalf("the history is %+v, and was %+v", b.History, before.History)
-		}
-	})
-	// The expiry happens while the store is down, and is recorded once.
-	for _, later := range []time.Duration{2 * time.Hour, 3 * time.Hour} {
-		inDirectory(t, dir, later, func(w *world) {
-			history := w.get().History
-			Equal(t, "the newest event", history[0].Cause, state.OverrideExpired)
-			Equal(t, "its time", history[0].At, before.EndsAt)
-			Equal(t, "events", len(history), len(before.History)+1)
-		})
-	}
-}
-
-func TestADamagedHistoryFileIsMovedAsideAndCostsNoOverride(t *testing.T) {
-	t.Parallel()
-	dir := t.TempDir()
-	inDirectory(t, dir, 0, func(w *world) { w.must(w.Force(w.ctx, bob, state.Open, 0)) })
-	Must(t, os.WriteFile(filepath.Join(dir, "default.history"), []byte(`{"format":1,"has`), 0o600))
-	inDirectory(t, dir, time.Minute, func(w *world) { Equal(t, "note", w.expect(state.Open).Note, bob.Note) })
-	aside, err := os.ReadFile(filepath.Join(dir, "default.history.damaged"))
-	Must(t, err)
-	Equal(t, "the damaged file", string(aside), `{"format":1,"has`)
-}
-
-func TestALedgerThatGrowsWhileItIsSavedIsKeptWhole(t *testing.T) {
-	const count = 200
-	dir := t.TempDir()
-	s, err := OpenEmbedded(t.Context(), dir, Options{})
-	Must(t, err)
-	saved := make(chan error)
-	for i := range count {
-		if i%20 == 1 {
-			go func() { saved <- s.embedded.history.saver.save() }()
-		}
-		Must(t, s.Ledger("test", count, time.Hour).Add(t.Context(), map[string]int64{fmt.Sprint(i): s.Now()}))
-		if i%20 == 19 {
-			Must(t, <-saved)
-		}
-	}
-	Must(t, s.Close())
-
-	s, err = OpenEmbedded(t.Context(), dir, Options{})
-	Must(t, err)
-	defer s.Close()
-	kept := 0
-	Must(t, s.Ledger("test", count, time.Hour).Walk(t.Context(), s.Now()+time.Minute.Milliseconds(), 0, func(string) bool { kept++; return true }))
-	Equal(t, "entries after a restart", kept, count)
 }

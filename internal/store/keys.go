@@ -28,9 +28,24 @@ func newKeys(namespace string, db int) (keys, error) {
 func (k keys) breaker(name string) string { return k.prefix + "b:" + name }
 func (k keys) index() string              { return k.prefix + "index" }
 func (k keys) meta() string               { return k.prefix + "meta" }
-func (k keys) suspects() string           { return k.prefix + "suspects" }
-func (k keys) duty(name string) string    { return k.prefix + "duty:" + name }
-func (k keys) ledger(name string) string  { return k.prefix + "ledger:" + name }
 
 // channel includes the database number, because Redis channels ignore it.
 func (k keys) channel() string { return k.prefix + "feed:" + strconv.Itoa(k.db) }
+
+// BreakerKey names a breaker's hash.
+func (s *Store) BreakerKey(name string) string { return s.keys.breaker(name) }
+
+// IndexKey names the sorted set of every breaker's name.
+func (s *Store) IndexKey() string { return s.keys.index() }
+
+// MetaKey names the hash of what belongs to the whole namespace.
+func (s *Store) MetaKey() string { return s.keys.meta() }
+
+// LeaseKey names a lease's hash.
+func (s *Store) LeaseKey(name string) string { return s.keys.prefix + "duty:" + name }
+
+// LogKey names a log's sorted set.
+func (s *Store) LogKey(name string) string { return s.keys.prefix + "ledger:" + name }
+
+// SuspectsKey names the set of breakers that may have an incident.
+func (s *Store) SuspectsKey() string { return s.keys.prefix + "suspects" }

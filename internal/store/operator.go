@@ -65,19 +65,6 @@ func (s *Store) operate(ctx context.Context, c *call) (*Breaker, error) {
 	return b, nil
 }
 
-// durably runs a change that an embedded store must keep on disk: to the breakers that it returns, or to the standing overrides.
-func (s *Store) durably(ctx context.Context, change func(context.Context) ([]*Breaker, error)) error {
-	if s.embedded == nil {
-		_, err := change(ctx)
-		return err
-	}
-	// A caller that hangs up must not leave memory and disk apart.
-	return s.embedded.dir.keep(func() ([]*Breaker, state.Standings, error) {
-		breakers, err := change(context.WithoutCancel(ctx))
-		return breakers, s.Standings(), err
-	})
-}
-
 func (s *Store) operateDurably(ctx context.Context, c *call) (b *Breaker, err error) {
 	err = s.durably(ctx, func(ctx context.Context) (_ []*Breaker, err error) {
 		if b, err = s.operate(ctx, c); err != nil {

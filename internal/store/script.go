@@ -24,7 +24,6 @@ var (
 	editScript      = redis.NewScript(lua.Source("edit"))
 	deleteScript    = redis.NewScript(lua.Source("delete"))
 	admitScript     = redis.NewScript(lua.Source("admit"))
-	dutyScript      = redis.NewScript(lua.Source("duty"))
 	standingScript  = redis.NewScript(lua.Source("standing"))
 	unpublishScript = redis.NewScript(lua.Source("unpublish"))
 	heartbeatScript = redis.NewScript(lua.Source("heartbeat"))
@@ -60,8 +59,6 @@ type call struct {
 	args     []string
 	creation creation
 	detail   detail
-	// at, if set, is the time at which the script runs, for a change that is being restored.
-	at int64
 	// precondition is as lib/precondition.lua reads it.
 	precondition string
 
@@ -147,14 +144,14 @@ func (s *Store) runChunk(ctx context.Context, calls []*call) {
 	s.reindex(ctx, calls)
 	for _, c := range calls {
 		if len(c.events) > 0 || c.script == deleteScript {
-			s.keyChanged(s.keys.breaker(c.name))
+			s.KeyChanged(s.keys.breaker(c.name))
 		}
 	}
 }
 
 func (s *Store) queue(ctx context.Context, pipe redis.Pipeliner, c *call, withText bool) *redis.Cmd {
-	clock := c.at
-	if clock == 0 && s.opts.Clock != nil {
+	var clock int64
+	if s.opts.Clock != nil {
 		clock = s.opts.Clock()
 	}
 	args := append([]string{

@@ -1,5 +1,5 @@
-// Package store keeps breakers in Redis, or in an embedded miniredis. It has
-// one method per Lua script, and the feed on which the scripts publish changes.
+// Package store keeps breakers in Redis. It has one method per Lua script,
+// and the feed on which the scripts publish changes.
 package store
 
 import (
@@ -49,7 +49,7 @@ type Options struct {
 	Observe func(Effect)
 	// Limits is told when MaxBreakers or MaxMembers is reached.
 	Limits *limit.Recorder
-	// Log is told when the data directory fails or recovers, and when the file policies in force change.
+	// Log is told when the file policies in force change, and by an embedded store when its data directory fails or recovers.
 	Log *slog.Logger
 	// Clock replaces the server's TIME, in Unix milliseconds, for tests.
 	Clock func() int64
@@ -82,8 +82,9 @@ type Store struct {
 	// pipeline is the most scripts sent in one exchange.
 	pipeline int
 	// timeout bounds each exchange.
-	timeout  time.Duration
-	embedded *embedded
+	timeout time.Duration
+	// disk is nil for a Redis, which does its own saving.
+	disk Disk
 
 	random func() int64
 	token  func() string
@@ -132,17 +133,8 @@ func (s *Store) Now() int64 {
 	return 0
 }
 
-// Close releases the connections, and stops an embedded store.
-func (s *Store) Close() error {
-	if s.embedded != nil {
-		s.embedded.saveHistory()
-	}
-	err := s.client.Close()
-	if s.embedded != nil {
-		err = errors.Join(err, s.embedded.close())
-	}
-	return err
-}
+// Close releases the connections.
+func (s *Store) Close() error { return s.client.Close() }
 
 // exchange sends one pipeline within the timeout, and returns its first error.
 func (s *Store) exchange(ctx context.Context, queue func(context.Context, redis.Pipeliner)) error {

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/breakerd/breakerd/internal/embedded"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/testenv"
@@ -17,37 +18,45 @@ type World struct {
 	*store.Store
 	T    *testing.T
 	Name string
+	// Dir is an embedded store's data directory.
+	Dir string
 
 	now      atomic.Int64
 	sequence int64
-	url, dir string
+	url      string
 	observe  func(store.Effect)
+	close    func() error
 }
 
 // New opens a store on a Redis, or an embedded one if url is empty. observe may be nil.
 func New(t *testing.T, url string, observe func(store.Effect)) *World {
-	w := &World{T: t, Name: "dep", url: url, dir: t.TempDir(), observe: observe}
+	w := &World{T: t, Name: "dep", url: url, Dir: t.TempDir(), observe: observe}
 	w.now.Store(1_800_000_000_000)
 	w.open()
-	t.Cleanup(func() { testenv.Must(t, w.Close()) })
+	t.Cleanup(func() { testenv.Must(t, w.close()) })
 	return w
 }
 
 func (w *World) open() {
 	opts := store.Options{Clock: w.now.Load, Observe: w.observe}
-	var err error
 	if w.url == "" {
-		w.Store, err = store.OpenEmbedded(w.T.Context(), w.dir, opts)
-	} else {
-		w.Store, err = store.Open(store.Address{URL: w.url}, opts)
+		s, err := embedded.Open(w.T.Context(), w.Dir, opts)
+		testenv.Must(w.T, err)
+		w.Store, w.close = s.Store, s.Close
+		return
 	}
+	s, err := store.Open(store.Address{URL: w.url}, opts)
 	testenv.Must(w.T, err)
+	w.Store, w.close = s, s.Close
 }
 
 // Restart closes the store, and opens it again some time later.
-func (w *World) Restart(after time.Duration) {
-	testenv.Must(w.T, w.Close())
-	w.Pass(after)
+func (w *World) Restart(after time.Duration) { w.RestartAround(func() { w.Pass(after) }) }
+
+// RestartAround closes the store, does something, and opens it again.
+func (w *World) RestartAround(meanwhile func()) {
+	testenv.Must(w.T, w.close())
+	meanwhile()
 	w.open()
 }
 

@@ -1,4 +1,4 @@
-package store
+package embedded
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"maps"
 	"os"
 	"slices"
@@ -15,10 +16,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/store"
 )
 
-// historyFile keeps an embedded store's histories, incidents and unsent notifications on disk.
+// historyFile keeps the circuits, histories, incidents and unsent notifications on disk.
 // It is apart from the overrides' file because it is larger, and no request waits for it.
 type historyFile struct {
 	store *Store
@@ -35,47 +36,31 @@ type historyFile struct {
 
 // historyContent is part of the store, by key.
 type historyContent struct {
-	Format  int                           `json:"format"`
-	Hashes  map[string]map[string]string  `json:"hashes"`
-	Ledgers map[string]map[string]float64 `json:"ledgers"`
+	Format int                           `json:"format"`
+	Hashes map[string]map[string]string  `json:"hashes"`
+	Logs   map[string]map[string]float64 `json:"ledgers"`
 }
 
-// historyFields are the fields of a breaker that hold its history.
-var historyFields = func() []string {
-	fields := []string{"events", "older_actions", "last_action", "last_edit"}
-	for i := range state.HistoryLength {
-		fields = append(fields, fmt.Sprint("h:", i))
-	}
-	return fields
-}()
-
-// savedFields are those, what a restart needs to know of the breaker, and a duty's state.
-var savedFields = slices.Concat(historyFields, []string{"state", "forced", "since", "ends_at", "live", "file", "at", "revision"})
-
 // openHistoryFile moves a damaged file aside. Overrides must not wait for someone to repair it.
-func openHistoryFile(s *Store, path string) *historyFile {
+func openHistoryFile(s *Store, path string, log *slog.Logger) *historyFile {
 	h := &historyFile{store: s, path: path, changed: map[string]bool{}, wake: make(chan struct{}, 1)}
 	data, err := os.ReadFile(path)
 	if err == nil {
-		if err = json.Unmarshal(data, &h.content); err == nil && (h.content.Format != Format || h.content.Hashes == nil || h.content.Ledgers == nil) {
-			err = fmt.Errorf("it does not hold format %d", Format)
+		if err = json.Unmarshal(data, &h.content); err == nil && (h.content.Format != store.Format || h.content.Hashes == nil || h.content.Logs == nil) {
+			err = fmt.Errorf("it does not hold format %d", store.Format)
 		}
 	}
 	if err != nil {
-		h.content = historyContent{Format: Format, Hashes: map[string]map[string]string{}, Ledgers: map[string]map[string]float64{}}
+		h.content = historyContent{Format: store.Format, Hashes: map[string]map[string]string{}, Logs: map[string]map[string]float64{}}
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		s.opts.Log.Error("starting without the saved history and incidents", "moved_to", path+".damaged", "error", errors.Join(err, os.Rename(path, path+".damaged")))
+		log.Error("starting without the saved history and incidents", "moved_to", path+".damaged", "error", errors.Join(err, os.Rename(path, path+".damaged")))
 	}
 	return h
 }
 
-// keyChanged has an embedded store save a key soon.
-func (s *Store) keyChanged(key string) {
-	if s.embedded == nil || s.embedded.history == nil {
-		return
-	}
-	h := s.embedded.history
+// KeyChanged has a key saved soon.
+func (h *historyFile) KeyChanged(key string) {
 	h.mu.Lock()
 	h.changed[key] = true
 	h.mu.Unlock()
@@ -93,7 +78,7 @@ func (h *historyFile) keepUp(ctx context.Context) {
 			return
 		case <-h.wake:
 		case <-hourly:
-			h.store.keyChanged(everyKey)
+			h.KeyChanged(everyKey)
 		}
 		began := time.Now()
 		_ = h.saver.save() // the saver logs a failure, and tries again
@@ -109,7 +94,7 @@ const everyKey = "*"
 
 func (h *historyFile) close() {
 	if !h.saver.failing() {
-		h.store.keyChanged(everyKey)
+		h.KeyChanged(everyKey)
 		_ = h.saver.save()
 	}
 	h.saver.close()
@@ -122,7 +107,7 @@ func (h *historyFile) write() error {
 	h.mu.Unlock()
 	if changed[everyKey] {
 		delete(changed, everyKey)
-		for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(h.content.Hashes)), maps.Keys(h.content.Ledgers)) {
+		for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(h.content.Hashes)), maps.Keys(h.content.Logs)) {
 			changed[key] = true
 		}
 	}
@@ -142,11 +127,11 @@ func (h *historyFile) write() error {
 }
 
 func (h *historyFile) reread(key string) error {
-	if strings.HasPrefix(key, h.store.keys.ledger("")) {
-		return h.rereadLedger(key)
+	if strings.HasPrefix(key, h.store.LogKey("")) {
+		return h.rereadLog(key)
 	}
 	var values *redis.SliceCmd
-	err := h.store.exchange(context.Background(), func(ctx context.Context, pipe redis.Pipeliner) { values = pipe.HMGet(ctx, key, savedFields...) })
+	err := h.store.Exchange(context.Background(), func(ctx context.Context, pipe redis.Pipeliner) { values = pipe.HMGet(ctx, key, savedFields...) })
 	if err != nil {
 		return err
 	}
@@ -162,10 +147,10 @@ func (h *historyFile) reread(key string) error {
 	return nil
 }
 
-// rereadLedger asks by a command, because miniredis's SortedSet returns the very map that it goes on writing to.
-func (h *historyFile) rereadLedger(key string) error {
+// rereadLog asks by a command, because miniredis's SortedSet returns the very map that it goes on writing to.
+func (h *historyFile) rereadLog(key string) error {
 	var entries *redis.ZSliceCmd
-	err := h.store.exchange(context.Background(), func(ctx context.Context, pipe redis.Pipeliner) { entries = pipe.ZRangeWithScores(ctx, key, 0, -1) })
+	err := h.store.Exchange(context.Background(), func(ctx context.Context, pipe redis.Pipeliner) { entries = pipe.ZRangeWithScores(ctx, key, 0, -1) })
 	if err != nil {
 		return err
 	}
@@ -173,8 +158,8 @@ func (h *historyFile) rereadLedger(key string) error {
 	for _, entry := range entries.Val() {
 		scores[fmt.Sprint(entry.Member)] = entry.Score
 	}
-	if h.content.Ledgers[key] = scores; len(scores) == 0 {
-		delete(h.content.Ledgers, key)
+	if h.content.Logs[key] = scores; len(scores) == 0 {
+		delete(h.content.Logs, key)
 	}
 	return nil
 }

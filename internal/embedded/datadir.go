@@ -1,4 +1,4 @@
-package store
+package embedded
 
 import (
 	"bytes"
@@ -12,11 +12,11 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/store"
 )
 
 // dataDir keeps a namespace's overrides and live edits in one JSON file.
@@ -38,23 +38,6 @@ type dataFile struct {
 	Format   int                    `json:"format"`
 	Breakers map[string]keptBreaker `json:"breakers"`
 	Standing state.Standings        `json:"standing,omitempty"`
-}
-
-type keptBreaker struct {
-	Override *keptOverride `json:"override,omitempty"`
-	Edit     *keptEdit     `json:"edit,omitempty"`
-}
-
-type keptOverride struct {
-	State   state.State `json:"state"`
-	Expires time.Time   `json:"expires,omitzero"`
-	Forever bool        `json:"forever,omitempty"`
-	state.Note
-}
-
-type keptEdit struct {
-	Policy state.Patch `json:"policy"`
-	state.Note
 }
 
 func openDataDir(dir, namespace string, log *slog.Logger) (*dataDir, error) {
@@ -106,8 +89,8 @@ func parseDataFile(data []byte) (*dataFile, error) {
 	if err := json.Unmarshal(data, &header); err != nil {
 		return nil, damaged(err)
 	}
-	if header.Format > Format {
-		return nil, fmt.Errorf("it holds format %d and this breakerd reads format %d; upgrade breakerd", header.Format, Format)
+	if header.Format > store.Format {
+		return nil, fmt.Errorf("it holds format %d and this breakerd reads format %d; upgrade breakerd", header.Format, store.Format)
 	}
 	var file dataFile
 	decoder := json.NewDecoder(bytes.NewReader(data))
@@ -115,7 +98,7 @@ func parseDataFile(data []byte) (*dataFile, error) {
 	if err := decoder.Decode(&file); err != nil {
 		return nil, damaged(err)
 	}
-	if file.Format != Format || file.Breakers == nil {
+	if file.Format != store.Format || file.Breakers == nil {
 		return nil, damaged(errors.New("no format or no breakers"))
 	}
 	for name, kept := range file.Breakers {
@@ -134,8 +117,8 @@ func parseDataFile(data []byte) (*dataFile, error) {
 	return &file, nil
 }
 
-// keep runs change, and syncs what it returns to disk. A change that fails may still have changed some breakers.
-func (d *dataDir) keep(change func() ([]*Breaker, state.Standings, error)) error {
+// Keep runs change, and syncs what it returns to disk. A change that fails may still have changed some breakers.
+func (d *dataDir) Keep(change func() ([]*store.Breaker, state.Standings, error)) error {
 	d.order.Lock()
 	breakers, standings, err := change()
 	changed := err == nil || len(breakers) > 0
@@ -152,19 +135,13 @@ func (d *dataDir) keep(change func() ([]*Breaker, state.Standings, error)) error
 		return err
 	}
 	if unsaved := d.saver.save(); unsaved != nil {
-		return cmp.Or(err, fmt.Errorf("%w: %w; breakerd keeps trying to save it", ErrNotSaved, unsaved))
+		return cmp.Or(err, fmt.Errorf("%w: %w; breakerd keeps trying to save it", store.ErrNotSaved, unsaved))
 	}
 	return err
 }
 
-func (d *dataDir) record(b *Breaker) {
-	var kept keptBreaker
-	if b.HasOwnOverride() {
-		kept.Override = &keptOverride{State: b.State, Forever: b.EndsAt == 0, Note: b.Note}
-		if b.EndsAt > 0 {
-			kept.Override.Expires = b.Time(b.EndsAt)
-		}
-	}
+func (d *dataDir) record(b *store.Breaker) {
+	kept := keptBreaker{Override: overrideOf(b)}
 	if !b.Live.IsZero() {
 		kept.Edit = &keptEdit{Policy: state.Patch{Set: b.Live}}
 		if b.LastEdit != nil {
@@ -174,14 +151,14 @@ func (d *dataDir) record(b *Breaker) {
 		}
 	}
 	d.breakers[b.Name] = kept
-	if b.deleted || kept == (keptBreaker{}) {
+	if b.Gone() || kept == (keptBreaker{}) {
 		delete(d.breakers, b.Name)
 	}
 }
 
 func (d *dataDir) write() error {
 	d.mu.Lock()
-	file, changes := dataFile{Format: Format, Breakers: maps.Clone(d.breakers), Standing: d.standings}, d.changes
+	file, changes := dataFile{Format: store.Format, Breakers: maps.Clone(d.breakers), Standing: d.standings}, d.changes
 	d.mu.Unlock()
 	data, err := json.MarshalIndent(file, "", " ")
 	if err != nil {

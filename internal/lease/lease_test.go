@@ -1,23 +1,27 @@
-package store
+package lease
 
 import (
 	"testing"
 
+	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 )
 
-func TestADutyHasOneHolderWhoseStatePassesOn(t *testing.T) {
+func TestALeaseHasOneHolderWhoseStatePassesOn(t *testing.T) {
 	t.Parallel()
 	redis := StartRedis(t)
-	newDuty := func() *Duty[int, string] {
-		return NewDuty[int, string](newWorld(t, redis.URL(), Options{}).Store, "job")
+	newLease := func() *Lease[int, string] {
+		s, err := store.Open(store.Address{URL: redis.URL()}, store.Options{})
+		Must(t, err)
+		t.Cleanup(func() { Must(t, s.Close()) })
+		return New[int, string](s, "job")
 	}
-	holds := func(d *Duty[int, string]) bool {
-		held, err := d.Hold(t.Context())
+	holds := func(l *Lease[int, string]) bool {
+		held, err := l.Hold(t.Context())
 		Must(t, err)
 		return held
 	}
-	a, b := newDuty(), newDuty()
+	a, b := newLease(), newLease()
 	Equal(t, "the first holds it", holds(a), true)
 	a.State, a.Status = 1, "busy"
 	Must(t, a.Save(t.Context()))
@@ -34,7 +38,7 @@ func TestADutyHasOneHolderWhoseStatePassesOn(t *testing.T) {
 	Equal(t, "the second takes over", holds(b), true)
 	Equal(t, "the state that it finds", b.State, 1)
 	a.State = 2
-	Equal(t, "the first's late write", a.Save(t.Context()), ErrRelieved)
+	Equal(t, "the first's late write", a.Save(t.Context()), ErrLost)
 
 	b.Leave(t.Context())
 	Equal(t, "the first takes over at once", holds(a), true)

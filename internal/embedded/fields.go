@@ -1,0 +1,29 @@
+package embedded
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/breakerd/breakerd/internal/state"
+)
+
+// savedFields are the fields of a hash that outlive a restart. docs/storage.md says what each means.
+// Counts, members and permits are left out: the clients' next reports replace them.
+var savedFields = slices.Concat(circuitFields, policyFields, historyFields(), leaseFields)
+
+var (
+	circuitFields = []string{
+		"state", "since", "ends_at", "down_since", "transitions", "trip", "version", "notice", "at", "skew", "forced", "note",
+		"cooldown", "healthy_at", "retry_after", "retry_after_at", "ramp", "busy", "controller",
+	}
+	policyFields = []string{"declared", "declared_at", "declaration", "declared_by_caller", "live", "file"}
+	leaseFields  = []string{"state", "revision"}
+)
+
+func historyFields() []string {
+	fields := []string{"events", "older_actions", "last_action", "last_edit"}
+	for i := range state.HistoryLength {
+		fields = append(fields, fmt.Sprint("h:", i))
+	}
+	return fields
+}
