@@ -28,7 +28,7 @@ print(*["Python 3.10"] * (sys.version_info < (3, 10)), *(m for m in sys.argv[1:]
 // copyOfPython leaves the checkout clean. Reading the files also ends a cached result when one changes.
 func copyOfPython(t *testing.T) (root, pkg string) {
 	root = t.TempDir()
-	for _, dir := range []string{"clients/python", "docs", "test/traces"} {
+	for _, dir := range []string{"clients/python", "docs"} {
 		Must(t, os.CopyFS(filepath.Join(root, dir), os.DirFS(filepath.Join("..", dir))))
 	}
 	return root, filepath.Join(root, "clients/python")
@@ -38,7 +38,7 @@ func TestThePythonClient(t *testing.T) {
 	quick(t)
 	python := pythonWith(t, "pytest", "requests", "httpx")
 	_, pkg := copyOfPython(t)
-	env := []string{"TEST_BREAKERD=" + binary, "TEST_TRACES=" + RandomTraces(t), "PYTHONDONTWRITEBYTECODE="}
+	env := []string{"TEST_BREAKERD=" + binary, "PYTHONDONTWRITEBYTECODE="}
 	t.Log(run(t, pkg, env, python, "-m", "pytest", "-q", "--tb=short"))
 }
 
