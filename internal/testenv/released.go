@@ -11,7 +11,7 @@ import (
 // releasedCommit is the latest release, whose clients must go on working with this service.
 const releasedCommit = "a02dcbf"
 
-// BuildReleased builds breakerd as it was released, from git history, and returns the directory that holds it.
+// BuildReleased builds breakerd and the Go conformance worker as they were released, from git history, and returns their directory.
 // Each of programs is the directory of a main package, which is built there too, against the released client.
 func BuildReleased(t testing.TB, programs ...string) (bin string) {
 	t.Helper()
@@ -28,7 +28,7 @@ func BuildReleased(t testing.TB, programs ...string) (bin string) {
 		Must(t, os.CopyFS(filepath.Join(source, "cmd", filepath.Base(program)), os.DirFS(program)))
 	}
 	bin = t.TempDir()
-	mustRun(t, exec.Command("go", "-C", source, "build", "-buildvcs=false", "-o", bin, "./cmd/..."))
+	mustRun(t, exec.Command("go", "-C", source, "build", "-buildvcs=false", "-o", bin, "./cmd/...", "./test/conformance/goworker"))
 	return bin
 }
 

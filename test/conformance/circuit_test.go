@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
@@ -70,7 +71,7 @@ func TestOverridesAndLiveEditsWin(t *testing.T) {
 	s := startService(t)
 	s.Force("early", "open", "1h")
 	f := connectFleet(t, s.URL)
-	f.declare("early", policy{"shadow": true})
+	f.create("early", policy{"shadow": true})
 	for _, w := range f {
 		w.refuses("early", "forced_open")
 	}
@@ -107,7 +108,7 @@ func TestShadowModeDisarmsOnlyItsOwnProcess(t *testing.T) {
 	}
 }
 
-func TestASickInstanceIsCutOffAlone(t *testing.T) {
+func TestASickInstanceIsStoppedAlone(t *testing.T) {
 	t.Parallel()
 	s := startService(t)
 	tap := startTap(t, s)
@@ -121,7 +122,7 @@ func TestASickInstanceIsCutOffAlone(t *testing.T) {
 				w.flush()
 			}
 			sick.awaitRefusal(name, "failure", "local_open")
-			Eventually(t, sick.name+" votes", func() bool { return tap.heardFrom(sick, name).voted })
+			Eventually(t, sick.name+" says so", func() bool { return tap.heardFrom(sick, name).locallyOpen })
 			b := s.Await(name, "lists the sick instance", func(b protocol.Breaker) bool { return slices.Equal(b.Members.Failing, []string{sick.name}) })
 			Equal(t, "the fleet's state", b.State, state.Closed)
 			for _, w := range healthy {
@@ -131,38 +132,123 @@ func TestASickInstanceIsCutOffAlone(t *testing.T) {
 	}
 }
 
-func TestAnAdaptiveFleetFallsToATrickleAndClimbsBack(t *testing.T) {
+// This is the README's program: calls that all fail, on a breaker with no policy.
+func TestWithNoPolicyEachLanguageTripsKeepsToATrickleAndRecovers(t *testing.T) {
 	t.Parallel()
 	s := startService(t)
 	f := connectFleet(t, s.URL)
-	// Each worker has a breaker that only its own calls can close again.
+	// Each worker has a breaker that only its own calls can open and close.
 	own := func(w *worker) string { return "dep." + w.name }
-	for _, owner := range f {
-		name := own(owner)
-		f.join(name, policy{"adaptive": true})
-		Eventually(t, name+" opens", func() bool {
-			for _, w := range f {
-				w.call(name, "failure", 5)
-			}
-			return s.Peek(name).State == state.Open
-		})
-		for _, w := range f {
-			w.awaitRefusal(name, "failure", "open")
-			r := w.call(name, "failure", 300)
-			Equal(t, fmt.Sprintf("%s keeps to a trickle, with %d calls of 300", w.name, r.Made), r.Made <= 150, true)
-		}
+	for _, w := range f {
+		fleet{w}.create(own(w), nil)
+		between(t, "the calls of 100 that "+w.name+" made", w.call(own(w), "failure", 100).Made, 12, 30)
+		Equal(t, "the mode", s.AwaitState(own(w), state.Open).Mode, "adaptive")
+		w.awaitRefusal(own(w), "failure", "open")
+	}
+	// Trying again at once after each refusal gets no more through than patience would.
+	for w, got := range f.load(2*time.Second, func(w *worker) command { return calls(own(w), "failure", 200) }) {
+		between(t, fmt.Sprint("the trickle of ", w.name, ", which refused ", got.refused), got.made, 0, got.most(4))
 	}
 	Eventually(t, "every circuit closes", func() bool {
 		closed := true
 		for _, w := range f {
-			w.call(own(w), "success", 20)
+			w.call(own(w), "success", 1)
 			closed = closed && s.Peek(own(w)).State == state.Closed
 		}
 		return closed
 	})
-	for _, owner := range f {
-		f.awaitState(own(owner), state.Closed)
-		owner.makes(own(owner), "success", 20)
+	for _, w := range f {
+		fleet{w}.awaitState(own(w), state.Closed)
+		w.makes(own(w), "success", 100)
+	}
+}
+
+func TestAFixedPoolThatHangsOpensTheCircuit(t *testing.T) {
+	t.Parallel()
+	for name, p := range map[string]policy{"no policy": nil, "hang_after": {"hang_after": 300}, "window mode": {"hang_after": 300, "cooldown": hour}} {
+		t.Run(name, func(t *testing.T) {
+			if p == nil { // a call is stuck only after 10 s
+				Costly(t)
+			}
+			t.Parallel()
+			s := startService(t)
+			f := connectFleet(t, s.URL)
+			f.join("dep", p)
+			for _, w := range f {
+				w.hold("dep")
+				w.hold("dep")
+			}
+			s.AwaitState("dep", state.Open)
+			f.awaitState("dep", state.Open)
+		})
+	}
+}
+
+func TestSlowSuccessesBesideQuickOnesRefuseNothing(t *testing.T) {
+	t.Parallel()
+	s := startService(t)
+	f := connectFleet(t, s.URL)
+	own := func(w *worker) string { return "dep." + w.name }
+	quickCalls := func(d time.Duration) {
+		for w, got := range f.load(d, func(w *worker) command { return calls(own(w), "success", 1) }) {
+			Equal(t, "the refusals of "+w.name, fmt.Sprint(got.refused), "map[]")
+		}
+	}
+	for _, w := range f {
+		fleet{w}.join(own(w), nil)
+	}
+	quickCalls(2 * time.Second)
+	for _, w := range f {
+		for range 30 {
+			Equal(t, "a slow call of "+w.name+" is made", w.ask(command{Do: "start", Name: own(w)}).Made, 1)
+		}
+	}
+	quickCalls(4 * time.Second)
+	for _, w := range f {
+		w.finish(own(w), "success")
+		w.flush()
+		w.makes(own(w), "success", 10)
+		Equal(t, "the history", s.Causes(own(w)), "")
+	}
+}
+
+func TestTwoProcessesWithOneInstanceNameAreBothHeard(t *testing.T) {
+	t.Parallel()
+	s := startService(t)
+	for _, l := range presentLanguages(t) {
+		name, env := "dep."+l.name, []string{"BREAKERD_SERVER=" + s.URL}
+		sick, healthy := startWorker(t, l.name, l.worker(t), env), startWorker(t, l.name, l.worker(t), env)
+		fleet{sick, healthy}.awaitStatus("is connected", isConnected)
+		fleet{sick, healthy}.join(name, policy{"min_calls": 5, "window": hour, "cooldown": hour})
+		healthy.makes(name, "success", 2)
+		healthy.flush()
+		sick.awaitRefusal(name, "failure", "local_open")
+		for _, w := range []*worker{sick, healthy, sick, healthy} {
+			w.call(name, "success", 1)
+			w.flush()
+			b := s.Peek(name)
+			Equal(t, "the state, members and locally open ones of "+name, fmt.Sprintln(b.State, b.Members.Count, b.Members.CutOff), fmt.Sprintf("closed 2 [%s]\n", l.name))
+		}
+	}
+}
+
+func TestTheLongerRetryAfterWinsThoughItsCallWasInFlightAtTheTrip(t *testing.T) {
+	t.Parallel()
+	s := startService(t)
+	for _, w := range connectFleet(t, s.URL) {
+		for mode, p := range map[string]policy{"window": {"consecutive_failures": 1, "cooldown": 1000}, "adaptive": nil} {
+			name := mode + "." + w.name
+			fleet{w}.join(name, p)
+			w.hold(name)
+			w.ask(command{Do: "call", Name: name, Count: 30, Outcome: "failure", RetryAfter: 1000})
+			s.AwaitState(name, state.Open)
+			w.flush()
+			w.ask(command{Do: "finish", Name: name, Outcome: "failure", RetryAfter: 50_000})
+			w.flush()
+			b := s.Peek(name)
+			between(t, "the wait of "+name+", which is "+string(b.State), int(b.NextProbe), 20_000, 50_000)
+			w.refuses(name, "open")
+		}
 	}
 }
 

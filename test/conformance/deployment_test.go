@@ -34,7 +34,7 @@ tokens: [{name: fleet, role: client, token: `+secret+`}]`), 0o600))
 
 	f := connectFleet(t, s.URL, "BREAKERD_TOKEN="+secret, "WORKER_CA_FILE="+cert)
 	f.trip(s, "dep")
-	f.declare("narrow:db", policy{"max_concurrent": 9})
+	f.create("narrow:db", policy{"max_concurrent": 9})
 	for _, w := range f {
 		w.hold("narrow:db")
 		w.refuses("narrow:db", "bulkhead")
@@ -46,7 +46,7 @@ tokens: [{name: fleet, role: client, token: `+secret+`}]`), 0o600))
 	} {
 		strangers := startFleet(t, s.URL, env...)
 		strangers.awaitStatus("complains of the "+complaint, func(r reply) bool { return !r.Connected && strings.Contains(r.Error, complaint) })
-		strangers.declare("dep", policy{})
+		strangers.create("dep", policy{})
 		for _, w := range strangers {
 			w.makes("dep", "success", 1)
 			said := w.status().Error
@@ -60,7 +60,7 @@ func TestADisabledClientPassesEveryCall(t *testing.T) {
 	t.Parallel()
 	url := serve(t, func(http.ResponseWriter, *http.Request) { t.Error("a disabled client made a request") })
 	f := startFleet(t, url, "BREAKERD_DISABLED=true")
-	f.declare("dep", policy{"min_calls": 1, "max_concurrent": 1})
+	f.create("dep", policy{"min_calls": 1, "max_concurrent": 1})
 	for _, w := range f {
 		w.hold("dep")
 		w.makes("dep", "failure", 10)

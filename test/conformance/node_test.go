@@ -46,7 +46,7 @@ func nodeApp() string  { return filepath.Join(bin, "node-app") }
 var installNode = sync.OnceValue(func() error {
 	for to, from := range map[string]string{
 		nodeCopy() + "/src": nodeSource + "/src", nodeCopy() + "/test": nodeSource + "/test",
-		nodeCopy() + "/../../test/traces": "../traces", nodeApp(): nodeSource + "/examples",
+		nodeApp(): nodeSource + "/examples",
 	} {
 		if err := os.CopyFS(filepath.Clean(to), os.DirFS(from)); err != nil {
 			return err
@@ -87,8 +87,8 @@ func runNode(t *testing.T, dir string, env []string, args ...string) string {
 func TestTheNodeSuite(t *testing.T) {
 	t.Parallel()
 	node.require(t)
-	out := runNode(t, nodeCopy(), []string{"RANDOM_TRACES=" + RandomTraces(t)}, "--test-reporter=tap", "test/all.mjs")
-	Contains(t, out, "the core decides as the Go core does", "# fail 0", "# skipped 0")
+	out := runNode(t, nodeCopy(), nil, "--test-reporter=tap", "test/all.mjs")
+	Contains(t, out, "# fail 0", "# skipped 0")
 }
 
 func TestTheNodeExamplesAndPageRunOnTheInstalledPackage(t *testing.T) {

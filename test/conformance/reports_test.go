@@ -27,7 +27,7 @@ func TestOutcomesAndKindsCountOnceThoughAReplyIsLost(t *testing.T) {
 		w.makes("dep", "failure", 1)
 		w.flush()
 		h := tap.heardFrom(w, "dep")
-		Equal(t, "the counts of "+w.name, h.Counts, state.Counts{Started: 13, Successes: 7, Failures: 5, Ignored: 1})
+		Equal(t, "the counts of "+w.name, h.counts, counts{started: 13, successes: 7, failures: 5, ignored: 1})
 		Equal(t, "the kinds of "+w.name, h.kinds.String(), "quota 3, other 2")
 		Equal(t, "the calls that "+w.name+" timed", h.timed, 7)
 		Equal(t, w.name+" sent a report again", h.resent > 0, true)
@@ -52,7 +52,7 @@ func TestACallThatHangsFailsOnceWhileItRuns(t *testing.T) {
 		w.finish("dep", "success")
 		w.flush()
 		h := tap.heardFrom(w, "dep")
-		Equal(t, "the counts of "+w.name, h.Counts, state.Counts{Started: 1, Failures: 1})
+		Equal(t, "the counts of "+w.name, h.counts, counts{started: 1, failures: 1})
 		Equal(t, "the kinds of "+w.name, h.kinds.String(), "hang 1")
 	}
 }

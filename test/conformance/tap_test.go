@@ -77,13 +77,17 @@ func (p *tap) loseNextReply(w *worker) {
 	p.doomed[w.name] = true
 }
 
+type counts struct{ started, successes, failures, ignored int64 }
+
 // heard is what one worker has reported of one breaker.
 type heard struct {
-	state.Counts
+	counts
 	kinds state.Kinds
 	// resent counts the reports that came again. Their calls are in the counts once.
 	resent, timed int64
-	voted, left   bool
+	// waited counts the waiting calls in its wants.
+	waited            int
+	locallyOpen, left bool
 }
 
 func (p *tap) heardFrom(w *worker, name string) (h heard) {
@@ -101,9 +105,12 @@ func (p *tap) heardFrom(w *worker, name string) (h heard) {
 		seen[report.Sequence], h.left = true, report.Leaving
 		for _, entry := range report.Entries {
 			if entry.Name == name {
-				h.Add(entry.Outcomes().Counts)
+				h.counts = counts{h.started + entry.Started, h.successes + entry.Successes, h.failures + entry.Failures, h.ignored + entry.Ignored}
 				h.kinds.Merge(entry.Kinds)
-				h.voted = h.voted || entry.CutOff
+				h.locallyOpen = entry.LocallyOpen
+				for _, want := range entry.Wants {
+					h.waited += len(want.Costs)
+				}
 				h.timed += entry.Latency.Calls()
 			}
 		}

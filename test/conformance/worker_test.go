@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -27,6 +28,8 @@ type command struct {
 	Outcome    string `json:"outcome,omitempty"`
 	Kind       string `json:"kind,omitempty"`
 	RetryAfter int64  `json:"retry_after_ms,omitempty"`
+	Priority   string `json:"priority,omitempty"`
+	Cost       int    `json:"cost,omitempty"`
 }
 
 type reply struct {
@@ -69,14 +72,29 @@ func startWorker(t *testing.T, name string, argv, env []string) *worker {
 	return w
 }
 
-func (w *worker) ask(c command) (r reply) {
+func (w *worker) ask(c command) reply {
+	w.t.Helper()
+	w.send(c)
+	return w.receive()
+}
+
+func (w *worker) send(c command) {
 	w.t.Helper()
 	Must(w.t, json.NewEncoder(w.commands).Encode(c))
-	Must(w.t, w.output.SetReadDeadline(time.Now().Add(WaitLimit)))
-	if err := w.replies.Decode(&r); err != nil {
-		w.t.Fatalf("%s did not answer %+v: %v", w.name, c, err)
-	}
+}
+
+func (w *worker) receive() reply {
+	w.t.Helper()
+	r, err := w.tryReceive()
+	Must(w.t, err)
 	return r
+}
+
+func (w *worker) tryReceive() (r reply, err error) {
+	if err = cmp.Or(w.output.SetReadDeadline(time.Now().Add(WaitLimit)), w.replies.Decode(&r)); err != nil {
+		err = fmt.Errorf("%s did not answer: %w", w.name, err)
+	}
+	return r, err
 }
 
 // exit ends the worker's input, and waits for it to close its client and exit.
@@ -148,12 +166,18 @@ func (w *worker) flush() {
 // fleet is a worker of each language. With fewer than three languages some come twice, so that one worker is no quorum.
 type fleet []*worker
 
-// startFleet does not wait for the workers to connect.
-func startFleet(t *testing.T, servers string, env ...string) (f fleet) {
+// presentLanguages are those that can run here.
+func presentLanguages(t *testing.T) []language {
 	present := slices.DeleteFunc(slices.Clone(languages), func(l language) bool { return l.lacking() != "" })
 	if len(present) == 0 {
 		t.Skip("skipped: no language can run here")
 	}
+	return present
+}
+
+// startFleet does not wait for the workers to connect.
+func startFleet(t *testing.T, servers string, env ...string) (f fleet) {
+	present := presentLanguages(t)
 	for i := range max(3, len(present)) {
 		l := present[i%len(present)]
 		f = append(f, startWorker(t, fmt.Sprint(l.name, "-", i), l.worker(t), append([]string{"BREAKERD_SERVER=" + servers}, env...)))
@@ -171,17 +195,17 @@ func connectFleet(t *testing.T, servers string, env ...string) fleet {
 
 func isConnected(r reply) bool { return r.Connected }
 
-// declare gives every worker a breaker.
-func (f fleet) declare(name string, p policy) {
+// create gives every worker a breaker.
+func (f fleet) create(name string, p policy) {
 	for _, w := range f {
 		w.t.Helper()
 		Equal(w.t, "the error of "+w.name+"'s breaker", w.ask(command{Do: "breaker", Name: name, Policy: p}).Error, "")
 	}
 }
 
-// join is declare, and waits until the service knows every worker and each has its first view.
+// join is create, and waits until the service knows every worker and each has its first view.
 func (f fleet) join(name string, p policy) {
-	f.declare(name, p)
+	f.create(name, p)
 	for _, w := range f {
 		w.t.Helper()
 		w.flush()

@@ -23,6 +23,8 @@ type command struct {
 	Do, Name string
 	Policy   map[string]any
 	Count    int
+	Priority client.Priority
+	Cost     *int
 	result
 }
 
@@ -60,9 +62,12 @@ type reply struct {
 	Changes   []client.State        `json:"changes"`
 }
 
-func (r *reply) countRefusal(err error) {
+// noteNotMade takes the error of a call, which may be the call's own result.
+func (r *reply) noteNotMade(err error) {
 	if refusal, ok := errors.AsType[*client.RefusedError](err); ok {
 		r.Refused[refusal.Reason]++
+	} else if !errors.As(err, new(result)) {
+		r.noteError(err)
 	}
 }
 
@@ -102,20 +107,26 @@ func main() {
 
 func (w *worker) obey(c command) reply {
 	ctx, r := context.Background(), reply{Refused: map[client.Reason]int{}}
+	if c.Priority != "" {
+		ctx = client.ContextWithPriority(ctx, c.Priority)
+	}
+	if c.Cost != nil {
+		ctx = client.ContextWithCost(ctx, *c.Cost)
+	}
 	switch c.Do {
 	case "breaker":
 		_, err := w.client.Breaker(c.Name, client.WithPolicy(policyOf(c.Policy)), client.WithClassifier(classify))
 		r.noteError(err)
 	case "call":
 		for range c.Count {
-			r.countRefusal(w.breaker(c.Name).Do(ctx, func(context.Context) error {
+			r.noteNotMade(w.breaker(c.Name).Do(ctx, func(context.Context) error {
 				r.Made++
 				return c.err()
 			}))
 		}
 	case "start":
 		permit, err := w.breaker(c.Name).Allow(ctx)
-		if r.countRefusal(err); err == nil {
+		if r.noteNotMade(err); err == nil {
 			r.Made, w.held[c.Name] = 1, append(w.held[c.Name], permit)
 		}
 	case "finish":

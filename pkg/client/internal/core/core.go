@@ -128,9 +128,6 @@ func (b *Breaker) chooseSupply(now int64, f fleet) {
 		}
 	case bounds.PerSecond > 0:
 		p.makeOwn(now, bounds)
-		if b.policy.MaxCost > 0 {
-			b.outbox.ownPerSecond = bounds.MaxPerSecond
-		}
 	case !f.blocked:
 		if p.own, b.alone = nil, true; b.local.state == state.Closed {
 			b.local.move(state.HalfOpen)

@@ -24,13 +24,11 @@ type outbox struct {
 	// announce asks for a report even with nothing to count. So does retryAt, once it has come.
 	announce bool
 	retryAt  int64
-	// ownPerSecond is the most that the process has given itself under a rate_limit, until the service has heard.
-	ownPerSecond float64
 	// sending is set while a report is out.
 	sending bool
 
-	madeAt, calledAt, sentAt, sentVersion int64
-	sentLocallyOpen, sentRunning          bool
+	madeAt, calledAt, sentAt, sentVersion     int64
+	sentLocallyOpen, sentRunning, sentOwnRate bool
 }
 
 func (o *outbox) empty() {

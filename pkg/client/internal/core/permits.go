@@ -22,6 +22,8 @@ type permits struct {
 	lanes  [len(state.Priorities)]lane
 	// own takes the service's place while the breaker is disconnected, and is otherwise nil.
 	own supply
+	// spentOwn is set from when a call has had one of those until the service has heard so.
+	spentOwn bool
 	// reviewDue is set when the waiting calls' chances have changed.
 	reviewDue bool
 	// limitedAt is when calls began to need permits, or 0 while they do not.
@@ -91,7 +93,7 @@ func (p *permits) take(now int64, d Demand) bool {
 		return false
 	}
 	p.own.take(now, d.Cost)
-	p.reviewDue = true
+	p.reviewDue, p.spentOwn = true, true
 	return true
 }
 

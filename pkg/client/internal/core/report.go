@@ -46,7 +46,10 @@ func (b *Breaker) TakeReport(now int64) (e state.Entry, since int64, ok bool) {
 	e.Started, e.Successes, e.Unused = min(e.Started, wire.MaxCount), min(e.Successes, wire.MaxCount), min(b.permits.unused, wire.MaxCount)
 	e.Running, e.Stuck, e.JustStarted = b.Running.All, b.Running.Stuck, b.Running.JustStarted
 	e.Idle = e.Running+e.Unused == 0 && (o.calledAt == 0 || now-o.calledAt >= idleAfter)
-	e.LocallyOpen, e.OwnPerSecond = b.locallyOpen() && !e.Idle, o.ownPerSecond
+	e.LocallyOpen = b.locallyOpen() && !e.Idle
+	if o.sentOwnRate = b.permits.spentOwn; o.sentOwnRate && b.policy.MaxCost > 0 {
+		e.OwnPerSecond = b.ownRate().MaxPerSecond
+	}
 	// Without a stream the process stays on its own permits, and those of the service would come on top.
 	if b.Link == Connected {
 		e.Wants = b.permits.takeWants(now)
@@ -72,7 +75,7 @@ func (b *Breaker) Receive(now int64, r Receipt) {
 	o := &b.outbox
 	o.sending, b.askingSince, b.unheard = false, 0, r.Lost || r.Rejected
 	if !b.unheard {
-		b.viewed, o.ownPerSecond = true, 0
+		b.viewed, b.permits.spentOwn = true, b.permits.spentOwn && !o.sentOwnRate
 	}
 	if r.Lost {
 		o.retryAt = now + slowPace

@@ -1,0 +1,65 @@
+package conformance
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/breakerd/breakerd/internal/state"
+	. "github.com/breakerd/breakerd/internal/testenv"
+)
+
+// The service is upgraded first, so for a time it has the clients of the last release.
+func TestTheReleasedGoClientObeysThisService(t *testing.T) {
+	Costly(t)
+	t.Parallel()
+	argv := []string{filepath.Join(BuildReleased(t), "goworker")}
+	for mode, p := range map[string]policy{"window": {"cooldown": 1000, "ramp": 0}, "adaptive": {"adaptive": true}, "no policy": nil} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			s := startService(t)
+			var f fleet
+			for i := range 3 {
+				f = append(f, startWorker(t, fmt.Sprint("released-", i), argv, []string{"BREAKERD_SERVER=" + s.URL}))
+			}
+			f.awaitStatus("is connected", isConnected)
+			f.join("dep", p)
+			f.obeyAnOutageAndOverrides(s)
+			f.awaitStatus("has no error", func(r reply) bool { return r.Connected && r.Error == "" })
+		})
+	}
+}
+
+func (f fleet) obeyAnOutageAndOverrides(s *replica) {
+	callUntil := func(outcome string, want state.State) {
+		Eventually(s.T, "the circuit is "+string(want), func() bool {
+			for _, w := range f {
+				w.call("dep", outcome, 1)
+			}
+			return s.Peek("dep").State == want
+		})
+	}
+	for _, w := range f {
+		w.makes("dep", "success", 20)
+	}
+	callUntil("failure", state.Open)
+	for _, w := range f {
+		w.awaitRefusal("dep", "failure", "open")
+	}
+	callUntil("success", state.Closed)
+	f.awaitState("dep", state.Closed)
+	for _, w := range f {
+		w.makes("dep", "success", 100)
+	}
+
+	s.Force("dep", "open", "1h")
+	f.awaitState("dep", state.Open)
+	for _, w := range f {
+		w.refuses("dep", "forced_open")
+	}
+	s.Force("dep", "closed", "1h")
+	f.awaitState("dep", state.Closed)
+	for _, w := range f {
+		w.makes("dep", "failure", 100)
+	}
+}
