@@ -106,7 +106,7 @@ func (w *watcher) printStanding(list []wire.StandingView) {
 
 func (w *watcher) print(view state.View) {
 	before := w.known[view.Name]
-	if w.known[view.Name] = view; view.Plain() {
+	if w.known[view.Name] = view; view.Plain {
 		delete(w.known, view.Name)
 	}
 	if w.json {
@@ -114,7 +114,7 @@ func (w *watcher) print(view state.View) {
 		return
 	}
 	detail := outlook(&view)
-	if view.State != state.Closed && !view.Forced && state.Resolve(view.Declared, w.policies.For(view.Name), view.Live)[state.Shadow] != 0 {
+	if view.State != state.Closed && !view.Forced && view.Shadow {
 		detail += " (shadow)"
 	}
 	if view.Live != before.Live {
@@ -130,16 +130,18 @@ func outlook(view *state.View) string {
 		return "forced, and never expires"
 	case view.Forced:
 		return "forced, expires in " + left
-	case view.Share > 0:
-		return "admits " + protocol.FormatPercent(100*view.Admitted()) + " of calls"
-	case view.State == state.Open:
+	case view.Left > 0:
 		return "probe in " + left
-	case view.ProbeIn > 0:
-		return "probe in flight"
+	case view.State == state.Open:
+		return "admits a trickle of probes"
+	case view.State == state.HalfOpen && view.Policy.Circuit != nil:
+		return "admits only probes"
 	case view.State == state.HalfOpen:
-		return "the next call probes"
+		return "admits what the dependency can serve"
 	case view.Ramp > 0:
 		return "ramping up for " + left
+	case view.Policy.MaxCost > 0:
+		return "admits calls up to its rate_limit"
 	}
 	return "all calls admitted"
 }

@@ -159,7 +159,7 @@ func (a *API) status(w http.ResponseWriter, r *http.Request) error {
 	status := protocol.Status{
 		Version: a.Version, Namespace: a.Store.Namespace(), Store: a.Store.String(),
 		StoreUp: access != watch.NoAccess, StoreReadOnly: access == watch.ReadOnly, Role: string(token.Role), Token: token.Name,
-		Match: token.Match, Level: wire.Protocol, Format: store.Format,
+		Match: token.Match, Protocol: wire.Protocol, Format: store.Format,
 	}
 	if len(token.Match) == 0 {
 		status.Receivers, status.PolicyWarning = a.Notifier.Receivers(), policyWarning(a.Store.Publication())

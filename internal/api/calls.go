@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -22,24 +23,33 @@ func (a *API) permit(w http.ResponseWriter, r *http.Request) error {
 	if err = cmp.Or(err, badInput(request.Check())); err != nil {
 		return err
 	}
-	id, batches := cmp.Or(request.Lease, store.NewID()), request.Lease != ""
-	caller := state.Caller{Instance: request.Instance}
+	ask := state.PermitRequest{Breaker: name, Instance: request.Instance, Cost: 1, ID: cmp.Or(request.Lease, store.NewID()), SelfCounting: request.Lease != ""}
 	if request.Policy != nil {
-		caller.Declares = new(request.Policy.Set.Declaration())
+		ask.Policy = new(request.Policy.Set.Declaration())
 	}
-	decision, view, err := a.Store.Permit(r.Context(), state.PermitRequest{Breaker: name, Caller: caller, ID: id, SelfCounting: batches})
-	if err != nil {
+	if request.Cost != nil {
+		ask.Cost = *request.Cost
+	}
+	ask.Priority, err = state.ParsePriority(request.Priority)
+	if err = cmp.Or(err, state.CheckCost(ask.Cost, 0)); err != nil {
+		return badInput(err)
+	}
+	decision, view, err := a.Store.Permit(r.Context(), ask)
+	if errors.Is(err, store.ErrCost) {
+		return badInput(err)
+	} else if err != nil {
 		return err
 	}
+	id := ask.ID
 	permit := protocol.Permit{Allowed: decision.Allowed, Probe: decision.Probe, Reason: decision.Reason, RetryAfter: decision.RetryAfter}
-	if decision.Serial > 0 && !batches {
+	if decision.Serial > 0 && !ask.SelfCounting {
 		id = protocol.NumberedID(decision.Serial, id)
 	}
 	if decision.Allowed {
 		permit.Permit = protocol.Ticket{Generation: view.Generation, ID: id, Instance: request.Instance}.String()
 	}
-	if batches {
-		permit.View = &view
+	if ask.SelfCounting {
+		permit.View = new(a.Store.Resolve(view))
 	}
 	return reply(w, permit)
 }
@@ -72,7 +82,7 @@ func reportOf(name string, o protocol.Outcome) (report state.Report, err error) 
 	if min(o.Duration, o.RetryAfter) < 0 || max(o.Duration, o.RetryAfter) > wire.MaxMillis {
 		return report, fmt.Errorf("duration_ms and retry_after_ms take 0 to %d", wire.MaxMillis)
 	}
-	report.Breaker, report.Instance, report.Took = name, o.Instance, int64(o.Duration)
+	report.Name, report.Instance, report.Took = name, o.Instance, int64(o.Duration)
 	switch kind {
 	case "success":
 		if report.Successes = 1; o.Duration > 0 {

@@ -28,7 +28,8 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		Upcoming: a.upcoming(b), LiveEdit: describeLiveEdit(b), ETag: `"` + b.Tag + `"`, Unchanged: b.Unchanged,
 	}
 	labels, percent := b.WindowLabels(), health.AdmittedPercent(b)
-	out.Window.Kinds, out.Window.Shadowed = labels.Kinds, labels.Shadowed
+	out.Window.Kinds, out.Window.Refusals, out.Window.Shadowed = labels.Kinds, labels.Refusals, labels.Shadowed
+	out.Mode, out.ModeReason = mode(b)
 	if left := b.Since + b.Ramp - b.Now; left > 0 {
 		out.Ramp = &protocol.Ramp{Length: b.Ramp, Left: left, Shortened: b.Ramp < policy[state.Ramp]}
 	}
@@ -44,10 +45,8 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		if b.EndsAt > 0 {
 			out.Override.ExpiresAt = new(b.Time(b.EndsAt))
 		}
-	case b.Throttle.Share > 0:
-		out.NextProbe = max(0, b.Throttle.PauseUntil-b.Now)
-	case b.State == state.Open:
-		out.NextProbe = b.EndsAt - b.Now
+	case b.EndsAt > 0:
+		out.NextProbe = max(0, b.EndsAt-b.Now)
 	}
 	if b.Trip != nil {
 		out.Trip = new(protocol.DescribeEvent(*b.Trip, b.Time))
@@ -64,8 +63,8 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		out.Conflict = &protocol.Conflict{InForce: b.Declared, Other: b.Conflict}
 	}
 	if b.Complete {
-		members := b.MemberList(b.Now)
-		out.Members = &protocol.Members{Count: members.Count, FailingCount: int64(len(members.Failing)), Failing: listMembers(members.Failing), CutOff: listMembers(members.CutOff)}
+		members := b.MemberList()
+		out.Members = &protocol.Members{Count: members.Count, FailingCount: int64(len(members.Failing)), Failing: listMembers(members.Failing), CutOff: listMembers(members.LocallyOpen)}
 		out.Timeline = describeTimeline(b)
 	}
 	return out
@@ -103,10 +102,13 @@ func describeLiveEdit(b *store.Breaker) *protocol.LiveEdit {
 }
 
 func describeAdaptive(b *store.Breaker, policy *state.Policy, percent float64) *protocol.Adaptive {
-	// A fleet that has gone quiet does not renew the estimate.
-	throttle := b.Throttle
-	throttle.ReviewDemand(b.Now)
-	out := &protocol.Adaptive{SharePercent: percent, Demand: tenths(float64(throttle.DemandAt(b.Now)) / 1000), HangAfter: policy.HangAfter(b.Learned.Hang)}
+	out := &protocol.Adaptive{
+		SharePercent: percent, Limit: hundredths(b.Controller.Rate), HangAfter: state.ForClients(b.Declared, b.File.Under(b.Live), b.Learned).StuckAfter,
+	}
+	if out.Demand, out.Served = health.Traffic(b); out.Limit > 0 {
+		out.LimitedBy = b.Controller.Why
+	}
+	out.Demand, out.Served = tenths(out.Demand), tenths(out.Served)
 	for field := range state.NumFields {
 		if policy.Ignores(field) {
 			out.Ignored = append(out.Ignored, field.String())
@@ -123,7 +125,26 @@ func listMembers(instances []string) []string {
 	return listed
 }
 
+func hundredths(x float64) float64 { return math.Round(x*100) / 100 }
+
 func tenths(x float64) float64 { return math.Round(x*10) / 10 }
+
+// mode says which mode is in force, and why.
+func mode(b *store.Breaker) (mode, reason string) {
+	source := sources(b)
+	if mode = "window"; b.Policy()[state.Adaptive] != 0 {
+		mode = "adaptive"
+	}
+	where := map[string]string{"live": "a live edit", "file": "the config file", "code": "the policy in code"}
+	for _, field := range append([]state.Field{state.Adaptive}, state.WindowFields...) {
+		if layer, set := where[source[field.String()]]; set && field == state.Adaptive {
+			return mode, layer + " sets adaptive"
+		} else if set {
+			return mode, layer + " sets " + field.String() + ", which only window mode reads"
+		}
+	}
+	return mode, "it is the default, and no field of window mode is set"
+}
 
 func sources(b *store.Breaker) map[string]string {
 	by := make(map[string]string, state.NumFields)

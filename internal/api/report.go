@@ -24,7 +24,7 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 	}
 	late := report.At > 0 && a.Store.Now()-report.At > wire.LateAfter.Milliseconds()
 	var last *store.Departure
-	if report.Leaving && report.Stream > 0 {
+	if report.Leaving {
 		last = &store.Departure{Client: report.Client, Stream: report.Stream, Exited: true}
 	}
 	results, err := a.Reports.Submit(r.Context(), reportsOf(&report, late), last)
@@ -34,14 +34,16 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 	if last != nil {
 		_ = a.Store.Announce(r.Context(), *last) // the end of its stream says so again
 	}
-	receipt := wire.Receipt{Now: a.Store.Now(), Level: wire.Protocol, Pace: a.Reports.Pace().Milliseconds(), Late: late}
+	receipt := wire.Receipt{Now: a.Store.Now(), Protocol: wire.Protocol, Pace: a.Reports.Pace().Milliseconds(), Late: late}
 	unavailable := 0
 	for i, entry := range report.Entries {
-		switch result := results[entry.Name]; {
-		case entry.Fault != nil:
-			detail := fmt.Sprintf("breakers[%d]: %.300s", i, explainJSON(entry.Fault, reflect.TypeFor[wire.Entry]()))
+		if entry.Fault != nil {
+			detail := fmt.Sprintf("breakers[%d]: %.300s", i, explainJSON(entry.Fault, reflect.TypeFor[state.Entry]()))
 			receipt.Rejected = append(receipt.Rejected, wire.Rejection{Name: fmt.Sprintf("%.*s", state.MaxNameLength, entry.Name), Detail: detail})
-		case result.Err != nil:
+			continue
+		}
+		result := results[0]
+		if results = results[1:]; result.Err != nil {
 			receipt.Rejected = append(receipt.Rejected, wire.Rejection{Name: entry.Name, Detail: result.Err.Error()})
 			if !errors.Is(result.Err, store.ErrFull) {
 				unavailable++
@@ -49,8 +51,13 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 			if unavailable == len(report.Entries) {
 				return result.Err
 			}
-		case result.View.Version != entry.Version || result.View.Generation != entry.Generation:
-			receipt.Views = append(receipt.Views, result.View)
+			continue
+		}
+		if result.View.Version != entry.Version || result.View.Generation != entry.Generation {
+			receipt.Views = append(receipt.Views, a.Store.Resolve(*result.View))
+		}
+		if result.Grant != nil {
+			receipt.Grants = append(receipt.Grants, *result.Grant)
 		}
 	}
 	return reply(w, receipt)
@@ -63,21 +70,17 @@ func reportsOf(report *wire.Report, late bool) []state.Report {
 		if e.Fault != nil {
 			continue
 		}
-		r := state.Report{
-			Breaker: e.Name, Caller: state.Caller{Instance: report.Instance, Client: report.Client, Stream: report.Stream},
-			Sequence: report.Sequence, Generation: e.Generation,
+		r := state.Report{Entry: e.Entry, Caller: state.Caller{Instance: report.Instance, Client: report.Client, Stream: report.Stream}, Sequence: report.Sequence}
+		if late {
+			r.Entry = state.Entry{Name: e.Name, Generation: e.Generation, Idle: e.Idle}
 		}
 		if e.Policy != nil {
-			r.Declares = new(e.Policy.Declaration())
+			r.Policy = new(e.Policy.Declaration())
 		}
-		if e.Idle {
-			r.Presence = state.Idle
+		if r.Permit != "" { // the permits route knew its caller only by the instance
+			r.Client, r.Stream, r.Sequence = "", 0, 0
 		}
-		if !late {
-			r.Outcomes, r.Permit, r.Latency = e.Outcomes(), e.Lease, e.Latency
-			r.Young, r.CutOff, r.Trial, r.Overdue = e.Young, e.CutOff, e.Trial, e.Overdue
-			r.Kinds, r.Shadowed = e.Kinds.Within(e.Failures+e.Shadowed.Failures), e.Shadowed
-		}
+		r.Kinds = r.Kinds.Within(r.Failures + r.Late.Failures + r.Shadowed.Failures)
 		reports = append(reports, r)
 	}
 	return reports

@@ -32,7 +32,7 @@ func (f *facts) explain(trouble protocol.Trouble) string {
 	switch trouble {
 	case "":
 		if text = f.stateWords(); !f.Forced {
-			text += f.failingWords(f.Votes.Marks[state.MarkFailureRate])
+			text += f.failingWords(f.Votes.Marks[state.MarkFailing])
 		}
 	case protocol.ForcedOpen:
 		text = "Every call is refused. " + f.stateWords()
@@ -76,22 +76,22 @@ func (f *facts) shadowWords() string {
 func (f *facts) closedTroubleWords(trouble protocol.Trouble) string {
 	switch trouble {
 	case protocol.CutOff:
-		cutOff := f.Votes.Marks[state.MarkCutOff]
+		stopped := f.Votes.Marks[state.MarkLocallyOpen]
 		verb := f.tense("have", "would have")
-		if cutOff == 1 && !f.shadow {
+		if stopped == 1 && !f.shadow {
 			verb = "has"
 		}
-		return fmt.Sprintf("%d of %s %s stopped calling%s. %s.", cutOff, protocol.Plural(f.Votes.Instances(), "instance"), verb, names(f.MemberList(f.Now).CutOff), f.failureWords())
+		return fmt.Sprintf("%d of %s %s stopped calling%s. %s.", stopped, protocol.Plural(f.Votes.Instances(), "instance"), verb, names(f.MemberList().LocallyOpen), f.failureWords())
 	case protocol.Hanging:
-		return fmt.Sprintf("Calls are not finishing: at least %d have run for over %s.", f.hung.calls, roughly(f.hung.after))
+		return fmt.Sprintf("Calls are not finishing: %d have run for over %s.", f.stuck, roughly(state.ForClients(f.Declared, f.File.Under(f.Live), f.Learned).StuckAfter))
 	case protocol.Refusing:
 		return fmt.Sprintf("Instances refused %d of %s %s.", f.window.TurnedAway(), protocol.Plural(f.offered(), "call"), f.span())
 	}
-	text, mark := f.failureWords()+".", state.MarkFailureRate
-	if f.rule != nil {
-		mark = f.rule.Mark
+	text, mark := f.failureWords()+".", state.MarkFailing
+	if f.rule != "" {
+		mark = f.rule
 	}
-	if mark == state.MarkSlowRate {
+	if mark == state.MarkSlow {
 		text = fmt.Sprintf("%d of %s ran slow %s.", f.window.Slow, protocol.Plural(f.window.Volume(), "call"), f.span())
 	}
 	return text + f.failingWords(f.Votes.Marks[mark])
@@ -103,21 +103,17 @@ func (f *facts) outlook(trouble protocol.Trouble) string {
 	switch {
 	case trouble == protocol.CutOff:
 		return "Each tries again by itself, and the rest keep calling."
-	case trouble == protocol.Hanging && f.adaptive():
-		return "A call counts as a failure after " + roughly(f.policy.HangAfter(f.Learned.Hang)) + "."
-	case trouble == protocol.Hanging && f.policy[state.HangAfter] > 0:
-		return "A call counts as a failure after " + roughly(f.policy[state.HangAfter]) + "."
 	case trouble == protocol.Hanging:
-		return "The circuit cannot open until they end; hang_after or call_timeout would count them as failures."
+		return "It opens if no call succeeds for that long."
 	case trouble == protocol.Refusing:
 		return "They do so at max_concurrent, or while their own circuits recover."
 	case trouble == protocol.AwaitsMinCalls:
 		return fmt.Sprintf("It opens only once %d calls have finished in one window (min_calls).", f.policy[state.MinCalls])
-	case trouble == protocol.AwaitsQuorum && f.belowQuorum(f.Votes.Marks[f.rule.Mark]):
+	case trouble == protocol.AwaitsQuorum && f.belowQuorum(f.Votes.Marks[f.rule]):
 		return fmt.Sprintf("It opens only when more than %d%% of instances are failing.", quorum)
 	case trouble == protocol.AwaitsQuorum:
 		return "One instance cannot open it while others are connected."
-	case f.rule != nil:
+	case f.rule != "":
 		return "It opens if the next calls are no better."
 	}
 	return fmt.Sprintf("It opens at %d%% failures.", f.policy[state.FailurePercent])
@@ -135,7 +131,7 @@ func (f *facts) failingWords(failing int64) string {
 	if failing == 0 {
 		return ""
 	}
-	return fmt.Sprintf(" Failing on %d of %s%s.", failing, protocol.Plural(f.Votes.Instances(), "instance"), names(f.MemberList(f.Now).Failing))
+	return fmt.Sprintf(" Failing on %d of %s%s.", failing, protocol.Plural(f.Votes.Instances(), "instance"), names(f.MemberList().Failing))
 }
 
 // names writes instances to follow a count of them.
@@ -170,10 +166,15 @@ func enumerate(shown []string, total int) string {
 	return strings.Join(shown, ", ") + " and " + last
 }
 
-// AdmittedPercent is the share of calls that the fleet's circuit admits, leaving leased probes aside.
+// AdmittedPercent is the share of calls that the fleet's circuit admits, leaving window mode's probes aside.
 func AdmittedPercent(b *store.Breaker) float64 {
-	view := state.View{State: b.State, Ramp: b.Ramp, RampLeft: b.Since + b.Ramp - b.Now, Share: b.Throttle.Share, Pause: b.Throttle.PauseUntil - b.Now}
-	return math.Round(view.Admitted()*state.FullShare) * 100 / state.FullShare
+	share := state.RampShare(b.Ramp, b.Since+b.Ramp-b.Now)
+	if demand, _ := Traffic(b); b.State != state.Closed && b.EndsAt <= b.Now && b.Controller.Rate > 0 {
+		share = min(1, b.Controller.Rate/demand)
+	} else if b.State != state.Closed {
+		share = 0
+	}
+	return math.Round(share*1e6) / 1e4
 }
 
 func (f *facts) rampWords() string {
@@ -190,10 +191,10 @@ func (f *facts) stateWords() string {
 	switch {
 	case f.Forced:
 		return f.overrideWords()
-	case f.State == state.Closed && f.window.Volume() == 0:
+	case f.State == state.Closed && f.offered() == 0:
 		return "Closed, with no calls " + f.span() + "."
 	case f.State == state.Closed:
-		return "Closed: " + f.failureWords() + "."
+		return "Closed: " + f.failureWords() + "." + f.quotaWords()
 	case f.adaptive():
 		return f.throttledWords(down)
 	case f.State == state.Open:
@@ -212,15 +213,32 @@ func (f *facts) stateWords() string {
 	return fmt.Sprintf("Half-open after %s down%s. %s.", down, f.why(), next)
 }
 
+// limitWords are the signs that cut the controller's rate.
+var limitWords = map[state.Cause]string{
+	state.ByBacklog:    "above that, calls queue",
+	state.ByThrottling: "above that, the dependency throttles them",
+}
+
 func (f *facts) throttledWords(down string) string {
-	share := protocol.FormatPercent(AdmittedPercent(f.Breaker))
-	switch pause := f.Throttle.PauseUntil - f.Now; {
+	limit := protocol.FormatRate(f.Controller.Rate)
+	demand, served := Traffic(f.Breaker)
+	switch pause := f.EndsAt - f.Now; {
 	case pause > 0:
-		return fmt.Sprintf("Open for %s%s. The dependency asked for a wait, so the next probe is in %s.", down, f.why(), roughly(pause))
+		return fmt.Sprintf("Limited for %s%s. The dependency asked for a wait, so the next call is in %s.", down, f.why(), roughly(pause))
 	case f.State == state.Open:
-		return fmt.Sprintf("Open for %s%s. It admits %s of calls as probes, and more as soon as they succeed.", down, f.why(), share)
+		return fmt.Sprintf("Open for %s%s. The fleet is held to %s calls a second as probes, and more as soon as they succeed.", down, f.why(), limit)
 	}
-	return fmt.Sprintf("Half-open, %s after it was last closed%s. It admits %s of calls, and more while they succeed.", down, f.why(), share)
+	return fmt.Sprintf("Half-open: the fleet is held to %s calls a second, of %s wanted, and %s succeed; %s. It began %s ago%s.", limit,
+		protocol.FormatRate(demand), protocol.FormatRate(served), cmp.Or(limitWords[f.Controller.Why], "it rises while they do"), down, f.why())
+}
+
+// quotaWords say how a rate_limit is bearing on the calls.
+func (f *facts) quotaWords() string {
+	refused := f.window.Refusals[state.RefusedQuota]
+	if refused == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" The fleet is at its rate_limit of %s, which %s %s.", state.Rate(f.policy[state.RateLimit]), f.tense("refused", "would have refused"), protocol.Plural(refused, "call"))
 }
 
 func (f *facts) why() string {

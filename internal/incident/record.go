@@ -139,7 +139,7 @@ func (r *Record) follow(b *store.Breaker) {
 	}
 	if b.Complete {
 		r.ReadAt, r.Version = b.Now, b.Version
-		r.noteInstances(b.MemberList(b.Now))
+		r.noteInstances(b.MemberList())
 		r.noteEvents(b)
 	}
 }
@@ -166,7 +166,7 @@ func (r *Record) count(timeline []store.Period) {
 }
 
 func (r *Record) noteInstances(members state.MemberList) {
-	for _, instance := range slices.Concat(members.CutOff, members.Failing) {
+	for _, instance := range slices.Concat(members.LocallyOpen, members.Failing) {
 		if name := health.InstanceName(instance); len(r.Instances) < maxInstances && !slices.Contains(r.Instances, name) {
 			r.Instances = append(r.Instances, name)
 		}

@@ -58,7 +58,7 @@ func NewRecorder(limits *limit.Recorder) *Recorder {
 // Observe takes note of what one script did.
 func (r *Recorder) Observe(effect store.Effect) {
 	c := effect.Counted
-	if c.Failures+c.Refused+c.Slow+effect.Labels.Shadowed.Failures+effect.Young > 0 || c.Started > c.Finished() || len(effect.Events) > 0 {
+	if c.Failures+c.Refused+c.Slow+effect.Labels.Shadowed.Failures+effect.Stuck > 0 || len(effect.Events) > 0 {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.suspects[effect.Name] = true

@@ -32,7 +32,7 @@ var ErrBusy = errors.New("too many reports are waiting for the store")
 type submission struct {
 	ctx     context.Context
 	reports []state.Report
-	done    chan map[string]store.Result
+	done    chan []store.Result
 }
 
 // leave tells a breaker of a client that has left. It waits for the submissions that came before it, which number after.
@@ -61,20 +61,21 @@ func New(s *store.Store) *Queue {
 	return &Queue{store: s, wake: make(chan struct{}, 1), roster: roster{clients: map[string]*rosterEntry{}}}
 }
 
-// Submit counts one client's reports, and returns the results, by breaker, for those and maybe others.
+// Submit counts one client's reports, and returns a result for each.
 // last is set if the client is leaving; its breakers have then been told.
-func (q *Queue) Submit(ctx context.Context, reports []state.Report, last *store.Departure) (map[string]store.Result, error) {
+func (q *Queue) Submit(ctx context.Context, reports []state.Report, last *store.Departure) ([]store.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, submitTimeout)
 	defer cancel()
-	done := make(chan map[string]store.Result, 1)
+	done := make(chan []store.Result, 1)
 	q.mu.Lock()
 	if q.queued+len(reports) > maxQueued {
 		q.mu.Unlock()
 		return nil, ErrBusy
 	}
-	q.waiting, q.queued = append(q.waiting, submission{ctx, q.roster.enrol(time.Now(), reports), done}), q.queued+len(reports)
+	q.waiting, q.queued = append(q.waiting, submission{ctx, reports, done}), q.queued+len(reports)
+	q.queueLeaves(q.roster.enrol(time.Now(), reports))
 	if last != nil {
-		q.queueLeaves(*last)
+		q.queueLeaves(q.roster.leave(time.Now(), *last))
 	}
 	q.mu.Unlock()
 	q.signal()
@@ -89,13 +90,13 @@ func (q *Queue) Submit(ctx context.Context, reports []state.Report, last *store.
 // Depart tells the breakers on which a client reported through this replica that it has left.
 func (q *Queue) Depart(d store.Departure) {
 	q.mu.Lock()
-	q.queueLeaves(d)
+	q.queueLeaves(q.roster.leave(time.Now(), d))
 	q.mu.Unlock()
 	q.signal()
 }
 
-func (q *Queue) queueLeaves(d store.Departure) {
-	for _, report := range q.roster.leave(time.Now(), d) {
+func (q *Queue) queueLeaves(reports []state.Report) {
+	for _, report := range reports {
 		q.leaves = append(q.leaves, leave{report, q.taken + int64(len(q.waiting))})
 	}
 }
@@ -131,11 +132,16 @@ func (q *Queue) Run(ctx context.Context) {
 func (q *Queue) flush(ctx context.Context) (backlog int) {
 	senders, reports, backlog := q.take()
 	// A leave that fails is not tried again: the client's place lapses by itself.
-	results := q.store.Report(ctx, reports)
-	q.record(time.Now(), len(senders), len(reports), len(results))
+	results := q.store.Report(ctx, reports, q.Pace())
+	scripts := map[*state.View]bool{}
+	for _, result := range results {
+		scripts[result.View] = true
+	}
+	q.record(time.Now(), len(senders), len(reports), len(scripts))
 	q.allowFor(backlog)
 	for _, sub := range senders {
-		sub.done <- results
+		sub.done <- results[:len(sub.reports)]
+		results = results[len(sub.reports):]
 	}
 	return backlog
 }

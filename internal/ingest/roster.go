@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -42,58 +41,49 @@ func (r *roster) entry(client string) *rosterEntry {
 	return e
 }
 
-// enrol notes one client's reports, and returns them as they are to be counted.
-// One that was overtaken by the end of its stream counts for the instances that have left.
-func (r *roster) enrol(now time.Time, reports []state.Report) []state.Report {
-	if len(reports) == 0 || reports[0].Stream == 0 {
-		return reports
+// enrol notes one client's reports. If they were overtaken by the end of its stream, it returns those that say again that it has left.
+func (r *roster) enrol(now time.Time, reports []state.Report) (leaves []state.Report) {
+	if len(reports) == 0 {
+		return nil
 	}
 	caller := reports[0].Caller
 	e := r.entry(caller.Client)
 	if e == nil {
-		return reports
+		return nil
 	}
-	if caller.Stream <= e.ended {
-		reports = slices.Clone(reports)
+	if caller.Stream > 0 && caller.Stream <= e.ended {
 		for i := range reports {
-			late := &reports[i]
-			late.Caller, late.CutOff, late.Young = state.Caller{Instance: state.Departed, Client: caller.Client}, false, 0
-			if late.Finished() == 0 {
-				late.Presence = state.Idle
-			}
+			leaves = append(leaves, state.Report{Entry: state.Entry{Name: reports[i].Name}, Caller: caller, Left: true})
 		}
-		return reports
+		return leaves
 	}
 	if e.instance, e.stream = caller.Instance, max(e.stream, caller.Stream); e.breakers == nil {
 		e.breakers = map[string]time.Time{}
 	}
 	for i := range reports {
-		_, known := e.breakers[reports[i].Breaker]
+		_, known := e.breakers[reports[i].Name]
 		if !known && r.size == maxRoster {
 			continue
 		}
-		if e.breakers[reports[i].Breaker] = now; !known {
+		if e.breakers[reports[i].Name] = now; !known {
 			r.size++
 		}
 	}
-	return reports
+	return nil
 }
 
 // leave returns a report for each breaker that must hear of a departure.
 func (r *roster) leave(now time.Time, d store.Departure) (leaves []state.Report) {
 	e := r.entry(d.Client)
-	if e == nil || d.Stream <= e.ended {
+	if e == nil || d.Stream <= e.ended && !d.Exited {
 		return nil
 	}
-	if e.ended, e.endedAt = d.Stream, now; d.Stream < e.stream {
+	if e.ended, e.endedAt = max(e.ended, d.Stream), now; d.Stream < e.stream && !d.Exited {
 		return nil // it is back already
 	}
-	presence := state.Disconnected
-	if d.Exited {
-		presence = state.Exited
-	}
+	caller := state.Caller{Instance: e.instance, Client: d.Client, Stream: d.Stream}
 	for name := range e.breakers {
-		leaves = append(leaves, state.Report{Breaker: name, Presence: presence, Caller: state.Caller{Instance: e.instance, Client: d.Client, Stream: d.Stream}})
+		leaves = append(leaves, state.Report{Entry: state.Entry{Name: name}, Caller: caller, Left: true, Exited: d.Exited})
 	}
 	r.size, e.breakers = r.size-len(e.breakers), nil
 	return leaves

@@ -21,6 +21,7 @@ var (
 	notClosedDesc = describe("not_closed_seconds", "Time since the circuit was last closed. Absent while it is closed.")
 	shadowDesc    = describe("shadow", "1 for a breaker that is not ok but refuses nothing, being in shadow mode.")
 	shareDesc     = describe("admitted_share", "The share of calls admitted, from 0 to 1. Absent while all are.")
+	limitDesc     = describe("limit_calls_per_second", "The calls a second that adaptive mode holds the fleet to, by the sign that last cut them. Absent while it does not.", "why")
 	forcedDesc    = describe("forced", "1 during an override. Absent otherwise.")
 	expiryDesc    = describe("forced_remaining_seconds", "Time until the override expires; +Inf for one that never does.")
 	healthDesc    = describe("health", "Whether calls are being lost: 0 ok, 1 degraded, 2 down.")
@@ -52,7 +53,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 	}
 	names, err := c.names(context.Background())
 	views := c.Mirror.Views()
-	var troubled map[string]protocol.Condition
+	var troubled map[string]trouble
 	if err == nil {
 		troubled, err = c.troubled(context.Background(), views)
 	}
@@ -74,10 +75,13 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		view := views[name]
 		gauge(stateDesc, float64(view.State.Severity()), name)
 		c.Counters.collect(out, name)
-		if view.State.Severity() > 0 {
-			gauge(notClosedDesc, state.Duration(view.Down).Seconds(), name)
-		}
 		condition, inTrouble := troubled[name]
+		if view.State.Severity() > 0 {
+			gauge(notClosedDesc, state.Duration(condition.down).Seconds(), name)
+		}
+		if held := condition.controller; held.Rate > 0 {
+			gauge(limitDesc, held.Rate, name, string(held.Why))
+		}
 		if gauge(healthDesc, float64(condition.Health.Severity()), name); inTrouble {
 			gauge(lostDesc, condition.LostPercent/100, name)
 		}
@@ -90,8 +94,8 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		if condition.CutOff > 0 {
 			gauge(cutOffDesc, float64(condition.CutOff), name)
 		}
-		if admitted := view.Admitted(); admitted < 1 && view.State != "" {
-			gauge(shareDesc, admitted, name)
+		if inTrouble && condition.admitted < 1 {
+			gauge(shareDesc, condition.admitted, name)
 		}
 		if view.Forced {
 			left := state.Duration(view.Left).Seconds()
@@ -114,8 +118,17 @@ func (c Collector) countStandings() map[protocol.StandingStatus]int {
 	return counts
 }
 
+// trouble is what the gauges say of a breaker that is not ok.
+type trouble struct {
+	protocol.Condition
+	controller state.Controller
+	admitted   float64
+	// down is the time since the circuit was last closed.
+	down int64
+}
+
 // troubled returns the breakers that are not ok. It reads only those that may not be, since there can be very many.
-func (c Collector) troubled(ctx context.Context, views map[string]state.View) (map[string]protocol.Condition, error) {
+func (c Collector) troubled(ctx context.Context, views map[string]state.View) (map[string]trouble, error) {
 	names, err := incident.Watched(ctx, c.Store)
 	if err != nil {
 		return nil, err
@@ -125,10 +138,10 @@ func (c Collector) troubled(ctx context.Context, views map[string]state.View) (m
 			names = append(names, name)
 		}
 	}
-	troubled := map[string]protocol.Condition{}
+	troubled := map[string]trouble{}
 	return troubled, c.Store.Glance(ctx, names, func(b *store.Breaker) {
 		if condition := health.Judge(b); condition.Health != protocol.OK {
-			troubled[b.Name] = condition
+			troubled[b.Name] = trouble{condition, b.Controller, health.AdmittedPercent(b) / 100, b.Now - b.DownSince}
 		}
 	})
 }

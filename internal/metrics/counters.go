@@ -29,6 +29,7 @@ var (
 	callsDesc       = describe("calls_total", "Calls by outcome. Stale ones ended after their generation did.", "outcome")
 	slowDesc        = describe("slow_calls_total", "Calls that took slow_call or longer.")
 	refusalsDesc    = describe("refusals_total", "Calls refused, or in shadow mode calls that would have been.")
+	reasonsDesc     = describe("refusals_by_reason_total", "Those of the refusals that gave a reason.", "reason")
 	kindsDesc       = describe("failures_total", "Failures that have a kind, by that kind.", "kind")
 	shadowedDesc    = describe("shadowed_calls_total", "Refusals that shadow mode let through, and how those calls ended.", "outcome")
 	probesDesc      = describe("probes_total", "Probes by outcome.", "outcome")
@@ -122,7 +123,7 @@ func (c *Counters) collect(out chan<- prometheus.Metric, name string) {
 		if t = *found; t.latency != nil {
 			t.latency = new(*t.latency)
 		}
-		t.labels.Kinds = maps.Clone(t.labels.Kinds)
+		t.labels.Kinds, t.labels.Refusals = maps.Clone(t.labels.Kinds), maps.Clone(t.labels.Refusals)
 	}
 	c.mu.Unlock()
 
@@ -143,6 +144,9 @@ func (c *Counters) collect(out chan<- prometheus.Metric, name string) {
 	once(slowDesc, t.calls.Slow)
 	for kind, failures := range t.labels.Kinds {
 		once(kindsDesc, failures, kind)
+	}
+	for reason, calls := range t.labels.Refusals {
+		once(reasonsDesc, calls, string(reason))
 	}
 	once(shadowedDesc, t.labels.Shadowed.Refused, "refused")
 	once(shadowedDesc, t.labels.Shadowed.Successes, "success")

@@ -37,6 +37,14 @@ func ExplainEvent(e state.Event) string {
 		return fmt.Sprintf("%d of %s ran slow%s", e.Slow, Plural(e.Calls, "call"), where)
 	case state.ByConsecutive:
 		return Plural(e.Failures, "call") + " failed in a row" + where
+	case state.ByThrottling:
+		return fmt.Sprintf("the dependency throttled its callers, and %d of %s failed%s", e.Failures, Plural(e.Calls, "call"), where)
+	case state.ByBacklog:
+		return fmt.Sprintf("calls were queueing: %d were running, far more than the usual latency explains", e.Slow)
+	case state.ByStuckCalls:
+		return fmt.Sprintf("%s got no answer, and none succeeded meanwhile", Plural(e.Slow, "call"))
+	case state.Recovered:
+		return "the dependency served every call that was offered"
 	case state.CooldownEnded:
 		return "the cooldown ended"
 	case state.ProbeFailed:

@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -19,20 +20,23 @@ type Breaker struct {
 	Since     time.Time  `json:"since"`
 	DownSince *time.Time `json:"down_since,omitempty"`
 	// NextProbe is what remains of the cooldown.
-	NextProbe    int64             `json:"next_probe_ms,omitempty"`
-	AdmitPercent int64             `json:"admit_percent"`
-	Ramp         *Ramp             `json:"ramp,omitempty"`
-	Adaptive     *Adaptive         `json:"adaptive,omitempty"`
-	Trip         *Event            `json:"trip,omitempty"`
-	Override     *Override         `json:"override"`
-	Probes       Probes            `json:"probes"`
-	Window       Window            `json:"window"`
-	Latency      *Latency          `json:"latency,omitempty"`
-	Policy       state.Layer       `json:"policy"`
-	Sources      map[string]string `json:"policy_sources"`
-	Conflict     *Conflict         `json:"policy_conflict,omitempty"`
-	Members      *Members          `json:"members,omitempty"`
-	Timeline     []Point           `json:"timeline,omitempty"`
+	NextProbe    int64     `json:"next_probe_ms,omitempty"`
+	AdmitPercent int64     `json:"admit_percent"`
+	Ramp         *Ramp     `json:"ramp,omitempty"`
+	Adaptive     *Adaptive `json:"adaptive,omitempty"`
+	Trip         *Event    `json:"trip,omitempty"`
+	Override     *Override `json:"override"`
+	Probes       Probes    `json:"probes"`
+	Window       Window    `json:"window"`
+	Latency      *Latency  `json:"latency,omitempty"`
+	// Mode is adaptive or window.
+	Mode       string            `json:"mode"`
+	ModeReason string            `json:"mode_reason"`
+	Policy     state.Layer       `json:"policy"`
+	Sources    map[string]string `json:"policy_sources"`
+	Conflict   *Conflict         `json:"policy_conflict,omitempty"`
+	Members    *Members          `json:"members,omitempty"`
+	Timeline   []Point           `json:"timeline,omitempty"`
 	// Deleted is set for a day after an operator deleted a breaker of this name, which a client then made anew.
 	Deleted *Event `json:"deleted,omitempty"`
 	// Upcoming holds the standing overrides that cover the breaker and are not the one that it is under, soonest first.
@@ -62,12 +66,24 @@ type Ramp struct {
 
 // Adaptive describes a breaker in adaptive mode.
 type Adaptive struct {
+	// Limit is the calls a second that the fleet is held to, if it is held, and LimitedBy the sign that last cut it.
+	Limit     float64     `json:"limit_per_second,omitempty"`
+	LimitedBy state.Cause `json:"limited_by,omitempty"`
+	// Demand is the fleet's calls a second, made or refused, and Served those that succeed. SharePercent is Limit as a share of Demand.
+	Demand       float64 `json:"demand_per_second"`
+	Served       float64 `json:"served_per_second"`
 	SharePercent float64 `json:"share_percent"`
-	// Demand is the fleet's calls a second, made or refused.
-	Demand    float64 `json:"demand_per_second"`
-	HangAfter int64   `json:"hang_after_ms"`
+	HangAfter    int64   `json:"hang_after_ms"`
 	// Ignored names the policy's fields that this mode replaces.
 	Ignored []string `json:"ignored_fields"`
+}
+
+// FormatRate writes calls a second as "310", or when they are few as "4.2" or "0.35".
+func FormatRate(perSecond float64) string {
+	if perSecond >= 10 {
+		return fmt.Sprintf("%.0f", perSecond)
+	}
+	return strconv.FormatFloat(perSecond, 'g', 2, 64)
 }
 
 // FormatPercent writes a share as "31%" or, when it is small, as "0.042%".
@@ -103,8 +119,9 @@ type Window struct {
 	SlowPercent    float64 `json:"slow_percent"`
 	Run            int64   `json:"consecutive_failures"`
 	// Kinds are those of Failures and of Shadowed.Failures.
-	Kinds    state.Kinds    `json:"kinds,omitempty"`
-	Shadowed state.Shadowed `json:"shadowed,omitzero"`
+	Kinds    state.Kinds            `json:"kinds,omitempty"`
+	Refusals map[state.Reason]int64 `json:"refusals,omitempty"`
+	Shadowed state.Shadowed         `json:"shadowed,omitzero"`
 }
 
 // Latency describes the fleet's recent successful calls.
@@ -226,9 +243,9 @@ type Status struct {
 	Receivers    []Receiver `json:"notify,omitempty"`
 	// Match is the scope of the caller's token, if it has one.
 	Match state.Patterns `json:"match,omitempty"`
-	// Level and Format are the replica's protocol level and stored format. The first release gives neither.
-	Level  int `json:"protocol,omitempty"`
-	Format int `json:"stored_format,omitempty"`
+	// Format is that of what the replica stores.
+	Protocol int `json:"protocol,omitempty"`
+	Format   int `json:"stored_format,omitempty"`
 	// PolicyWarning is that of [FilePolicies].
 	PolicyWarning string `json:"policy_warning,omitempty"`
 }

@@ -50,10 +50,6 @@ type Controller struct {
 	// Rate is what the fleet is held to, and is 0 while the circuit is closed. Why is the sign that last cut it.
 	Rate float64 `json:"rate"`
 	Why  Cause   `json:"why"`
-	// Demand is the calls made or refused, and Served those that succeeded, in the step that ended at StepAt.
-	Demand float64 `json:"demand"`
-	Served float64 `json:"served"`
-	StepAt float64 `json:"step_at"`
 }
 
 // Policy resolves the layers.
@@ -109,8 +105,8 @@ type Caller struct {
 type Report struct {
 	Entry
 	Caller
-	// Left marks a replica's word that the caller's stream has ended.
-	Left bool
+	// Left marks a replica's word that the caller's stream has ended: it broke, or the client Exited.
+	Left, Exited bool
 	// Sequence makes a client's resend count once. With neither it nor a Permit, a report always counts.
 	Sequence int64
 	// Serial is the number of a REST caller's permit among its instance's.

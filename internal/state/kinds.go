@@ -74,6 +74,11 @@ func (k Kinds) Within(failures int64) Kinds {
 	return kept
 }
 
+// Throttled counts the failures by which the dependency asked for fewer calls.
+func (k Kinds) Throttled() int64 {
+	return k["http_429"] + k["grpc_resource_exhausted"] + k["throttled"]
+}
+
 // String names the three commonest kinds, as "timeout 31, http_503 4".
 func (k Kinds) String() string {
 	var words []string

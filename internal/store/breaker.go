@@ -1,6 +1,7 @@
 package store
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -38,6 +39,8 @@ type Breaker struct {
 
 	windowLabels, timelineLabels map[int64]Labels
 	windowEdits                  []windowEdit
+	// plain is as in a view.
+	plain bool
 	// skew is how far the breaker's clock runs ahead of a server's that stepped back.
 	skew    int64
 	deleted bool
@@ -52,8 +55,7 @@ func (b *Breaker) Sum() state.Counts { return b.Window.Sum(b.Now, b.Policy()[sta
 // decodeBreaker reads the fields that scripts/lua/lib/record.lua writes.
 func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *Breaker {
 	b := &Breaker{Name: name, Latency: state.Latency{}}
-	b.File, b.Members = file, map[string]state.Member{}
-	members, extras := map[string]string{}, map[string]string{}
+	var members []string
 	history := map[int64]state.Event{}
 	remember := func(entry string) {
 		serial, event, _ := strings.Cut(entry, "|")
@@ -61,55 +63,44 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 	}
 	hash := make(map[string]string, min(len(pairs)/2, 48))
 	for pair := range slices.Chunk(pairs, 2) {
-		switch kind, rest, _ := strings.Cut(pair[0], ":"); kind {
-		case "m":
-			members[rest] = pair[1]
-		case "v":
-			extras[rest] = pair[1]
+		switch kind, _, _ := strings.Cut(pair[0], ":"); kind {
+		case "p":
+			members = append(members, pair[1])
 		case "h":
 			remember(pair[1])
 		case "older_actions":
 			for entry := range strings.SplitSeq(pair[1], "\n") {
 				remember(entry)
 			}
-		case "c", "s":
+		case "s":
 		default:
 			hash[kind] = pair[1]
-		}
-	}
-	for instance, core := range members {
-		b.Members[decodeInstance(instance)] = decodeMember(core, extras[instance])
-	}
-	for instance, extra := range extras {
-		if _, known := members[instance]; !known {
-			b.Members[decodeInstance(instance)] = decodeMember("", extra)
 		}
 	}
 	number := func(field string) int64 { return atoi(hash[field]) }
 
 	b.skew = max(number("skew"), number("at")-clock)
 	b.Now = clock + b.skew
-	b.Circuit = state.Circuit{
-		State: state.State(hash["state"]), Generation: hash["generation"], Transitions: number("transitions"),
-		Epoch: number("epoch"), Since: number("since"), EndsAt: number("ends_at"), DownSince: number("down_since"),
-		Cooldown: number("cooldown"), HealthyAt: number("healthy_at"), Ramp: number("ramp"), Busy: number("busy") == 1,
+	b.Fleet = state.Fleet{
+		State: state.State(hash["state"]), Generation: hash["generation"], Since: number("since"), EndsAt: number("ends_at"),
+		DownSince: number("down_since"), Cooldown: number("cooldown"), Ramp: number("ramp"), File: file,
 		Window: decodeWindow(hash["window"]), Run: number("run"), RunSince: number("run_since"),
-		RetryAfter: number("retry_after"), RetryAfterAt: number("retry_after_at"),
 		Leases: decodeLeases(hash["leases"]), ProbeSuccesses: number("probe_successes"),
+		Learned: state.Learned{StuckAfter: number("stuck_after"), FairDeadline: number("fair_deadline")},
+	}
+	for _, member := range members {
+		b.Members = append(b.Members, decodeMember(member, b.Now, number("epoch")))
 	}
 	b.Declared, b.Conflict, b.Live = decodeLayer(hash["declared"]), decodeLayer(hash["conflict"]), decodeLayer(hash["live"])
 	b.DeclaredAt, b.ConflictAt = number("declared_at"), number("conflict_at")
-	b.GoodReports, b.ProbeFailures, b.ProbeAt = number("good_reports"), number("strikes"), number("probe_at")
+	b.plain = number("notice") == 0
 	b.Timeline, b.windowEdits = decodeWindow(hash["timeline"]), decodeWindowEdits(hash["past_windows"])
 	b.windowLabels, b.timelineLabels = decodeBucketLabels(hash["window_labels"]), decodeBucketLabels(hash["timeline_labels"])
-	b.Votes, b.Version = decodeVotes(hash["ballots"], b.Now, b.Epoch), number("version")
+	b.Votes, b.Version = decodeVotes(hash["votes"], b.Now, number("epoch")), number("version")
 	if b.Forced = number("forced") == 1; b.Forced {
 		b.Note = decodeNote(hash["note"])
 	}
-	b.Throttle, b.Learned = decodeThrottle(hash["throttle"])
-	if b.State == state.Closed || b.Forced { // as a replica of the first release may have made it
-		b.Throttle.Share = 0
-	}
+	_ = json.Unmarshal([]byte(hash["controller"]), &b.Controller) // a breaker in window mode has none
 	if trip := hash["trip"]; trip != "" {
 		b.Trip = new(decodeEvent(trip))
 	}

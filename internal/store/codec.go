@@ -10,8 +10,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 )
 
-// The scripts exchange delimited text and integers: JSON in Lua would round
-// large numbers, and differs between Redis and miniredis.
+// The scripts reply in delimited text and integers: their own JSON differs between Redis and miniredis.
 
 func itoa(n int64) string { return strconv.FormatInt(n, 10) }
 
@@ -58,19 +57,11 @@ func decodeLayer(text string) state.Layer {
 	}
 	for pair := range strings.SplitSeq(text, ",") {
 		name, value, _ := strings.Cut(pair, "=")
-		// A newer replica may have written a field or a value unknown here.
 		if field, err := state.ParseField(name); err == nil {
 			_ = layer.Set(field, atoi(value))
 		}
 	}
 	return layer
-}
-
-func encodeDeclaration(layer *state.Layer) string {
-	if layer == nil {
-		return "-"
-	}
-	return encodeLayer(*layer)
 }
 
 func encodeNote(note state.Note) string {
@@ -84,53 +75,12 @@ func decodeNote(text string) state.Note {
 	return note
 }
 
-func encodeLatency(latency state.Latency) string {
-	var pairs []string
-	for bucket, calls := range latency {
-		pairs = append(pairs, strconv.Itoa(bucket)+":"+itoa(calls))
-	}
-	return strings.Join(pairs, ",")
-}
-
 func decodeLatency(text string, into state.Latency) {
 	for pair := range strings.SplitSeq(text, ",") {
 		if bucket, calls, ok := strings.Cut(pair, ":"); ok {
 			into[int(atoi(bucket))] += atoi(calls)
 		}
 	}
-}
-
-// encodeNumbers writes what parse in report.lua reads.
-func encodeNumbers(r *state.Report) string {
-	numbers := []int64{
-		r.Successes, r.Failures, r.Slow, r.Started, r.Ignored, r.Refused, r.Stale, r.Run, r.RetryAfter,
-		r.Took, r.Sequence, r.Stream, r.Serial, r.Young, atoi(bit(r.CutOff)), r.Overdue,
-	}
-	if t := r.Trial; t != nil {
-		numbers = append(numbers, t.Step, t.Started, t.Successes, t.Failures, t.Run)
-	}
-	text := make([]byte, 0, 64)
-	for _, n := range numbers {
-		text = append(strconv.AppendInt(text, n, 10), ',')
-	}
-	return string(text[:len(text)-1])
-}
-
-// decodeNumbers fills in the integers from a list of them. Those that the list lacks are left alone.
-func decodeNumbers(text string, into ...*int64) {
-	for digits := range strings.SplitSeq(text, ",") {
-		if len(into) > 0 {
-			*into[0], into = atoi(digits), into[1:]
-		}
-	}
-}
-
-// decodeThrottle reads the start of what scripts/lua/lib/throttle.lua calls NAMES.
-func decodeThrottle(text string) (t state.Throttle, l state.Learned) {
-	decodeNumbers(text, &t.Share, &t.Step, &t.StepAt, &t.Looking, &t.PauseUntil, &t.Ahead, &t.Behind, &t.Successes, &t.Failures, &t.Run,
-		&t.AheadAt, &t.RecentStarted, &t.RecentSuccesses, &t.RecentFailures, &t.Ceiling, &t.CeilingAt, &t.Worked, &t.Setbacks, &t.Gains, &t.Served,
-		&t.Demand, &t.Offered, &t.OfferedAt, &t.WokeAt, &l.Hang, &l.Usual, &l.ReviewAt, &l.RaisedAt)
-	return t, l
 }
 
 func decodeCounts(text string) state.Counts {
@@ -155,7 +105,7 @@ func decodeLeases(text string) []state.Lease {
 	var leases []state.Lease
 	for lease := range strings.SplitSeq(text, ";") {
 		if p := parts(lease, ",", 4); lease != "" {
-			leases = append(leases, state.Lease{ID: p[0], Expires: atoi(p[1]), Lapsed: p[2] == "1", Instance: decodeInstance(p[3])})
+			leases = append(leases, state.Lease{ID: p[0], Expires: atoi(p[1]), Instance: decodeInstance(p[3])})
 		}
 	}
 	return leases
@@ -186,16 +136,14 @@ func decodeEvent(text string) state.Event {
 	}
 }
 
+// decodeView reads what view writes in scripts/lua/lib/operation.lua.
 func decodeView(text string) (view state.View, ok bool) {
-	p := parts(text, "|", 15)
+	p := parts(text, "|", 14)
 	view = state.View{
 		Name: p[0], Version: atoi(p[1]), Generation: p[2], State: state.State(p[3]), Forced: p[4] == "1", Left: atoi(p[5]),
-		Ramp: atoi(p[6]), RampLeft: atoi(p[7]), ProbeIn: atoi(p[8]), Down: atoi(p[9]),
-		Declared: decodeLayer(p[10]), Live: decodeLayer(p[11]), Standing: p[13] == "1",
+		Ramp: atoi(p[6]), RampLeft: atoi(p[7]), Standing: p[8] == "1", Plain: p[9] == "1",
+		Learned: state.Learned{StuckAfter: atoi(p[10]), FairDeadline: atoi(p[11])}, Declared: decodeLayer(p[12]), Live: decodeLayer(p[13]),
 	}
-	var prompt int64
-	decodeNumbers(p[12], &view.Share, &view.Step, &view.Pause, &prompt, &view.Hang, &view.Usual)
-	view.Prompt = prompt == 1
 	// An override that had run out would have ended before the view was made.
 	view.Forever = view.Forced && view.Left == 0
 	return view, view.State != "" && state.CheckName(view.Name) == nil

@@ -34,7 +34,7 @@ type Departure struct {
 	Exited bool
 }
 
-// Announce tells every replica of a departure. Those of the first release skip the message.
+// Announce tells every replica of a departure.
 func (s *Store) Announce(ctx context.Context, d Departure) error {
 	return s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
 		pipe.Publish(ctx, s.keys.channel(), "d"+d.Client+","+itoa(d.Stream)+","+bit(d.Exited))

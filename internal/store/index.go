@@ -173,9 +173,9 @@ func (s *Store) prune(ctx context.Context, names []string) error {
 }
 
 var summaryFields = []string{
-	"state", "forced", "window", "declared", "live", "at", "skew", "throttle", "generation", "since", "ends_at", "down_since", "ramp",
+	"state", "forced", "window", "declared", "live", "at", "skew", "controller", "generation", "since", "ends_at", "down_since", "ramp",
 	"leases", "probe_successes", "run", "run_since", "trip", "note", "conflict", "conflict_at", "latency", "latency_before", "latency_at",
-	"epoch", "ballots", "timeline", "window_labels", "timeline_labels", "past_windows", "version", "last_action", "last_edit",
+	"epoch", "votes", "notice", "stuck_after", "fair_deadline", "timeline", "window_labels", "timeline_labels", "past_windows", "version", "last_action", "last_edit",
 }
 
 // Glance visits the named breakers that exist, without their members or history, and leaves what is due undone.

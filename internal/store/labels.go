@@ -9,6 +9,7 @@ import (
 // Labels is what scripts/lua/lib/labels.lua counts for some calls.
 type Labels struct {
 	Kinds    state.Kinds
+	Refusals map[state.Reason]int64
 	Shadowed state.Shadowed
 }
 
@@ -16,6 +17,16 @@ type Labels struct {
 func (l *Labels) Add(other Labels) {
 	l.Kinds.Merge(other.Kinds)
 	l.Shadowed.Add(other.Shadowed)
+	for reason, calls := range other.Refusals {
+		l.addRefusals(reason, calls)
+	}
+}
+
+func (l *Labels) addRefusals(reason state.Reason, calls int64) {
+	if l.Refusals == nil {
+		l.Refusals = map[state.Reason]int64{}
+	}
+	l.Refusals[reason] += calls
 }
 
 func encodeLabels(l Labels) string {
@@ -27,6 +38,9 @@ func encodeLabels(l Labels) string {
 	}
 	for _, kind := range l.Kinds.Commonest() {
 		write(kind, l.Kinds[kind])
+	}
+	for _, reason := range state.Reasons {
+		write("+"+string(reason), l.Refusals[reason])
 	}
 	write("+refused", l.Shadowed.Refused)
 	write("+successes", l.Shadowed.Successes)
@@ -44,7 +58,11 @@ func decodeLabels(text string) (l Labels) {
 		case "+failures":
 			l.Shadowed.Failures = atoi(count)
 		default:
-			l.Kinds.Add(label, atoi(count))
+			if reason, ok := strings.CutPrefix(label, "+"); ok {
+				l.addRefusals(state.Reason(reason), atoi(count))
+			} else {
+				l.Kinds.Add(label, atoi(count))
+			}
 		}
 	}
 	return l
@@ -82,8 +100,10 @@ type Period struct {
 // Failed counts the calls that failed, whether or not the breaker would have made them.
 func (p *Period) Failed() int64 { return p.Failures + p.Shadowed.Failures }
 
-// TurnedAway counts the calls that were really refused.
-func (p *Period) TurnedAway() int64 { return max(0, p.Refused-p.Shadowed.Refused) }
+// TurnedAway counts the calls that were really refused, other than by a rate_limit, which is no fault.
+func (p *Period) TurnedAway() int64 {
+	return max(0, p.Refused-max(p.Shadowed.Refused, p.Refusals[state.RefusedQuota]))
+}
 
 // Add adds the counts of another period to p.
 func (p *Period) Add(other Period) {

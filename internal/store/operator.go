@@ -103,7 +103,7 @@ func (s *Store) Views(ctx context.Context, names []string) ([]state.View, error)
 	for _, c := range calls {
 		switch {
 		case errors.Is(c.err, ErrNotFound):
-			views = append(views, state.View{Name: c.name, State: state.Closed})
+			views = append(views, state.View{Name: c.name, State: state.Closed, Plain: true})
 		case refusesWrites(c.err):
 			refused = append(refused, c.name)
 		case c.err != nil:
@@ -159,7 +159,7 @@ func (s *Store) Delete(ctx context.Context, t Target) (*Breaker, error) {
 		return nil, err
 	}
 	if b.State == "" { // a resend finds only the tombstone
-		b.Circuit = state.NewCircuit(b.Now, "")
+		b.State, b.Since = state.Closed, b.Now
 	}
 	_ = s.prune(ctx, []string{t.Name}) // the periodic walk of the index would do it too
 	return b, nil

@@ -34,9 +34,17 @@ func (s *Store) SetPolicies(policies state.FilePolicies) {
 // Policies returns the file policies that were last published, by any replica.
 func (s *Store) Policies() state.FilePolicies { return s.lastHeartbeat().policies }
 
+// PoliciesID changes when those do.
+func (s *Store) PoliciesID() string { return s.lastHeartbeat().PoliciesID }
+
+// Resolve gives a view its policy.
+func (s *Store) Resolve(view state.View) state.View {
+	return view.Resolved(s.Policies().For(view.Name))
+}
+
 // Publication says where the file policies in force came from.
 type Publication struct {
-	// At and By are empty if a replica of the first release published them.
+	// At and By are empty if the store does not say.
 	At int64
 	By string
 	// Differs says that this replica's file has other policies, and Abandoned that no running replica's file has these.

@@ -68,7 +68,7 @@ func (s *Store) getWithoutWriting(ctx context.Context, name string) (*Breaker, e
 	if b.State == "" {
 		return nil, ErrNotFound
 	}
-	b.Advance(&state.Step{Now: b.Now})
+	b.Foresee(b.Now)
 	s.followStandings(b)
 	return b, nil
 }
@@ -77,7 +77,7 @@ func (s *Store) getWithoutWriting(ctx context.Context, name string) (*Breaker, e
 func (s *Store) viewsWithoutWriting(ctx context.Context, names []string) (views []state.View, err error) {
 	policies := s.Policies()
 	err = s.scan(ctx, names, summaryFields, func(name string, pairs []string) {
-		view := state.View{Name: name, State: state.Closed}
+		view := state.View{Name: name, State: state.Closed, Plain: true}
 		if pairs != nil {
 			view = storedView(decodeBreaker(name, s.Now(), policies.For(name), pairs))
 		}
@@ -88,14 +88,9 @@ func (s *Store) viewsWithoutWriting(ctx context.Context, names []string) (views 
 
 // storedView mirrors view in scripts/lua/lib/operation.lua.
 func storedView(b *Breaker) state.View {
-	view := state.View{
+	return state.View{
 		Name: b.Name, Version: b.Version, Generation: b.Generation, State: b.State, Forced: b.Forced, Forever: b.Forced && b.EndsAt == 0,
 		Standing: b.Note.Standing != "", Left: max(0, b.EndsAt-b.Now), Ramp: b.Ramp, RampLeft: max(0, b.Since+b.Ramp-b.Now),
-		ProbeIn: b.ProbeIn(b.Now, b.Policy()[state.Probes]), Declared: b.Declared, Live: b.Live,
-		Share: b.Throttle.Share, Step: b.Throttle.Step, Pause: max(0, b.Throttle.PauseUntil-b.Now), Hang: b.Learned.Hang, Usual: b.Learned.Usual,
+		Plain: b.plain, Learned: b.Learned, Declared: b.Declared, Live: b.Live,
 	}
-	if b.DownSince > 0 {
-		view.Down = b.Now - b.DownSince
-	}
-	return view
 }

@@ -52,7 +52,7 @@ const (
 	replyHeader        = 6
 )
 
-// call is one run of a breaker script; lib/step.lua and lib/operation.lua give the protocol.
+// call is one run of a breaker script; lib/request.lua and lib/operation.lua give the protocol.
 type call struct {
 	script   *redis.Script
 	name     string

@@ -200,6 +200,6 @@ func (s *Store) advanceAll(ctx context.Context, names []string) error {
 // followStandings makes, in b alone, a change of standing override that has yet to reach the stored breaker.
 func (s *Store) followStandings(b *Breaker) {
 	if covering := s.Standings().For(b.Name); len(covering) > 0 || b.Forced {
-		b.FollowStanding(&state.Step{Now: b.Now, Policy: b.Policy()}, b.Now-b.skew, covering)
+		b.ForeseeStanding(b.Now, b.Now-b.skew, covering)
 	}
 }

@@ -26,12 +26,16 @@ const (
 	DefaultMaxMembers  = 5_000
 )
 
+// randomRange bounds the random number that each script is given.
+const randomRange = 10000
+
 // The errors that callers tell apart.
 var (
 	ErrNotFound      = errors.New("no such breaker")
 	ErrForced        = errors.New("the breaker has an override")
 	ErrChanged       = errors.New("the breaker has changed since it was read")
 	ErrFull          = errors.New("the limit on breakers is reached")
+	ErrCost          = errors.New("the call can never be admitted")
 	ErrUnavailable   = errors.New("the store is unavailable")
 	ErrReadOnly      = errors.New("the store takes no writes")
 	ErrNotSaved      = errors.New("the change is in force, but is not on disk, so a restart would undo it")
@@ -63,8 +67,8 @@ type Effect struct {
 	Events  []state.Event
 	Counted state.Counts
 	Labels  Labels
-	// Young totals the reports' young calls, which were still running.
-	Young int64
+	// Stuck totals the reports' stuck calls.
+	Stuck int64
 	// Probes holds the probes among Counted.
 	Probes  state.Counts
 	Latency state.Latency
@@ -109,7 +113,7 @@ func newStore(config *redis.UniversalOptions, description string, timeout time.D
 	config.Dialer = opts.Dial
 	return &Store{
 		client: connect(config, timeout), timeout: timeout, opts: opts, keys: keys, description: description, id: NewID(), pipeline: 200,
-		master: config.MasterName, random: func() int64 { return rand.Int64N(state.RandomRange) }, token: NewID,
+		master: config.MasterName, random: func() int64 { return rand.Int64N(randomRange) }, token: NewID,
 	}, nil
 }
 

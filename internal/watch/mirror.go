@@ -139,7 +139,7 @@ func (m *Mirror) Run(ctx context.Context) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for name := range m.views {
-		m.hold(state.View{Name: name, State: state.Closed})
+		m.hold(state.View{Name: name, State: state.Closed, Plain: true})
 	}
 }
 
@@ -167,7 +167,7 @@ func (m *Mirror) hold(view state.View) {
 		}
 		m.noteEndedChanges(held.aged(), view)
 	}
-	if view.Plain() {
+	if view.Plain {
 		delete(m.views, view.Name)
 		return
 	}

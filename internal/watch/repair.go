@@ -100,12 +100,9 @@ func (m *Mirror) audit(ctx context.Context, names []string) error {
 	return errors.Join(err, m.reread(ctx, wrong))
 }
 
-// overdue reports whether time alone may have changed the breaker. A trickle rises when nobody calls.
+// overdue reports whether time alone may have changed the breaker.
 func (b *mirrored) overdue() bool {
 	wait, due := b.view.DueIn()
-	if b.view.State == state.Open && b.view.Share > 0 {
-		wait, due = state.Silence, true
-	}
 	return due && time.Since(b.received) > state.Duration(wait)
 }
 
@@ -131,7 +128,7 @@ func (m *Mirror) correct(views []state.View) {
 	wentBack := false
 	for _, view := range views {
 		held := m.views[view.Name]
-		if m.touched[view.Name] || held == nil && view.Plain() {
+		if m.touched[view.Name] || held == nil && view.Plain {
 			continue
 		}
 		if view.Version == 0 { // the breaker is gone

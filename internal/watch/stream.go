@@ -47,7 +47,7 @@ type cachedSnapshot struct {
 
 func (m *Mirror) publish(frame wire.Frame) {
 	if frame.View != nil {
-		m.tail.name = frame.View.Name
+		m.tail.name, frame.View = frame.View.Name, new(m.store.Resolve(*frame.View))
 	}
 	m.tail.data = frame.Encode()
 	m.advance()
@@ -122,11 +122,11 @@ func (s *Stream) takeSnapshot() ([]byte, error) {
 		s.at = m.tail
 		return m.snapshot.data, nil
 	}
-	snapshot := wire.Snapshot{Now: m.store.Now(), Level: wire.Protocol, Identity: m.identity, Policies: state.FilePolicies{}, Views: []state.View{}}
+	snapshot := wire.Snapshot{Now: m.store.Now(), Protocol: wire.Protocol, Identity: m.identity + m.store.PoliciesID(), Views: []state.View{}}
 	snapshot.ReadOnly = m.readOnly
-	for pattern, policy := range m.store.Policies() {
+	for pattern := range m.store.Policies() {
 		if s.concerns(pattern) {
-			snapshot.Policies[pattern] = policy
+			snapshot.Configured = append(snapshot.Configured, pattern)
 		}
 	}
 	for _, o := range m.store.Standings() {
@@ -136,7 +136,7 @@ func (s *Stream) takeSnapshot() ([]byte, error) {
 	}
 	for name, b := range m.views {
 		if s.concerns(state.Pattern(name)) {
-			snapshot.Views = append(snapshot.Views, b.aged())
+			snapshot.Views = append(snapshot.Views, m.store.Resolve(b.aged()))
 		}
 	}
 	data := wire.Frame{Snapshot: &snapshot}.Encode()
