@@ -1,16 +1,13 @@
-// One call, from admission to release.
+// One call, from admission to release: its wait, its timeout, its signal and its verdict.
 
-import { setMaxListeners } from "node:events";
-
-import { counts } from "./core/counts.js";
-import { type Decision, type Reason, SOON } from "./core/decision.js";
 import type { Deadline } from "./deadlines.js";
+import type { CheckedDemand } from "./demand.js";
 import type { Gate } from "./gate.js";
-import { newId } from "./names.js";
 import { Enclosure } from "./nesting.js";
-import { FleetProbe } from "./probe.js";
-import { awaited, type Cancel, elapsed, onAbort } from "./time.js";
-import { IGNORED, isCancelled, RefusedError, SUCCESS, type Verdict, verdictOn } from "./verdict.js";
+import { onAbort, quietSignal } from "./signals.js";
+import { type Decision, Ticket } from "./ticket.js";
+import { type Cancel, holdProcess, nothing, releaseProcess } from "./time.js";
+import { IGNORED, isCancelled, RefusedError, type Verdict, verdictOn } from "./verdict.js";
 
 /** What a guarded function is given. */
 export interface CallContext {
@@ -18,19 +15,9 @@ export interface CallContext {
   readonly signal: AbortSignal;
 }
 
-const CALLS_PER_QUIET_SIGNAL = 128;
-const quiet = { signal: new AbortController().signal, usesLeft: 0 };
+const TIMED_OUT: Verdict = { outcome: "failure", kind: "timeout" };
 
-/** A signal that never aborts. Calls share it, but not for ever, or the listeners that they leave on it would pile up. */
-function quietSignal(): AbortSignal {
-  if (quiet.usesLeft-- === 0) {
-    [quiet.signal, quiet.usesLeft] = [new AbortController().signal, CALLS_PER_QUIET_SIGNAL];
-    setMaxListeners(Infinity, quiet.signal);
-  }
-  return quiet.signal;
-}
-
-/** A signal is made only if it is read, since that costs several times as much as the rest of a call. */
+/** A signal is made only if it is read, since that can cost several times as much as the rest of a call. */
 class Context implements CallContext {
   readonly #call: Call;
 
@@ -44,138 +31,65 @@ class Context implements CallContext {
 }
 
 export class Call {
-  decision: Decision;
-  /** 0 if the call is not timed. */
-  began = 0;
-  /** Set by a probe's verdict. It resolves once the fleet has heard, or that has taken too long. */
-  reported: Promise<void> | undefined;
-
-  /** "running" lasts from admission until the verdict, and "hung" is the same once it has been counted as a failure. */
-  private stage: "uncounted" | "running" | "hung" = "uncounted";
-  /** Its place among the breaker's calls. A probe has none, nor has a call that only shadow mode let through. */
-  private number = 0;
-  private shadowed = false;
-  private waited = false;
-  private holdsSlot = false;
-  private fleetProbe: FleetProbe | undefined;
-  private localLease: string | undefined;
+  readonly ticket: Ticket;
+  /** The timeout in force, or 0. */
+  timeout = 0;
   private enclosure: Enclosure | undefined;
-
-  private hangsAt: Deadline<Call> | undefined;
-  private expiresAt: Deadline<Call> | undefined;
+  private expiresAt: Deadline<{ expire(): void }> | undefined;
   private reject: ((error: Error) => void) | undefined;
   private expiry: Error | undefined;
   private controller: AbortController | undefined;
   private stopFollowingCaller: Cancel | undefined;
 
-  constructor(readonly gate: Gate, readonly callerSignal: AbortSignal | undefined) {
-    this.decision = gate.decision;
+  constructor(readonly gate: Gate, demand: CheckedDemand, readonly callerSignal: AbortSignal | undefined) {
+    this.ticket = new Ticket(demand, gate.policy);
   }
 
-  /** Admits a busy breaker's call without reading the clock, if nothing needs the time. */
-  admitUntimed(): boolean {
-    const { action, until, timeout, slow, hang, bulkhead } = this.decision;
-    if (action !== "admit" || until + timeout + slow + hang + bulkhead > 0 || !this.gate.skipsTiming()) return false;
-    this.enter();
-    return true;
-  }
-
-  /** Throws a refusal. It returns a promise only if the call must wait on the service. */
+  /** Throws a refusal. It returns a promise only if the call must wait. */
   admit(): Promise<void> | undefined {
-    const { gate } = this;
-    if (gate.shared.disabled) return undefined;
-    this.began = elapsed();
-    const view = this.waited ? undefined : gate.shared.link.waitForView(this.began, !gate.touched);
-    if (view) {
-      this.waited = true;
-      return awaited(view, this.callerSignal).then(() => this.admit());
-    }
-    const { action, reason, bulkhead } = (this.decision = gate.decide(this.began));
-    if (reason) {
-      if (reason !== "forced_open" && Enclosure.surrounds(gate)) return undefined;
-      if (action === "refuse" || (action === "ask" && this.fleetProbe) || (action === "draw" && !gate.draw(this.began))) {
-        this.refuse(reason);
-        return undefined;
-      }
-    }
-    if (bulkhead > 0 && !this.holdsSlot) {
-      if (gate.inFlight >= bulkhead) {
-        this.refuse("bulkhead");
-        return undefined;
-      }
-      gate.inFlight++;
-      this.holdsSlot = true;
-    }
-    if (action === "ask" || action === "probe") return this.seekProbe();
-    this.enter();
+    const decision = this.gate.shared.disabled ? "admitted" : this.gate.admit(this.ticket);
+    if (decision === "waiting") return this.wait();
+    this.obey(decision);
     return undefined;
   }
 
-  private seekProbe(): Promise<void> | undefined {
-    const lease = newId();
-    const action = this.gate.claim(lease);
-    if (action === "ask") return this.askFleet(new FleetProbe(this.gate, lease));
-    if (action !== "probe") return this.admit();
-    this.localLease = lease;
-    this.enter();
-    return undefined;
-  }
-
-  private async askFleet(probe: FleetProbe): Promise<void> {
-    // The request outlives an impatient caller, or short deadlines could hide a dead service.
-    const asked = probe.ask();
-    await awaited(asked, this.callerSignal).catch((error: unknown) => {
-      void asked.then(() => probe.report(counts({ ignored: 1 })));
-      throw error;
+  private async wait(): Promise<void> {
+    const { gate, callerSignal } = this;
+    let stop: Cancel = nothing;
+    holdProcess();
+    const decision = await new Promise<Decision | undefined>((resolve) => {
+      const leave = gate.enqueue(this.ticket, resolve);
+      stop = onAbort(callerSignal, () => {
+        leave();
+        resolve(undefined);
+      });
     });
-    this.fleetProbe = probe;
-    this.waited = true;
-    this.began = elapsed();
-    if (probe.answer === "granted") this.enter();
-    else await this.admit();
+    releaseProcess();
+    stop();
+    if (callerSignal?.aborted) this.conclude(IGNORED);
+    callerSignal?.throwIfAborted();
+    if (decision) this.obey(decision);
   }
 
-  /** In shadow mode the call is made all the same. */
-  private refuse(reason: Reason): void {
-    const { gate, decision: { action, state, until, retryHint, shadow } } = this;
-    gate.refuse(reason);
-    void this.fleetProbe?.report(counts({ ignored: 1 }));
-    this.fleetProbe = undefined;
-    if (!shadow) {
-      const cooling = action === "refuse" && state === "open" && until > 0;
-      throw new RefusedError(gate.name, reason, cooling ? Math.ceil(until - this.began) : reason === "bulkhead" ? SOON : retryHint);
-    }
-    this.shadowed = true;
-    this.enter();
+  private obey(decision: Decision): void {
+    if (decision !== "admitted") throw decision instanceof Error ? decision : new RefusedError(this.gate.name, decision.reason, decision.retryAfterMs);
+    if (!this.isOpen) return;
+    this.timeout = this.ticket.policy.call_timeout_ms;
+    if (this.ticket.scarce) this.enclosure = new Enclosure(this.gate);
   }
 
-  private get isLeased(): boolean {
-    return this.fleetProbe !== undefined && this.fleetProbe.answer !== "refused";
-  }
-
-  private get isProbe(): boolean {
-    return this.isLeased || this.localLease !== undefined;
-  }
-
-  private enter(): void {
-    const { gate, decision } = this;
-    this.stage = "running";
-    if (!this.shadowed && !this.isProbe) this.number = gate.start();
-    if (!this.shadowed && decision.hang > 0) this.hangsAt = gate.hangs.add(this.began + decision.hang, this);
-    if (decision.reason) this.enclosure = new Enclosure(gate);
-  }
-
-  /** Whether the call has been admitted, and has no verdict yet. */
+  /** Whether the call has been admitted, and has not ended. */
   get isOpen(): boolean {
-    return this.stage !== "uncounted";
+    return this.ticket.stage !== "uncounted";
   }
 
   /** Runs the function. With a timeout, the result rejects at the deadline even if the function goes on. */
   invoke<T>(fn: (context: CallContext) => T | PromiseLike<T>): T | PromiseLike<T> {
-    if (this.decision.timeout === 0 || !this.isOpen) return this.enclose(fn);
+    if (this.timeout === 0) return this.enclose(fn);
+    holdProcess();
+    this.expiresAt = this.gate.timeouts.add(this.ticket.began + this.timeout, this);
     return new Promise<T>((resolve, reject) => {
       this.reject = reject;
-      this.expiresAt = this.gate.timeouts.add(this.began + this.decision.timeout, this);
       Promise.resolve(this.enclose(fn)).then(resolve, reject);
     });
   }
@@ -185,10 +99,11 @@ export class Call {
   }
 
   expire(): void {
-    this.expiry = new DOMException(`breakerd: a call to ${this.gate.name} took over ${this.decision.timeout} ms`, "TimeoutError");
-    this.conclude(isCancelled(this.callerSignal) ? IGNORED : { outcome: "failure", kind: "timeout" });
+    this.expiry = new DOMException(`breakerd: a call to ${this.gate.name} took over ${this.timeout} ms`, "TimeoutError");
+    this.conclude(isCancelled(this.callerSignal) ? IGNORED : TIMED_OUT);
     this.reject?.(this.expiry);
     this.controller?.abort(this.expiry);
+    this.release();
   }
 
   get aborted(): boolean {
@@ -199,7 +114,7 @@ export class Call {
     const { callerSignal } = this;
     if (this.controller) return this.controller.signal;
     if (this.expiry) return AbortSignal.abort(this.expiry);
-    if (this.decision.timeout === 0) return callerSignal ?? quietSignal();
+    if (!this.expiresAt) return callerSignal ?? quietSignal();
     const controller = (this.controller = new AbortController());
     if (callerSignal) this.stopFollowingCaller = onAbort(callerSignal, () => { controller.abort(callerSignal.reason); });
     return controller.signal;
@@ -220,70 +135,33 @@ export class Call {
     }
   }
 
-  /** Counts the call as a failure, once, while it goes on. */
-  hang(): void {
-    this.conclude({ outcome: "failure", kind: "hang" }, 0);
-    if (!this.isProbe) this.stage = "hung";
-  }
-
-  succeed(): void {
-    const { timeout, slow, hang } = this.decision;
-    const untimed = this.began === 0 || (hang > 0 && timeout + slow === 0 && this.gate.skipsTiming());
-    this.conclude(SUCCESS, untimed ? 0 : undefined);
-  }
-
-  /** Only the first verdict counts. */
-  conclude(verdict: Verdict, took = elapsed() - this.began): void {
-    const { gate, decision, stage } = this;
-    if (stage === "uncounted") return;
-    this.stage = "uncounted";
-    const { outcome, kind = "other", retryAfter = 0 } = this.judgeTime(verdict, took);
-    if (stage === "hung") {
-      // All that is new is whether it succeeded after all.
-      if (outcome === "success") gate.record({ counts: counts(), ticket: decision.ticket, overdue: 1 });
-      return;
-    }
-    if (this.hangsAt) gate.hangs.remove(this.hangsAt);
-    gate.end(this.number);
-    const slow = decision.slow > 0 && took >= decision.slow && outcome !== "ignored";
-    if (outcome === "success" && this.number > 0) {
-      if (decision.hang === 0 || took < decision.hang) gate.time(took);
-      // While the share is cut, each outcome can move it, so each is judged at once.
-      if (!slow && decision.share === 0 && decision.ticket === gate.decision.ticket) {
-        gate.succeed();
-        return;
-      }
-    }
-    const counted = counts({ success: { successes: 1 }, ignored: { ignored: 1 }, failure: { failures: 1, failure_run: 1, retry_after_ms: retryAfter } }[outcome]);
-    counted.slow = Number(slow);
-    gate.record({ counts: counted, ticket: decision.ticket, kind, shadowed: this.shadowed, lease: this.localLease, leased: this.isLeased });
-    this.reported = this.fleetProbe?.report(counted, kind);
-    if (decision.prompt) gate.shared.reporter.hurry();
+  /** Only the first verdict counts. `spent` is the time spent on the dependency, if that is not the whole call. */
+  conclude(verdict: Verdict, spent?: number): void {
+    if (!this.isOpen) return;
+    const now = this.gate.endTime(this.ticket);
+    const took = spent ?? now - this.ticket.began;
+    this.gate.conclude(this.ticket, this.judgeTime(verdict, took), took, now);
   }
 
   /** Corrects a verdict for how long the call was given, and how long it took. */
   private judgeTime(verdict: Verdict, took: number): Verdict {
-    const { decision: { timeout, fairDeadline }, callerSignal, fleetProbe } = this;
-    if (timeout > 0 && took >= timeout && !isCancelled(callerSignal)) return verdict.outcome === "failure" ? verdict : { outcome: "failure", kind: "timeout" };
-    if (verdict.outcome !== "failure" || verdict.kind === "hang" || this.expiry || !callerSignal?.aborted) return verdict;
-    // The caller's own deadline has passed. That proves nothing if it was short, or was mostly spent waiting on the service.
-    const hurried = fleetProbe !== undefined && (fleetProbe.answer === "none" || fleetProbe.waited > took);
-    return hurried || took < fairDeadline ? IGNORED : verdict;
+    const { timeout, callerSignal } = this;
+    if (timeout > 0 && took >= timeout && !isCancelled(callerSignal)) return verdict.outcome === "failure" ? verdict : TIMED_OUT;
+    if (verdict.outcome !== "failure" || this.expiry || !callerSignal?.aborted) return verdict;
+    // The caller's own deadline has passed. That proves nothing if it was short, or was mostly spent waiting to be admitted.
+    const { policy, began, arrived } = this.ticket;
+    return took < Math.max(policy.fair_deadline_ms, began - arrived) ? IGNORED : verdict;
   }
 
-  /** Counts one more call, as a failure, for a reply that broke after it was counted as a success. */
-  failLate(kind = "other"): void {
-    if (this.number > 0 || this.isProbe) {
-      this.gate.record({ counts: counts({ started: 1, failures: 1, failure_run: 1 }), ticket: this.decision.ticket, kind });
-    }
-  }
-
+  /** It is safe to call this twice. */
   release(): void {
-    if (this.expiresAt) this.gate.timeouts.remove(this.expiresAt);
+    if (this.expiresAt) {
+      this.expiresAt.remove();
+      releaseProcess();
+    }
     this.stopFollowingCaller?.();
     this.enclosure?.end();
-    this.enclosure = undefined;
-    if (this.holdsSlot) this.gate.inFlight--;
-    this.holdsSlot = false;
+    this.expiresAt = this.enclosure = undefined;
+    this.gate.release(this.ticket);
   }
 }

@@ -2,16 +2,18 @@ import { EventEmitter } from "node:events";
 import { isDeepStrictEqual } from "node:util";
 
 import { Breaker, type Change } from "./breaker.js";
-import { LEVEL } from "./core/core.js";
-import { isEmpty, MINUTE } from "./core/policy.js";
+import { check, checkKeys } from "./check.js";
 import { Gate, type Shared } from "./gate.js";
 import { Link } from "./link.js";
 import { Log } from "./log.js";
 import { checkName, matches } from "./names.js";
-import { type BreakerOptions, check, checkKeys, type ClientOptions, OFFLINE, readConfig, readPolicy } from "./options.js";
+import { type ClientOptions, readConfig } from "./options.js";
+import { type BreakerOptions, readPolicy } from "./policy.js";
 import { Registry } from "./registry.js";
-import { Reporter } from "./reporter.js";
-import { atMost, awaited, now } from "./time.js";
+import { AT_PACE, Reporter } from "./reporter.js";
+import { awaited } from "./signals.js";
+import type { TestFleet } from "./test-fleet.js";
+import { atMost, type Cancel, every, MINUTE, nothing, systemClock } from "./time.js";
 
 /** Bounds how long the last report is tried for. */
 const CLOSE_TIMEOUT = 1000;
@@ -21,16 +23,19 @@ const EVENTS = { open: "open", half_open: "halfOpen", closed: "close" };
 
 /** The state of a client's link to the service. */
 export interface Status {
-  /** False while the client is cut off, and before it first connects. Breakers then run on their local circuits. */
+  /** False while the client is disconnected, and before it first connects. Breakers then run on their local circuits. */
   connected: boolean;
   /** The replica that the client last heard from. */
   server: string | undefined;
-  /** Why it is not connected; or, while it is, why the latest report was not counted or what the service lacks. */
+  /** Why it is not connected; or, while it is, why the latest report was not counted. */
   error: Error | undefined;
 }
 
-/** @internal The test kit's way in: it marks its options here, and is given the registry. */
-export const offline = new WeakMap<ClientOptions, Registry>();
+/** @internal The test kit's way in: it stands behind the client with certain options, or behind all that are yet to be made. */
+export const standIns = { byOptions: new WeakMap<ClientOptions, TestFleet>(), everywhere: undefined as TestFleet | undefined, tooLate: false };
+
+const NO_POLICY = readPolicy("", {});
+const SILENT = { info: nothing, warn: nothing };
 
 const reporters = new Set<Reporter>();
 
@@ -49,24 +54,27 @@ export class Client extends EventEmitter<{ change: [Change] }> {
   readonly #shared: Shared;
   readonly #registry: Registry;
   readonly #match: readonly string[];
-  readonly #timers: NodeJS.Timeout[];
-  #wantsAdaptive = false;
+  readonly #timers: Cancel[];
   #closing: Promise<void> | undefined;
 
   constructor(options: ClientOptions = {}) {
     super();
-    const config = offline.has(options) ? OFFLINE : readConfig(options);
-    const registry = offline.get(options) ?? new Registry();
-    const log = new Log(options.logger);
+    const standIn = standIns.byOptions.get(options) ?? standIns.everywhere;
+    const config = readConfig(options, standIn !== undefined);
+    const clock = standIn?.clock ?? systemClock;
+    const registry = new Registry(clock);
+    const log = new Log(options.logger ?? (standIn && SILENT));
     const link = new Link(config, log, registry);
     const reporter = new Reporter(link, log);
-    this.#shared = { link, reporter, log, disabled: config.disabled, keep: (gate) => { registry.keep(gate); } };
+    this.#shared = { link, reporter, log, clock, disabled: config.disabled, closing: false, wholeLimit: standIn?.wholeLimit };
     this.#registry = registry;
     this.#match = config.match;
-    this.#timers = [
-      setInterval(() => { registry.letGo(now()); }, MINUTE).unref(),
-      setInterval(() => { registry.updateAll({ type: "renew" }); }, RENEW_EVERY).unref(),
+    this.#timers = standIn ? [] : [
+      every(MINUTE, () => { registry.letGo(clock.now()); }),
+      every(RENEW_EVERY, () => { for (const gate of registry.all()) gate.ledger.report(AT_PACE); }),
     ];
+    standIn?.attach(registry);
+    standIns.tooLate ||= !standIn;
     if (config.disabled) log.write("warn", "disabled by BREAKERD_DISABLED; every call passes through");
     if (!link.closed && reporters.add(reporter).size === 1) process.on("beforeExit", flushBeforeExit);
   }
@@ -81,19 +89,18 @@ export class Client extends EventEmitter<{ change: [Change] }> {
     checkName(name, "name");
     // No trip or override of such a name would ever arrive.
     check(this.#match.length === 0 || this.#match.some((pattern) => matches(pattern, name)), `breaker ${name} fits no pattern of the client's match option`);
-    const code = options === undefined ? {} : readPolicy(name, options);
+    const code = options === undefined ? NO_POLICY : readPolicy(name, options);
     const classify = options?.classify;
     if (found) {
-      check(isEmpty(code) || isDeepStrictEqual(code, found.gate.core.code), `breaker ${name} already exists with another policy`);
+      check([NO_POLICY, found.gate.code].some((same) => isDeepStrictEqual(code, same)), `breaker ${name} already exists with another policy`);
       // An arrow function is a new one each time that its line runs, so they are compared by their text.
       check(!classify || String(classify) === String(found.gate.classify), `breaker ${name} already exists with another classifier`);
       return found.breaker;
     }
-    const gate = new Gate(name, code, classify, this.#shared, this.#registry.snapshotFor(name, false));
+    const gate = new Gate(name, code, classify, this.#shared, this.#registry.heardOf(name));
     const breaker = new Breaker(gate);
-    gate.onChange = (from, { state: to, local, shadow }) => { this.#announce(breaker, { name, from, to, local }, shadow); };
+    gate.onChange = (from, local) => { this.#announce(breaker, { name, from, to: gate.state, local }, gate.policy.shadow); };
     this.#registry.add(gate, breaker, options !== undefined);
-    this.#wantsAdaptive ||= code.adaptive === 1;
     return breaker;
   }
 
@@ -107,11 +114,7 @@ export class Client extends EventEmitter<{ change: [Change] }> {
 
   get status(): Status {
     const { link, reporter } = this.#shared;
-    if (link.state !== "connected") return { connected: false, server: link.server, error: link.error };
-    const lacking = this.#wantsAdaptive && this.#registry.level < LEVEL
-      ? new Error("breakerd: the service is too old for adaptive mode; the fleet's circuit uses the window and the cooldown, and only the local circuit adapts")
-      : undefined;
-    return { connected: true, server: link.server, error: reporter.trouble ?? lacking };
+    return { connected: link.connected, server: link.server, error: link.connected ? reporter.trouble : link.error };
   }
 
   /**
@@ -127,10 +130,12 @@ export class Client extends EventEmitter<{ change: [Change] }> {
     if (reporter.trouble) throw reporter.trouble;
   }
 
-  /** Sends what is pending, for a second at most, and disconnects. It never rejects. Breakers go on with their local circuits. */
+  /** Sends what is pending, for a second at most, and disconnects. It never rejects. Waiting calls are decided at once, and breakers go on with their local circuits. */
   close(): Promise<void> {
     const { link, reporter } = this.#shared;
-    this.#timers.forEach(clearInterval);
+    for (const stop of this.#timers) stop();
+    this.#shared.closing = true;
+    this.#registry.onState();
     if (reporters.delete(reporter) && reporters.size === 0) process.off("beforeExit", flushBeforeExit);
     // The stream stays open until the last report is in, or the service would take this process to have left before it.
     const sent = () => (link.closed ? Promise.resolve() : awaited(atMost(CLOSE_TIMEOUT, reporter.flush(true))));

@@ -1,206 +1,366 @@
-// Puts one breaker's core on the clock. Calls read the latest decision here, and a start, a plain
-// success and a refusal each only add to a count, which the core hears of at the next update.
+// Decides one breaker's calls, by the rules at the end of docs/protocol.md. It knows no rule of the fleet: it obeys
+// the latest view, spends the permits that it is granted, and falls back on its local circuit.
 
-import type { Call } from "./call.js";
-import { RANDOM_RANGE } from "./core/circuit.js";
-import { Core, type Input, type Outcomes } from "./core/core.js";
-import { addKind, append, counts, isZero, type Kinds } from "./core/counts.js";
-import type { Decision, Reason } from "./core/decision.js";
-import type { Layer } from "./core/policy.js";
-import { FULL_SHARE, type State } from "./core/view.js";
+import { CoarseClock } from "./coarse-clock.js";
 import { Deadlines } from "./deadlines.js";
-import type { Link } from "./link.js";
+import { CostError } from "./demand.js";
+import { FleetCircuit, type Heard } from "./fleet-circuit.js";
+import { Ledger } from "./ledger.js";
+import { Limiter, SOON } from "./limiter.js";
+import { type Link, LONGEST_WAIT } from "./link.js";
+import { LocalCircuit } from "./local-circuit.js";
 import type { Log } from "./log.js";
-import { latencyBucket, type Report } from "./protocol.js";
-import type { Reporter } from "./reporter.js";
-import { after, type Cancel, nothing, now } from "./time.js";
-import type { Outcome } from "./verdict.js";
+import { Enclosure } from "./nesting.js";
+import type { OwnSupply } from "./own-permits.js";
+import type { CodePolicy } from "./policy.js";
+import { CLOSED_VIEW, type Policy, type Receipt, type State, type View, type Want, withoutZeros } from "./protocol.js";
+import { Queue } from "./queue.js";
+import type { Rate } from "./rate.js";
+import { AT_ONCE, AT_PACE, EACH_SECOND, type Entry, type Reportable, type Reporter } from "./reporter.js";
+import type { Decision, Refusal, Ticket } from "./ticket.js";
+import { afterWaiting, Alarm, type Cancel, type Clock, nothing, SECOND } from "./time.js";
+import type { Outcome, Verdict } from "./verdict.js";
 
-const TICK: Input = { type: "tick" };
-/** The share of calls with which a ramp begins. */
-const RAMP_FLOOR = 0.1;
-/** So many successes are timed between two updates, and then this share of the rest. */
-const ALWAYS_TIMED = 64;
-const SAMPLED = 1 / 16;
+const HUNG: Verdict = { outcome: "failure", kind: "hang" };
 
 /** What a client's breakers have in common. */
 export interface Shared {
   link: Link;
   reporter: Reporter;
   log: Log;
+  clock: Clock;
   disabled: boolean;
-  /** Says that a breaker is in use. */
-  keep(gate: Gate): void;
+  /** Set once the client is being closed. No call waits after that. */
+  closing: boolean;
+  wholeLimit: ((limit: Rate) => OwnSupply) | undefined;
 }
 
-export class Gate {
-  readonly core: Core;
-  decision: Decision;
-  /** Set while the breaker is on the reporter's list for collection. */
-  touched = false;
+export class Gate implements Reportable {
+  policy: Policy;
+  /** The state that this process acts on. */
+  state: State = "closed";
+  onChange: (from: State, local: boolean) => void = nothing;
+  readonly ledger: Ledger;
+  readonly timeouts: Deadlines<{ expire(): void }>;
+
+  private readonly fleet = new FleetCircuit();
+  private readonly local: LocalCircuit;
+  private readonly limiter: Limiter;
+  private readonly queue = new Queue();
+  private readonly stuckTimes: Deadlines<Ticket>;
+  private readonly coarse: CoarseClock;
+  private readonly alarm: Alarm;
   /** The calls that hold a slot of the bulkhead. */
-  inFlight = 0;
-  readonly hangs = new Deadlines<Call>((call) => { call.hang(); }, false);
-  readonly timeouts = new Deadlines<Call>((call) => { call.expire(); }, true);
-  onChange: (from: State, decision: Decision) => void = nothing;
+  private slots = 0;
 
-  readonly totals = counts();
-  readonly kinds: Kinds = new Map();
-  readonly refusals: Record<Reason, number> = { open: 0, forced_open: 0, half_open: 0, ramp: 0, local_open: 0, bulkhead: 0 };
-  fallbacks = 0;
+  private awaitsView = false;
+  private hadView = false;
+  /** A report was lost or rejected, or an ask went unanswered, and none has been taken since. */
+  private unheard = false;
+  private reportIsOut = false;
+  private cancelWatchdog: Cancel | undefined;
 
-  /** What has been counted under the present decision, and the core has not heard of. */
-  private pending = counts();
-  private latency: Record<number, number> = {};
-  private untimed = 0;
-  /** Calls are numbered as they start. Those past the highest that has ended are young. */
-  private lastStarted = 0;
-  private lastEnded = 0;
-  /** How much share must yet go by before a call is admitted. */
-  private untilNext = 0;
-  private wakeAt = Infinity;
-  private cancelWake: Cancel = nothing;
+  // How things stand, as of the latest `update`.
+  private connected = false;
+  private limited = false;
+  /** It is limited and disconnected, and knows no rate, so the local circuit decides. */
+  private alone = false;
+  private locallyOpen = false;
+  private fleetState: State = "closed";
+  private changesAt = Infinity;
 
-  /** `snapshot` is what the stream has said of the name so far. */
-  constructor(readonly name: string, code: Layer, readonly classify: ((error: unknown) => Outcome) | undefined, readonly shared: Shared, snapshot: Input) {
-    this.core = new Core(name, code, now());
-    this.decision = this.core.apply(TICK, now(), 0);
-    this.update(snapshot);
+  constructor(readonly name: string, readonly code: CodePolicy, readonly classify: ((error: unknown) => Outcome) | undefined, readonly shared: Shared, heard: Heard) {
+    const { clock } = shared;
+    this.policy = code.policy;
+    this.ledger = new Ledger(this, shared.reporter);
+    this.local = new LocalCircuit(code.policy.circuit, this.ledger.running);
+    this.limiter = new Limiter(code.rate, shared.wholeLimit);
+    this.timeouts = new Deadlines(clock, (call) => { call.expire(); });
+    this.stuckTimes = new Deadlines(clock, (ticket) => { this.noteStuck(ticket); });
+    this.coarse = new CoarseClock(clock);
+    this.alarm = new Alarm(clock, () => { this.update(); });
+    this.onSnapshot(heard, true);
   }
 
-  /** The decision for a call. The timer that ends one may be late, as in a loop that never yields. */
-  decide(time: number): Decision {
-    if (this.decision.until > 0 && time >= this.decision.until) this.update();
-    return this.decision;
+  /** Decides a new call. One that is "waiting" must be given to `enqueue`. */
+  admit(ticket: Ticket): Decision | "waiting" {
+    const { policy, queue } = this;
+    const exact = this.limited || this.changesAt < Infinity || policy.call_timeout_ms + policy.slow_call_ms + policy.hang_after_ms > 0;
+    const now = (ticket.arrived = this.ledger.usedAt = exact ? this.shared.clock.now() : this.coarse.now());
+    this.shared.link.checkAwake(now, this.ledger.tally.since === Infinity);
+    // The alarm may be late, as in a loop that never yields.
+    if (now >= this.changesAt) this.update(now);
+    ticket.nested = Enclosure.surrounds(this);
+    return this.decide(ticket, now, queue.hasAhead(ticket.demand.rank), !queue.isFull && !this.shared.closing);
   }
 
-  /** Whether a call is among the share that is admitted. */
-  draw(time: number): boolean {
-    const { share, ramp, until } = this.decision;
-    if (share === 0) return Math.random() < 1 - ((1 - RAMP_FLOOR) * (until - time)) / ramp;
-    if (share === FULL_SHARE) return true;
-    // An adaptive share's calls are spaced almost evenly: chance alone would leave long gaps in a trickle, and delay the return.
-    if ((this.untilNext -= share) > 0) return false;
-    this.untilNext += FULL_SHARE * (0.5 + Math.random());
-    return true;
+  /** Keeps a call until it is decided, and returns a way to give up its place. */
+  enqueue(ticket: Ticket, settle: (decision: Decision) => void): Cancel {
+    this.queue.add(ticket, settle);
+    this.seekPermits(this.shared.clock.now());
+    return () => {
+      this.queue.remove(ticket);
+      this.alarm.set(0); // those behind it may be served now
+    };
   }
 
-  /** Takes the probe on offer, if there still is one, and returns the action for that call. */
-  claim(lease: string): Decision["action"] {
-    const { action } = this.update({ type: "call", lease });
-    this.update();
-    return action;
-  }
+  private decide(ticket: Ticket, now: number, behind: boolean, mayWait: boolean): Decision | "waiting" {
+    const { fleet, policy } = this;
+    const { cost } = ticket.demand;
+    if (mayWait && (this.shared.link.holding || (this.awaitsView && this.connected))) return "waiting";
+    ticket.policy = policy;
+    ticket.began = now;
+    const tooCostly = policy.max_cost > 0 && cost > policy.max_cost;
+    if (tooCostly && !policy.shadow) return new CostError(cost, policy.max_cost);
+    ticket.scarce = fleet.state !== "closed" || fleet.rampUntil > 0 || (this.local.state !== "closed" && !fleet.forced);
+    if (ticket.nested && ticket.scarce && !fleet.forced) return "admitted";
 
-  /** Counts a call, and returns its number. */
-  start(): number {
-    this.pending.started++;
-    this.touch();
-    return ++this.lastStarted;
-  }
+    let refusal: Refusal | "waiting" | undefined = ticket.scarce ? this.screen(ticket, now) : undefined;
+    if (!refusal && policy.max_concurrent > 0 && this.slots >= policy.max_concurrent) refusal = { reason: "bulkhead", retryAfterMs: SOON };
+    if (!refusal && tooCostly) refusal = { reason: "rate_limit", retryAfterMs: SOON };
+    if (!refusal && this.limited && !this.alone) refusal = this.takePermits(ticket, now, behind, mayWait);
+    if (refusal === "waiting") return refusal;
 
-  end(number: number): void {
-    if (number > this.lastEnded) this.lastEnded = number;
-  }
-
-  /** Counts a success that cannot change the decision. */
-  succeed(): void {
-    this.pending.successes++;
-    this.touch();
-  }
-
-  refuse(reason: Reason): void {
-    this.pending.refused++;
-    this.refusals[reason]++;
-    this.touch();
-  }
-
-  /** Reading the clock is much of a call's cost, so a busy breaker times only a sample. */
-  skipsTiming(): boolean {
-    return this.pending.successes >= ALWAYS_TIMED && Math.random() >= SAMPLED;
-  }
-
-  /** Adds a success to the histogram. One that was not timed takes 0, and is counted with the next that is. */
-  time(took: number): void {
-    this.untimed++;
-    if (took === 0) return;
-    const bucket = latencyBucket(took);
-    this.latency[bucket] = (this.latency[bucket] ?? 0) + this.untimed;
-    this.untimed = 0;
-  }
-
-  /** Gives the core an outcome at once. */
-  record(outcomes: Omit<Outcomes, "young">): void {
-    this.update(this.counted(outcomes));
-    this.touch();
-  }
-
-  private touch(): void {
-    if (this.touched) return;
-    this.touched = true;
-    this.shared.reporter.touch(this);
-  }
-
-  collect(): void {
-    this.touched = false;
-    this.shared.keep(this);
-    this.update();
-  }
-
-  /** Adds the breaker's entry to a report, and returns false if it has none. */
-  addTo(report: Report): boolean {
-    this.advance(TICK);
-    const taken = this.core.takeReport(now());
-    if (taken) {
-      report.entries.push({ ...taken.entry, latency: this.latency });
-      report.since = Math.min(report.since, taken.since);
-      this.latency = {};
+    if (refusal) {
+      const shadowed = policy.shadow && refusal.reason !== "forced_open";
+      this.ledger.refuse(refusal.reason, shadowed, now);
+      if (!shadowed) return refusal;
+    } else {
+      this.start(ticket, now);
     }
-    this.schedule();
-    return taken !== undefined;
+    ticket.stage = "running";
+    ticket.stuckAt = this.stuckTimes.add(now, ticket);
+    return "admitted";
   }
 
-  update(input: Input = TICK): Decision {
-    this.advance(input);
-    this.schedule();
-    return this.decision;
+  /** The refusals that are due to a circuit's state. */
+  private screen(ticket: Ticket, now: number): Refusal | undefined {
+    const { fleet, local } = this;
+    const until = (at: number) => (at < Infinity ? Math.ceil(at - now) : Math.max(this.policy.circuit.cooldown_ms, SOON));
+    if (fleet.blockedUntil > 0) return { reason: fleet.forced ? "forced_open" : fleet.state === "open" ? "open" : "half_open", retryAfterMs: until(fleet.blockedUntil) };
+    if (local.state === "open") return { reason: "local_open", retryAfterMs: until(local.until) };
+    if (local.probing) return { reason: "half_open", retryAfterMs: SOON };
+    if (fleet.rampUntil === 0 || (ticket.draw ??= Math.random()) < fleet.rampShare(now)) return undefined;
+    return { reason: "ramp", retryAfterMs: Math.min(Math.ceil(fleet.view.ramp_ms / 10), SECOND) };
   }
 
-  /** The core first hears what was counted meanwhile, so that those calls belong to the state under which they happened. */
-  private advance(input: Input): void {
-    const { core, decision: before, shared: { link } } = this;
-    const time = now();
-    const apply = (next: Input) => core.apply(next, time, Math.floor(Math.random() * RANDOM_RANGE));
-    if (link.state !== core.link) apply({ type: "link", link: link.state });
-    if (!isZero(this.pending)) apply(this.counted({ counts: this.pending, ticket: before.ticket }));
-    this.pending = counts();
-    const decision = (this.decision = apply(input));
-    if (decision.share !== before.share) this.untilNext = FULL_SHARE * Math.random();
-    if (decision.state !== before.state) this.onChange(before.state, decision);
+  private takePermits(ticket: Ticket, now: number, behind: boolean, mayWait: boolean): Refusal | "waiting" | undefined {
+    const { limiter, fleet: { state } } = this;
+    if (limiter.take(ticket, this.permitsFor(ticket), behind, now)) return undefined;
+    const reason = state === "closed" ? "rate_limit" : state;
+    return mayWait ? limiter.waitOrRefuse(ticket, this.permitsFor(ticket), this.patience(ticket), reason, now) : { reason, retryAfterMs: SOON };
   }
 
-  private counted(outcomes: Omit<Outcomes, "young">): Input {
-    append(this.totals, outcomes.counts);
-    addKind(this.kinds, outcomes.kind, outcomes.counts.failures);
-    return { type: "outcomes", outcomes: { ...outcomes, young: this.lastStarted - this.lastEnded } };
+  private permitsFor(ticket: Ticket): number {
+    return this.policy.max_cost > 0 ? ticket.demand.cost : 1;
   }
 
-  /** Asks for a report if one is due, and sets the timer for the next thing that time alone will change. */
-  private schedule(): void {
-    const { core, decision, shared: { link, reporter } } = this;
-    const time = now();
-    const report = link.closed ? 0 : core.reportDue();
-    const isDue = report > 0 && report <= time + 1;
-    if (isDue) reporter.want(this);
-    const next = Math.min(...[decision.until, isDue ? 0 : report, core.troubleEnds(time), core.nextStanding()].filter((at) => at > 0));
-    if (next === this.wakeAt) return;
-    this.wakeAt = next;
-    this.cancelWake();
-    if (next < Infinity) this.cancelWake = after(next - time, () => { this.wake(); });
+  /** Until when a call may wait for a permit. */
+  private patience(ticket: Ticket): number {
+    return ticket.arrived + (this.fleet.state === "open" || this.policy.shadow ? 0 : this.policy.max_wait_ms);
   }
 
-  private wake(): void {
-    this.wakeAt = Infinity;
+  private start(ticket: Ticket, now: number): void {
+    this.ledger.start(now);
+    this.ledger.running.start(ticket);
+    ticket.fleetEpoch = this.fleet.epoch;
+    ticket.holdsSlot = true;
+    this.slots++;
+    if (!this.fleet.forced) this.local.admit(ticket);
+  }
+
+  /** The time at which a call ends. */
+  endTime({ policy }: Ticket): number {
+    return policy.call_timeout_ms + policy.slow_call_ms > 0 ? this.shared.clock.now() : this.coarse.now();
+  }
+
+  /** Ends a running call. Its verdict counts, unless it has already been counted as hung. */
+  conclude(ticket: Ticket, verdict: Verdict, took: number, now: number): void {
+    const { stage } = ticket;
+    ticket.stage = "uncounted";
+    ticket.stuckAt?.remove();
+    if (ticket.number > 0) this.ledger.running.end(ticket);
+    if (stage === "running") this.record(ticket, verdict, took, now);
+  }
+
+  /** Counts one more call, as a failure, for a reply that broke after it was counted as a success. */
+  failLate(ticket: Ticket, verdict: Verdict): void {
+    const now = this.shared.clock.now();
+    if (ticket.number === 0) return;
+    if (ticket.fleetEpoch === this.fleet.epoch) this.ledger.start(now);
+    this.record(ticket, verdict, 0, now);
+  }
+
+  release(ticket: Ticket): void {
+    if (ticket.holdsSlot) this.slots--;
+    ticket.holdsSlot = false;
+  }
+
+  private record(ticket: Ticket, verdict: Verdict, took: number, now: number): void {
+    const { local, limiter } = this;
+    const { outcome, retryAfter = 0 } = verdict;
+    const { epoch } = local;
+    const slow = ticket.policy.slow_call_ms > 0 && took >= ticket.policy.slow_call_ms && outcome !== "ignored";
+    this.ledger.record(verdict, ticket.number === 0 ? "shadowed" : ticket.fleetEpoch === this.fleet.epoch ? "current" : "late", took, slow, now);
+    if (ticket.number === 0) return;
+    if (limiter.prompt && this.connected) this.ledger.report(AT_ONCE);
+    if (outcome !== "ignored") limiter.own?.noteOutcome?.(outcome === "success", now);
+    if (retryAfter > 0 && outcome === "failure") local.noteRetryAfter(retryAfter, now);
+    local.record(ticket, this.localCounts() ? outcome : "ignored", slow, now);
+    if (local.epoch !== epoch) this.onLocalChange();
+  }
+
+  /** It is announced before the clock is read again, by when a short cooldown may be over. */
+  private onLocalChange(): void {
+    this.announce();
     this.update();
+  }
+
+  /** The local circuit defers to an override, and to an outage that the fleet is handling. */
+  private localCounts(): boolean {
+    return !this.fleet.forced && !(this.fleet.state === "open" && this.connected);
+  }
+
+  private noteStuck(ticket: Ticket): void {
+    const { local } = this;
+    const [now, epoch] = [this.shared.clock.now(), local.epoch];
+    ticket.stuck = true;
+    if (ticket.number > 0) this.ledger.running.stuck++;
+    if (this.policy.hang_after_ms > 0) {
+      ticket.stage = "hung";
+      this.record(ticket, HUNG, 0, now);
+    }
+    if (this.localCounts()) local.noteStuck(ticket, now);
+    else local.record(ticket, "ignored", false, now);
+    if (local.epoch !== epoch) this.onLocalChange();
+  }
+
+  /** Works out how things stand, and then looks at the waiting calls. Every change but a call's own passes through here. */
+  update(now = this.shared.clock.now()): void {
+    const { fleet, local, limiter, policy, shared } = this;
+    fleet.advance(now);
+    local.lenient = this.connected = (shared.link.connected || shared.link.holding) && !this.unheard && !fleet.view.unreadable;
+    this.limited = fleet.state !== "closed" || policy.max_cost > 0;
+    limiter.update(this.limited, this.connected, policy.max_cost, now);
+    const alone = this.limited && !this.connected && !limiter.own && fleet.blockedUntil === 0;
+    if (alone !== this.alone) local.move(alone ? "half_open" : "closed");
+    this.alone = alone;
+    local.advance(now);
+    this.changesAt = Math.min(fleet.changesAt, local.until);
+    this.alarm.set(this.changesAt);
+    this.announce();
+    this.queue.serve((ticket, behind) => this.decide(ticket, now, behind, !shared.closing));
+    this.seekPermits(now);
+  }
+
+  private announce(): void {
+    const { fleet, local, state: from, fleetState } = this;
+    if (this.locallyOpen !== (local.state !== "closed")) this.ledger.report(AT_PACE);
+    this.locallyOpen = local.state !== "closed";
+    const fleetDecides = fleet.forced || (!this.alone && (fleet.state === "open" || local.state === "closed"));
+    this.state = fleetDecides ? fleet.state : local.state;
+    this.fleetState = fleet.state;
+    if (this.state !== from) this.onChange(from, fleet.state === fleetState && !fleet.forced);
+  }
+
+  /** Asks the service on behalf of the waiting calls, or sets the alarm for their next chance. */
+  private seekPermits(now: number): void {
+    const { link } = this.shared;
+    const oldest = this.queue.oldest();
+    if (!oldest || link.holding) return;
+    if (!this.connected || (!this.awaitsView && this.limiter.nextChance > now)) {
+      this.alarm.set(this.limiter.nextChance);
+      return;
+    }
+    // The receipt of a report that is out may bring all that is needed.
+    if (!this.reportIsOut) this.ledger.report(AT_ONCE);
+    // A call that may not wait for a permit has only so long for all that it needs from the service.
+    const waited = this.patience(oldest) > oldest.arrived ? 0 : now - Math.max(oldest.arrived, link.heldAt);
+    this.cancelWatchdog ??= afterWaiting(LONGEST_WAIT - waited, () => {
+      this.shared.log.write("warn", `the service did not answer in time, so ${this.name} decides for itself until it does`, "ask");
+      this.setUnheard(true);
+    });
+  }
+
+  private setUnheard(unheard: boolean, now?: number): void {
+    this.cancelWatchdog?.();
+    this.cancelWatchdog = undefined;
+    this.unheard = unheard;
+    this.update(now);
+  }
+
+  /** `rejoin` says that the service may not know of this breaker. */
+  onSnapshot({ view, viewAt, standing, standingAt, configured }: Heard, rejoin: boolean): void {
+    this.fleet.setStanding(standing, standingAt);
+    this.awaitsView = !this.hadView && (configured || this.code.rate !== undefined);
+    this.setView(view ?? CLOSED_VIEW, viewAt);
+    if (rejoin || this.unheard) this.ledger.report(this.awaitsView ? AT_ONCE : AT_PACE);
+    this.update();
+  }
+
+  onView(view: View): void {
+    if (!this.fleet.accepts(view, -Infinity)) return;
+    this.setView(view, this.shared.clock.now());
+    this.update();
+  }
+
+  /** The link has come or gone. */
+  onState(): void {
+    if (this.unheard && this.shared.link.connected) this.ledger.report(AT_PACE);
+    this.update();
+  }
+
+  private setView(view: View, at: number): void {
+    if (view !== CLOSED_VIEW) [this.hadView, this.awaitsView] = [true, false];
+    if (view.version !== this.fleet.view.version) this.limiter.granted.allowAsking();
+    if (view.policy) this.policy = { ...this.code.policy, ...view.policy };
+    this.local.policy = this.policy.circuit;
+    this.stuckTimes.setDelay(this.policy.hang_after_ms || this.policy.stuck_after_ms || this.code.policy.stuck_after_ms);
+    if (!this.fleet.setView(view, at)) return;
+    this.local.move("closed");
+    this.alone = false;
+    this.limiter.reset();
+    this.ledger.tally.makeLate();
+  }
+
+  hasFailuresSince(time: number): boolean {
+    return this.ledger.reportedAt <= time && this.ledger.tally.failures > 0;
+  }
+
+  takeEntry(now: number): Entry | undefined {
+    const { limiter: { granted, ownPerSecond }, fleet: { view } } = this;
+    if (this.queue.size > 0) this.ledger.usedAt = now;
+    const { fields, since, pressing } = this.ledger.take(now);
+    granted.expire(now);
+    if (!granted.isEmpty) this.ledger.report(EACH_SECOND); // they may expire unused
+    if (!pressing && granted.unused === 0 && !this.unheard) return undefined;
+    const wants = this.limited ? granted.takeWants(now, (rank) => this.queue.first(rank).map((ticket) => this.permitsFor(ticket))) : [];
+    const standing = withoutZeros({
+      generation: view.generation, version: view.version, locally_open: this.locallyOpen, unused: granted.unused, wants, own_per_second: ownPerSecond,
+    });
+    [granted.unused, this.reportIsOut] = [0, true];
+    return {
+      fields: { name: this.name, policy: this.code.reported, ...standing, ...fields }, since,
+      settle: (receipt, sentAt) => { this.settle(receipt, sentAt, { view, wants, ownPerSecond }); },
+    };
+  }
+
+  private settle(receipt: Receipt | undefined, sentAt: number, sent: { view: View; wants: Want[]; ownPerSecond: number }): void {
+    const { name, fleet, limiter, shared: { clock, link } } = this;
+    this.reportIsOut = false;
+    if (!receipt || receipt.rejected.has(name)) {
+      if (!receipt && link.connected) this.ledger.report(EACH_SECOND);
+      this.setUnheard(true);
+      return;
+    }
+    const [now, view, grant] = [clock.now(), receipt.views.get(name), receipt.grants.get(name)];
+    if (view && fleet.accepts(view, sentAt)) this.setView(view, now);
+    [this.hadView, this.awaitsView] = [true, false];
+    // An answer from before the latest change of state is no answer, so the waiting calls ask again.
+    if ((grant ?? sent.view).generation === fleet.view.generation) limiter.receive(sent.wants, grant, now);
+    if ((view ?? sent.view).version < fleet.view.version) limiter.granted.allowAsking();
+    if (!limiter.granted.isEmpty) this.ledger.report(EACH_SECOND);
+    if (sent.ownPerSecond > 0) limiter.ownPerSecond = 0;
+    this.setUnheard(false, now);
   }
 }

@@ -3,7 +3,7 @@
 import http from "node:http";
 import https from "node:https";
 
-import { isObject } from "./core/policy.js";
+import { isObject } from "./check.js";
 import type { Config } from "./options.js";
 
 /** Leaves room for a snapshot of every breaker that the service's default limit allows. */

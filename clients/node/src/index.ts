@@ -1,9 +1,10 @@
 export type { Breaker, Change, RunOptions, Stats } from "./breaker.js";
 export type { CallContext } from "./call.js";
 export { Client, type Status } from "./client.js";
-export type { Reason } from "./core/decision.js";
-export type { State } from "./core/view.js";
-export type { FetchOptions } from "./fetch.js";
+export { type Demand, withCost, withPriority } from "./demand.js";
+export type { FetchOptions, GuardedFetch } from "./fetch.js";
 export type { Logger } from "./log.js";
-export type { BreakerOptions, ClientOptions } from "./options.js";
-export { type Outcome, RefusedError } from "./verdict.js";
+export type { ClientOptions } from "./options.js";
+export type { BreakerOptions } from "./policy.js";
+export type { Priority, Reason, State } from "./protocol.js";
+export { type Outcome, refusalOf, RefusedError } from "./verdict.js";

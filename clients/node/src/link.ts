@@ -1,21 +1,19 @@
-// A client's connection to the service. It follows one replica's stream, moves to the
-// next when that fails, and carries reports and requests for probes.
+// A client's connection to the service. It follows one replica's stream, moves to the next when that fails, and carries reports.
 
-import { LEVEL, type LinkState, type Permit } from "./core/core.js";
-import { isObject } from "./core/policy.js";
-import { readView, type View } from "./core/view.js";
+import { randomBytes } from "node:crypto";
+
+import { isObject } from "./check.js";
 import { asError, readEvents, StatusError, Transport } from "./http.js";
 import type { Log } from "./log.js";
-import { newId } from "./names.js";
 import type { Config } from "./options.js";
-import { readPermit, readReceipt, readSnapshot, type Receipt, type Report, type Snapshot, wholeNumber, writeEntries } from "./protocol.js";
-import { after, atMost, type Cancel, elapsed, nothing, now } from "./time.js";
+import { type Json, readReceipt, readSnapshot, readView, type Receipt, type Snapshot, type View } from "./protocol.js";
+import { after, afterWaiting, atMost, type Cancel, every, nothing, now } from "./time.js";
 
-/** The longest that a call waits on the service: for a snapshot, or for a probe's lease and result together. */
+/** The longest that a call waits on the service: for a snapshot, a first view and a permit together. */
 export const LONGEST_WAIT = 250;
-/** A silent stream is replaced in time for another replica to answer before the client counts as cut off. */
+/** A silent stream is replaced in time for another replica to answer before the client counts as disconnected. */
 const SILENCE_LIMIT = 2500;
-const CUT_OFF_AFTER = 5000;
+const DISCONNECTED_AFTER = 5000;
 const LONGEST_BACKOFF = 1500;
 const ATTEMPT_TIMEOUT = 2000;
 /** Leaves time for one attempt on a frozen replica and one on the next. */
@@ -30,43 +28,44 @@ const SILENT = "the service has sent no heartbeat";
 export interface Listener {
   onSnapshot(snapshot: Snapshot, newStream: boolean): void;
   onView(view: View): void;
+  /** The link has connected or disconnected, or calls need no longer wait for it. */
   onState(): void;
 }
 
 export class Link {
-  state: LinkState = "starting";
+  connected = false;
+  /** Calls wait for a snapshot, at the start and after a freeze. This is when the latest such wait began to count. */
+  holding = false;
+  heldAt = 0;
   /** The replica that was last heard from, and why the link is down, once that is known. */
   server: string | undefined;
   error: Error | undefined;
   /** Set once nothing more can be sent. */
   closed: boolean;
 
-  private readonly id = newId();
+  private readonly id = randomBytes(8).toString("hex");
   private readonly transport: Transport;
   private readonly servers: string[];
   private readonly instance: string;
   private readonly query: string;
-  /** Each server's protocol level, once it has answered. */
-  private readonly levels = new Map<string, number>();
+  private sequence = 0;
   /** Picks the server in use. Everything goes to that one until it fails. */
   private turn = 0;
-  /** The number of the open stream if its replica tracks who is connected, and otherwise 0. */
+  /** The number of the open stream, or 0. */
   private stream = 0;
-  /** The number of the stream that brought the latest snapshot. */
-  private snapshotOf = 0;
   /** The store's time less the client's; 0 until it is known. */
   private storeAhead = 0;
   /** Why the last stream ended, until a new one delivers. */
   private streamError: Error | undefined;
   /** Ends the present attempt at a stream, or the pause after it. */
   private interrupt: Cancel = nothing;
-  private cancelCutOff: Cancel = nothing;
+  private cancelDisconnect: Cancel = nothing;
 
-  /** Calls wait on this for a snapshot, at the start and after a freeze. */
-  private hold: { over: Promise<void>; end: () => void } | undefined;
-  private awakeAt = elapsed();
+  private hold = Promise.resolve();
+  private endHold: Cancel = nothing;
+  private awakeAt = now();
   private awakeByWall = Date.now();
-  private awakeTimer: NodeJS.Timeout | undefined;
+  private readonly stopAwakeChecks: Cancel = nothing;
 
   constructor(config: Config, private readonly log: Log, private readonly listener: Listener) {
     this.transport = new Transport(config);
@@ -74,64 +73,63 @@ export class Link {
     this.instance = config.instance;
     this.query = config.match.length > 0 ? `?${config.match.map((pattern) => `match=${encodeURIComponent(pattern)}`).join("&")}` : "";
     this.closed = config.servers.length === 0;
-    if (this.closed) {
-      this.state = "cut_off";
-      return;
-    }
+    if (this.closed) return;
     this.holdCalls();
     this.expectHeartbeat();
-    this.awakeTimer = setInterval(() => void this.waitForView(elapsed(), true), AWAKE_EVERY).unref();
+    this.stopAwakeChecks = every(AWAKE_EVERY, () => { this.checkAwake(now(), true); });
     void this.follow();
   }
 
   /**
-   * Returns what a call must wait for, if the client is starting or has been frozen, as a serverless function is between requests.
-   * The monotonic clock stands still while a machine is suspended, so a call after a pause has the wall clock read too.
+   * Opens a new stream if the process has been frozen, as a serverless function is between requests. The monotonic
+   * clock stands still while a machine is suspended, so a call after a pause has the wall clock read too.
    */
-  waitForView(time: number, afterPause: boolean): Promise<void> | undefined {
-    if ((afterPause || time - this.awakeAt > FROZEN_AFTER) && !this.closed) {
-      const frozen = Math.max(time - this.awakeAt, Date.now() - this.awakeByWall) > FROZEN_AFTER;
-      [this.awakeAt, this.awakeByWall] = [time, Date.now()];
-      if (frozen) this.restart();
-    }
-    return this.hold?.over;
+  checkAwake(time: number, afterPause: boolean): void {
+    if (this.closed || (!afterPause && time - this.awakeAt <= FROZEN_AFTER)) return;
+    const frozen = Math.max(time - this.awakeAt, Date.now() - this.awakeByWall) > FROZEN_AFTER;
+    [this.awakeAt, this.awakeByWall] = [time, Date.now()];
+    if (frozen) this.restart();
   }
 
-  /** Marks the link as down until the next heartbeat. */
-  cutOff(cause: Error): void {
-    if (this.closed) return;
-    if (!this.error) this.log.write("warn", `cut off from the service, so local circuits take over: ${cause.message}`);
-    this.error = cause;
-    this.setState("cut_off");
+  /** Resolves once a snapshot is no longer awaited. */
+  ready(): Promise<void> {
+    this.checkAwake(now(), true);
+    return this.hold;
   }
 
   close(): void {
     this.closed = true;
     this.error = new Error("breakerd: the client is closed");
-    clearInterval(this.awakeTimer);
-    this.cancelCutOff();
+    this.stopAwakeChecks();
+    this.cancelDisconnect();
     this.interrupt();
     this.transport.hangUp();
-    this.setState("cut_off");
-    this.hold?.end();
+    this.setConnected(false);
   }
 
-  private setState(state: LinkState): void {
-    if (state === this.state) return;
-    this.state = state;
+  /** Marks the link as down until the next heartbeat. */
+  private disconnect(cause: Error): void {
+    if (this.closed) return;
+    if (!this.error) this.log.write("warn", `disconnected from the service, so local circuits take over: ${cause.message}`);
+    this.error = cause;
+    this.setConnected(false);
+  }
+
+  private setConnected(connected: boolean): void {
+    if (connected === this.connected && !this.holding) return;
+    [this.connected, this.holding] = [connected, false];
+    this.endHold();
     this.listener.onState();
   }
 
   private holdCalls(): void {
-    if (this.hold) return;
-    let end: () => void = nothing;
-    const answered = new Promise<void>((resolve) => (end = resolve));
-    // The time runs from the event loop's next turn, since an application may go on loading for longer than that.
-    const over = new Promise((resolve) => setImmediate(resolve)).then(() => atMost(LONGEST_WAIT, answered)).then(() => {
-      this.hold = undefined;
-      if (this.state === "starting") this.setState("cut_off");
-    });
-    this.hold = { over, end };
+    if (this.holding) return;
+    this.holding = true;
+    const cancels = [after(0, () => (this.heldAt = now())), afterWaiting(LONGEST_WAIT, () => { this.setConnected(false); })];
+    this.hold = new Promise((resolve) => (this.endHold = () => {
+      for (const cancel of cancels) cancel();
+      resolve();
+    }));
   }
 
   /** Drops the stream, whose unread events are old, and opens another at once. A freeze is routine, so it is not logged. */
@@ -141,12 +139,11 @@ export class Link {
     this.transport.hangUp(); // whatever lies between may have forgotten the connections
     this.holdCalls();
     this.expectHeartbeat();
-    if (this.state === "connected") this.setState("cut_off");
   }
 
   private expectHeartbeat(): void {
-    this.cancelCutOff();
-    this.cancelCutOff = after(CUT_OFF_AFTER, () => { this.cutOff(this.streamError ?? new Error(SILENT)); });
+    this.cancelDisconnect();
+    this.cancelDisconnect = after(DISCONNECTED_AFTER, () => { this.disconnect(this.streamError ?? new Error(SILENT)); });
   }
 
   private pick(): { url: string; moveOn: () => void } {
@@ -175,14 +172,12 @@ export class Link {
     this.server = url;
     this.error = this.streamError = undefined;
     this.expectHeartbeat();
-    this.setState("connected");
-    this.hold?.end();
+    this.setConnected(true);
   }
 
   /** Pauses after a round in which every replica failed. Jitter spreads out a fleet whose streams all ended together. */
   private backOff(rounds: number, cause: Error): Promise<void> {
-    if (this.state !== "connected") this.cutOff(cause);
-    this.hold?.end();
+    if (!this.connected || this.holding) this.disconnect(cause);
     const longest = Math.min(200 << Math.min(rounds, 4), LONGEST_BACKOFF);
     return atMost(longest * (0.25 + 0.75 * Math.random()), new Promise<void>((resolve) => (this.interrupt = resolve)));
   }
@@ -209,8 +204,8 @@ export class Link {
           return;
         }
         expectWithin(SILENCE_LIMIT);
-        if (event === "snapshot" && !this.takeSnapshot(readSnapshot(json), url, number)) return;
-        this.syncClock(wholeNumber(json.now_ms));
+        if (event === "snapshot" && !this.takeSnapshot(readSnapshot(json), number)) return;
+        this.syncClock(json);
         alive();
       });
       throw new Error("the service ended the stream");
@@ -223,49 +218,32 @@ export class Link {
   }
 
   /** Returns false for a store that takes no writes. Its overrides hold, but nothing counts there. */
-  private takeSnapshot(snapshot: Snapshot, url: string, number: number): boolean {
-    if (snapshot.readOnly) {
-      this.listener.onSnapshot(snapshot, false);
-      this.cutOff(new Error("the service's store takes no writes"));
-      this.hold?.end();
-      return false;
-    }
-    this.levels.set(url, snapshot.level);
-    this.stream = snapshot.level >= LEVEL ? number : 0;
-    // Connected first, or a half-open breaker would hand over to its local circuit.
-    this.state = "connected";
-    this.listener.onSnapshot(snapshot, this.snapshotOf !== number);
-    this.snapshotOf = number;
-    return true;
+  private takeSnapshot(snapshot: Snapshot, number: number): boolean {
+    const newStream = this.stream !== number;
+    // Connected first, or a limited breaker would hand over to its local circuit for a moment.
+    if (!snapshot.readOnly) [this.stream, this.connected] = [number, true];
+    this.listener.onSnapshot(snapshot, newStream && !snapshot.readOnly);
+    if (snapshot.readOnly) this.disconnect(new Error("the service's store takes no writes"));
+    return !snapshot.readOnly;
   }
 
-  private syncClock(storeNow: number): void {
-    if (storeNow > 0) this.storeAhead = storeNow - now();
+  private syncClock({ now_ms: storeNow }: Json): void {
+    if (typeof storeNow === "number" && storeNow > 0) this.storeAhead = storeNow - now();
   }
 
-  /** Sends a report until it is taken or too old, and says when the last attempt began. */
-  async report({ sequence, since, entries, leaving }: Report): Promise<{ receipt: Receipt; sentAt: number }> {
+  /** Sends a report until it is taken or too old. `since` is the time of its oldest outcome. */
+  async report(breakers: Json[], since: number, leaving: boolean): Promise<Receipt> {
+    // The service has never heard of a client that has made no report.
+    if (breakers.length === 0 && this.sequence === 0) return readReceipt({});
     const began = now();
-    const head = { instance: this.instance, client: this.id, sequence, at_ms: this.storeAhead === 0 ? undefined : since + this.storeAhead };
-    const post = async (url: string, level: number) => {
-      const breakers = writeEntries(entries, level);
-      const news = level >= LEVEL ? { stream: this.stream, leaving } : {};
-      if (breakers.length === 0 && !news.leaving) return readReceipt({});
-      const receipt = readReceipt(await this.post(`${url}/v1/reports`, { ...head, ...news, breakers }, ATTEMPT_TIMEOUT));
-      this.levels.set(url, receipt.level);
-      this.syncClock(receipt.now);
-      return receipt;
-    };
+    const at = this.storeAhead === 0 ? undefined : Math.round(since + this.storeAhead);
+    const report = { instance: this.instance, client: this.id, sequence: ++this.sequence, at_ms: at, stream: this.stream, leaving: leaving || undefined, breakers };
     for (let attempt = 1; ; attempt++) {
       const { url, moveOn } = this.pick();
-      const [sentAt, level] = [now(), this.levels.get(url) ?? 0];
       try {
-        const receipt = await post(url, level).catch((error: unknown) => {
-          // One address may lead to replicas of two releases. The older refuses the report whole, so nothing counts twice.
-          if (level >= LEVEL && error instanceof StatusError && error.status === 400) return post(url, 1);
-          throw error;
-        });
-        return { receipt, sentAt };
+        const receipt = await this.post(`${url}/v1/reports`, report);
+        this.syncClock(receipt);
+        return readReceipt(receipt);
       } catch (error) {
         moveOn();
         if (this.closed || (error instanceof StatusError && error.status < 500) || now() - began > RESEND_FOR) throw error;
@@ -275,24 +253,10 @@ export class Link {
     }
   }
 
-  /** Requests a probe of each replica in turn, until one answers or the time is up. */
-  async ask(name: string, lease: string): Promise<Permit> {
-    const deadline = now() + LONGEST_WAIT;
-    for (let left = this.servers.length - 1; ; left--) {
-      const { url, moveOn } = this.pick();
-      try {
-        return readPermit(await this.post(`${url}/v1/breakers/${name}/permits`, { instance: this.instance, lease }, deadline - now()));
-      } catch (error) {
-        moveOn();
-        if (left <= 0 || now() >= deadline) throw error;
-      }
-    }
-  }
-
-  private async post(url: string, body: object, timeout: number): Promise<Record<string, unknown>> {
+  private async post(url: string, body: object): Promise<Json> {
     if (this.closed) throw new Error("the client is closed");
     const attempt = new AbortController();
-    const cancel = after(timeout, () => { attempt.abort(); });
+    const cancel = after(ATTEMPT_TIMEOUT, () => { attempt.abort(); });
     try {
       return await this.transport.post(url, body, attempt.signal);
     } catch (error) {

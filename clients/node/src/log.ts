@@ -2,8 +2,7 @@
 
 import type { EventEmitter } from "node:events";
 
-import { MINUTE } from "./core/policy.js";
-import { nothing, now } from "./time.js";
+import { MINUTE, nothing, now } from "./time.js";
 
 /** Takes one line at a time. `console`, pino and winston all fit. */
 export interface Logger {

@@ -1,10 +1,4 @@
-import { randomBytes } from "node:crypto";
 import { inspect } from "node:util";
-
-import type { Layer } from "./core/policy.js";
-
-/** An id for a client or a lease. */
-export const newId = (): string => randomBytes(8).toString("hex");
 
 export function checkName(name: unknown, what: "name" | "pattern"): void {
   if (typeof name === "string" && /^[a-z\d][\w.:-]{0,199}$/i.test(what === "pattern" ? name.replaceAll("*", "x") : name)) return;
@@ -24,13 +18,4 @@ export function matches(pattern: string, name: string): boolean {
     from = at + part.length;
   }
   return name.slice(from).endsWith(last);
-}
-
-/** Merges the config file's policies for a name. Most literal characters win a field, then fewest wildcards, then the first in the alphabet. */
-export function filePolicy(policies: Map<string, Layer>, name: string): Layer {
-  const literals = (pattern: string) => pattern.replaceAll("*", "").length;
-  return [...policies.keys()]
-    .filter((pattern) => matches(pattern, name))
-    .sort((a, b) => literals(a) - literals(b) || b.length - a.length || (a < b ? 1 : -1))
-    .reduce<Layer>((merged, pattern) => ({ ...merged, ...policies.get(pattern) }), {});
 }

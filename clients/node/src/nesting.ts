@@ -1,9 +1,7 @@
-// An inner call on the same breaker is part of the probe, or of the call that won a draw, that it runs in.
+// An inner call on the same breaker is part of the call that it runs in, if that was admitted while calls were scarce.
 // Refusing it would make every probe prove nothing, and the circuit would never close.
 
 import { AsyncLocalStorage } from "node:async_hooks";
-
-import type { Gate } from "./gate.js";
 
 const enclosing = new AsyncLocalStorage<Enclosure>();
 let open = 0;
@@ -12,7 +10,7 @@ export class Enclosure {
   private readonly outer: Enclosure | undefined = Enclosure.innermost();
   private over = false;
 
-  constructor(private readonly gate: Gate) {
+  constructor(private readonly gate: object) {
     open++;
   }
 
@@ -23,8 +21,8 @@ export class Enclosure {
     return e;
   }
 
-  static surrounds(gate: Gate): boolean {
-    for (let e = Enclosure.innermost(); e; e = e.outer) {
+  static surrounds(gate: object): boolean {
+    for (let e = open > 0 ? Enclosure.innermost() : undefined; e; e = e.outer) {
       if (e.gate === gate && !e.over) return true;
     }
     return false;

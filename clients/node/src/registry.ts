@@ -1,15 +1,12 @@
 // Holds a client's breakers, and what the stream says of every name, used here or not.
 
 import type { Breaker } from "./breaker.js";
-import { type Input, LEVEL } from "./core/core.js";
-import { type Layer, MINUTE } from "./core/policy.js";
-import type { Standing } from "./core/standing.js";
-import { isPlain, type View } from "./core/view.js";
+import type { Heard } from "./fleet-circuit.js";
 import type { Gate } from "./gate.js";
 import type { Listener } from "./link.js";
-import { filePolicy, matches } from "./names.js";
-import type { Snapshot } from "./protocol.js";
-import { now } from "./time.js";
+import { matches } from "./names.js";
+import type { Snapshot, View } from "./protocol.js";
+import { type Clock, MINUTE } from "./time.js";
 
 /** How long the client keeps a breaker that is unused and that the application does not hold. */
 const IDLE_AFTER = 5 * MINUTE;
@@ -17,9 +14,6 @@ const IDLE_AFTER = 5 * MINUTE;
 const MAX_CONFIGURED = 1000;
 
 export class Registry implements Listener {
-  /** The service's protocol level. */
-  level = LEVEL;
-
   // A breaker is held strongly while it is in use, and afterwards for as long as the application holds it.
   // So a handle is never invalid, nor duplicated.
   private readonly gates = new Map<string, WeakRef<Gate>>();
@@ -28,9 +22,10 @@ export class Registry implements Listener {
   private readonly handles = new WeakMap<Gate, Breaker>();
 
   private views = new Map<string, { view: View; at: number }>();
-  private policies = new Map<string, Layer>();
-  private standing: (Standing & { match: string })[] = [];
-  private identity: unknown;
+  private snapshot: Omit<Snapshot, "views"> | undefined;
+  private snapshotAt = -Infinity;
+
+  constructor(private readonly clock: Clock) {}
 
   find(name: string): { gate: Gate; breaker: Breaker } | undefined {
     const gate = this.gates.get(name)?.deref();
@@ -41,51 +36,49 @@ export class Registry implements Listener {
   add(gate: Gate, breaker: Breaker, hasOptions: boolean): void {
     this.gates.set(gate.name, new WeakRef(gate));
     this.handles.set(gate, breaker);
-    this.keep(gate);
+    this.inUse.add(gate);
     if (hasOptions && this.configured.length < MAX_CONFIGURED) this.configured.push(gate);
   }
 
-  keep(gate: Gate): void {
-    this.inUse.add(gate);
+  all(): Gate[] {
+    return [...this.gates.values()].flatMap((gate) => gate.deref() ?? []);
   }
 
   /** Lets go of the breakers that have been idle and have no listener, and forgets those that were collected. */
-  letGo(time: number): void {
-    for (const gate of this.inUse) {
-      if (gate.core.isIdle(time, IDLE_AFTER) && this.handles.get(gate)?.eventNames().length === 0) this.inUse.delete(gate);
+  letGo(now: number): void {
+    for (const [name, held] of this.gates) {
+      const gate = held.deref();
+      if (!gate) this.gates.delete(name);
+      else if (!gate.ledger.isIdle(now, Math.max(IDLE_AFTER, gate.policy.circuit.window_ms)) || this.handles.get(gate)?.eventNames().length) this.inUse.add(gate);
+      else this.inUse.delete(gate);
     }
-    for (const [name, gate] of this.gates) {
-      if (!gate.deref()) this.gates.delete(name);
-    }
   }
 
-  updateAll(input?: Input): void {
-    for (const gate of this.gates.values()) gate.deref()?.update(input);
+  heardOf(name: string): Heard {
+    const { view, at = this.snapshotAt } = this.views.get(name) ?? {};
+    const { standing = [], configured = [] } = this.snapshot ?? {};
+    return {
+      view, viewAt: at, standing: standing.filter(({ match }) => matches(match, name)), standingAt: this.snapshotAt,
+      configured: configured.some((pattern) => matches(pattern, name)),
+    };
   }
 
-  /** What the stream has said of one name. */
-  snapshotFor(name: string, rejoin: boolean): Input {
-    const held = this.views.get(name);
-    const standing = this.standing.filter(({ match }) => matches(match, name));
-    return { type: "snapshot", view: held?.view, age: held ? now() - held.at : 0, file: filePolicy(this.policies, name), level: this.level, rejoin, standing };
-  }
-
-  onSnapshot({ identity, level, policies, views, standing }: Snapshot, newStream: boolean): void {
-    const [rejoin, at] = [newStream || identity !== this.identity, now()];
-    [this.identity, this.level, this.policies] = [identity, level, policies];
-    this.standing = standing.map(({ match, state, startsIn, endsIn }) => ({ match, state, from: at + startsIn, until: endsIn && at + endsIn }));
+  onSnapshot({ views, ...snapshot }: Snapshot, newStream: boolean): void {
+    const [rejoin, at] = [newStream || snapshot.identity !== this.snapshot?.identity, this.clock.now()];
+    [this.snapshot, this.snapshotAt] = [snapshot, at];
     this.views = new Map(views.map((view) => [view.name, { view, at }]));
-    for (const [name, gate] of this.gates) gate.deref()?.update(this.snapshotFor(name, rejoin));
+    for (const gate of this.all()) gate.onSnapshot(this.heardOf(gate.name), rejoin);
   }
 
   onView(view: View): void {
+    // The breaker judges the version for itself, since a receipt may have told it that the store went backwards.
+    this.gates.get(view.name)?.deref()?.onView(view);
     if (view.version <= (this.views.get(view.name)?.view.version ?? 0) && !view.unreadable) return;
-    if (isPlain(view)) this.views.delete(view.name);
-    else this.views.set(view.name, { view, at: now() });
-    this.gates.get(view.name)?.deref()?.update({ type: "view", view, sentAt: 0 });
+    if (view.plain) this.views.delete(view.name);
+    else this.views.set(view.name, { view, at: this.clock.now() });
   }
 
   onState(): void {
-    this.updateAll();
+    for (const gate of this.all()) gate.onState();
   }
 }

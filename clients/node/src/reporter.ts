@@ -1,19 +1,35 @@
-// Moves counts to the service in two stages. They are collected into the cores on time, however long a report is held up.
+// Decides when reports go, and which breakers are in each. They go one at a time.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
-
-import type { Gate } from "./gate.js";
 import { asError } from "./http.js";
 import type { Link } from "./link.js";
 import type { Log } from "./log.js";
-import type { Report } from "./protocol.js";
-import { after, type Cancel, elapsed, now } from "./time.js";
+import type { Json, Receipt } from "./protocol.js";
+import { Alarm, nextTurn, now, SECOND, systemClock } from "./time.js";
 
 const ENTRIES_PER_REPORT = 200;
-/** The least and the most time between a busy client's reports, and the least when the service asks for each outcome at once. */
 const MIN_PACE = 100;
 const MAX_PACE = 2000;
-const PROMPT_PACE = 10;
+
+/** How soon a breaker is to be reported on. A higher one is sooner. */
+export const NOT_DUE = 0;
+export const EACH_SECOND = 1;
+export const AT_PACE = 2;
+export const AT_ONCE = 3;
+
+/** One breaker's part of a report. */
+export interface Entry {
+  fields: Json;
+  /** The time of its oldest outcome. */
+  since: number;
+  /** Takes the receipt, or undefined if the report was lost. */
+  settle(receipt: Receipt | undefined, sentAt: number): void;
+}
+
+export interface Reportable {
+  /** Whether it has failures to report, and was last reported on before this time. */
+  hasFailuresSince(time: number): boolean;
+  takeEntry(now: number): Entry | undefined;
+}
 
 export class Reporter {
   /** Why the latest report was not counted. */
@@ -21,132 +37,106 @@ export class Reporter {
   /** Set by each call, and cleared by a flush. */
   hasNews = false;
 
-  /** The breakers with new counts, and those with something to report. */
-  private touched: Gate[] = [];
-  private readonly due = new Set<Gate>();
-  private collectedAt = -Infinity;
-  private sentAt = -Infinity;
+  private readonly eachSecond = new Set<Reportable>();
+  private readonly atPace = new Set<Reportable>();
+  private readonly atOnce = new Set<Reportable>();
+  private readonly secondAlarm = new Alarm(systemClock, () => { this.promote(); });
+  private readonly paceAlarm = new Alarm(systemClock, () => void this.send());
+  private readonly flushes: (() => void)[] = [];
   private pace = MIN_PACE;
-  private hurried = false;
-  private sequence = 0;
-  /** Reports go one at a time. This is the last in line, and `queued` how many are in it. */
-  private line = Promise.resolve();
-  private queued = 0;
-  private cancelSend: Cancel | undefined;
-  private readonly probeReports = new Set<Promise<void>>();
+  private roundAt = -Infinity;
+  private sending = false;
+  private leaving = false;
 
   constructor(private readonly link: Link, private readonly log: Log) {}
 
-  touch(gate: Gate): void {
-    this.hasNews = true;
-    if (this.touched.push(gate) === 1) after(this.collectedAt + MIN_PACE - now(), () => { this.collect(); });
-  }
-
-  private collect(): void {
-    const { touched } = this;
-    if (touched.length === 0) return;
-    this.touched = [];
-    this.collectedAt = now();
-    for (const gate of touched) gate.collect();
-  }
-
-  /** Puts a breaker in the next report. */
-  want(gate: Gate): void {
+  add(breaker: Reportable, urgency: number): void {
     if (this.link.closed) return;
-    this.due.add(gate);
-    this.schedule();
-  }
-
-  /** Sends the next report without waiting for the usual pace. */
-  hurry(): void {
-    if (this.hurried) return;
-    this.hurried = true;
-    this.cancelSend?.();
-    this.cancelSend = undefined;
-    this.schedule();
-  }
-
-  private schedule(): void {
-    if (this.queued > 0 || this.due.size === 0) return;
-    this.cancelSend ??= after(this.sentAt + (this.hurried ? PROMPT_PACE : this.pace) - now(), () => void this.enqueue(false));
+    if (urgency === AT_ONCE) {
+      this.atOnce.add(breaker);
+      void this.send();
+    } else if (urgency === AT_PACE) {
+      this.atPace.add(breaker);
+      this.paceAlarm.set(this.roundAt + this.pace);
+    } else {
+      this.eachSecond.add(breaker);
+      this.secondAlarm.set(now() + SECOND);
+    }
   }
 
   /** Sends the outcomes of the calls that have ended. The last flush also says that the client is leaving. */
-  async flush(last = false): Promise<void> {
+  flush(last = false): Promise<void> {
     this.hasNews = false;
-    // A reply's body may be just about to give its verdict.
-    await nextTurn();
-    this.collect();
-    await Promise.all(this.probeReports);
-    await this.enqueue(last);
+    this.leaving ||= last;
+    void this.send();
+    return new Promise((resolve) => this.flushes.push(resolve));
   }
 
-  private enqueue(last: boolean): Promise<void> {
-    this.cancelSend?.();
-    this.cancelSend = undefined;
-    this.queued++;
-    return (this.line = this.line.then(async () => {
-      // Until the first snapshot, the replica's level is not known.
-      await this.link.waitForView(elapsed(), true);
-      await this.sendDue(last);
-      this.queued--;
-      this.schedule();
-    }));
+  private promote(): void {
+    for (const breaker of this.eachSecond) this.add(breaker, AT_PACE);
+    this.eachSecond.clear();
   }
 
-  private async sendDue(last: boolean): Promise<void> {
-    const waiting = this.takeDue(0, Infinity);
-    this.hurried = false;
-    for (let looked = (this.sentAt = now()); (waiting.length > 0 || last) && !this.link.closed;) {
-      // A burst of new names takes many reports. Breakers that fail meanwhile do not wait behind it.
-      const failing = now() - looked >= MIN_PACE ? this.takeDue(1, ENTRIES_PER_REPORT / 2) : [];
-      if (failing.length > 0) looked = now();
-      const report: Report = { sequence: this.sequence + 1, since: now(), entries: [] };
-      const gates = [...new Set([...failing, ...waiting.splice(0, ENTRIES_PER_REPORT - failing.length)])].filter((gate) => gate.addTo(report));
-      if (last && waiting.length === 0) [report.leaving, last] = [this.sequence > 0 || gates.length > 0, false];
-      if (gates.length === 0 && !report.leaving) continue;
-      this.sequence++;
-      await this.deliver(report, gates);
+  private async send(): Promise<void> {
+    if (this.sending) return;
+    this.sending = true;
+    do {
+      // Calls that arrive together share a report, and a reply's body may be just about to give its verdict.
+      await nextTurn();
+      await this.link.ready();
+      const flushes = this.flushes.splice(0);
+      if (flushes.length > 0) this.promote();
+      await this.sendRound(flushes.length > 0 || now() >= this.roundAt + this.pace, this.leaving);
+      for (const resolve of flushes) resolve();
+    } while (this.atOnce.size + this.flushes.length > 0);
+    this.sending = false;
+    if (this.atPace.size > 0) this.paceAlarm.set(this.roundAt + this.pace);
+  }
+
+  /** Reports on the breakers that cannot wait, and with `paced` on all that are due. That may take many reports. */
+  private async sendRound(paced: boolean, last: boolean): Promise<void> {
+    const round = new Set(paced ? this.atPace : []);
+    if (round.size > 0) this.roundAt = now();
+    do {
+      const entries = this.take(this.next(round), round);
+      const leaving = last && round.size === 0;
+      if (entries.length === 0 && !leaving) continue;
+      if (await this.deliver(entries, leaving) || this.link.connected) continue;
+      // With the service away, the rest would only pile up behind reports that fail.
+      for (const entry of this.take([...round], round)) entry.settle(undefined, 0);
+    } while (round.size > 0);
+  }
+
+  /** Breakers that are failing do not wait behind a burst of new names. */
+  private next(round: Set<Reportable>): Reportable[] {
+    const paceAgo = now() - this.pace;
+    const failing = round.size > 0 ? [...this.atPace].filter((breaker) => breaker.hasFailuresSince(paceAgo)) : [];
+    const next = new Set([...this.atOnce, ...failing.slice(0, ENTRIES_PER_REPORT / 2)]);
+    for (const breaker of round) {
+      if (next.add(breaker).size >= ENTRIES_PER_REPORT) break;
     }
+    return [...next].slice(0, ENTRIES_PER_REPORT);
   }
 
-  /** Takes some of the due breakers that have failed at least so often, those with the most failures first. */
-  private takeDue(failures: number, limit: number): Gate[] {
-    const taken = [...this.due].filter((gate) => gate.totals.failures >= failures).sort((a, b) => b.totals.failures - a.totals.failures).slice(0, limit);
-    for (const gate of taken) this.due.delete(gate);
-    return taken;
+  private take(breakers: Reportable[], round: Set<Reportable>): Entry[] {
+    const time = now();
+    return breakers.flatMap((breaker) => {
+      for (const due of [round, this.eachSecond, this.atPace, this.atOnce]) due.delete(breaker);
+      return breaker.takeEntry(time) ?? [];
+    });
   }
 
-  /** Sends a probe's result at once, outside the line. */
-  deliverProbe(report: Report, gate: Gate): Promise<void> {
-    this.hasNews = true;
-    const delivered = this.deliver(report, [gate]).finally(() => this.probeReports.delete(delivered));
-    this.probeReports.add(delivered);
-    return delivered;
-  }
-
-  /** Sends a report, and tells its breakers what came of it. */
-  private async deliver(report: Report, gates: Gate[]): Promise<void> {
-    const result = await this.link.report(report).catch(asError);
-    if (result instanceof Error) {
-      this.noteTrouble(result.message);
-      for (const gate of gates) gate.update({ type: "delivery", delivery: "lost" });
-      return;
-    }
-    const { receipt: { pace, rejected, views }, sentAt } = result;
-    this.pace = Math.min(Math.max(pace, MIN_PACE), MAX_PACE);
-    this.noteTrouble([...rejected].at(-1)?.join(": "));
-    for (const gate of gates) {
-      gate.update({ type: "delivery", delivery: rejected.has(gate.name) ? "rejected" : "taken" });
-      const view = views.get(gate.name);
-      if (view) gate.update({ type: "view", view, sentAt });
-    }
-  }
-
-  private noteTrouble(cause: string | undefined): void {
+  /** Sends a report, tells its breakers what came of it, and returns whether it arrived. */
+  private async deliver(entries: Entry[], leaving: boolean): Promise<boolean> {
+    const [sentAt, since] = [now(), Math.min(now(), ...entries.map((entry) => entry.since))];
+    const answer = await this.link.report(entries.map(({ fields }) => fields), since, leaving).catch(asError);
+    const receipt = answer instanceof Error ? undefined : answer;
+    const cause = answer instanceof Error ? answer.message : [...answer.rejected].at(-1)?.join(": ");
     this.trouble = cause === undefined ? undefined : new Error(`breakerd: a report was not counted: ${cause}`);
-    if (cause !== undefined && this.link.state === "connected") {
-      this.log.write("warn", `a report was not counted, so local circuits cover its breakers: ${cause}`, "report");
-    }
+    if (cause !== undefined && this.link.connected) this.log.write("warn", `a report was not counted, so local circuits cover its breakers: ${cause}`, "report");
+    if (receipt) this.pace = Math.min(Math.max(receipt.pace, MIN_PACE), MAX_PACE);
+    if (leaving) this.link.close();
+    for (const entry of entries) entry.settle(receipt, sentAt);
+    return receipt !== undefined;
   }
 }

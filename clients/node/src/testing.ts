@@ -1,43 +1,32 @@
-import { Client, offline } from "./client.js";
-import { CLOSED_VIEW, type State } from "./core/view.js";
-import { checkName } from "./names.js";
-import { Registry } from "./registry.js";
-import { nothing } from "./time.js";
+import { Client, standIns } from "./client.js";
+import { TestFleet } from "./test-fleet.js";
 
 /**
- * A client with no service, whose breakers a test can force open or closed. Left alone, a breaker
- * runs its policy on its local circuit. It logs nothing, and the `BREAKERD_` variables have no effect on it.
+ * A client with no service, whose breakers a test can force open or closed. Left alone, a breaker runs its policy on its
+ * local circuit, and has its whole `rateLimit`. It follows fake timers and logs nothing, and the `BREAKERD_` variables have no effect on it.
  */
 export class TestClient extends Client {
-  readonly #registry: Registry;
-  #version = 0;
+  readonly #fleet: TestFleet;
 
   constructor() {
-    const options = { logger: { info: nothing, warn: nothing } };
-    const registry = new Registry();
-    offline.set(options, registry);
+    const [options, fleet] = [{}, new TestFleet()];
+    standIns.byOptions.set(options, fleet);
     super(options);
-    this.#registry = registry;
+    this.#fleet = fleet;
   }
 
   /** Makes the named breaker refuse every call, whether or not it exists yet. */
   forceOpen(name: string): void {
-    this.#push(name, "open", true);
+    this.#fleet.forceOpen(name);
   }
 
   /** Makes the named breaker admit calls however many fail. */
   forceClosed(name: string): void {
-    this.#push(name, "closed", true);
+    this.#fleet.forceClosed(name);
   }
 
-  /** Ends any forcing, and leaves the named breaker closed and empty. */
-  reset(name: string): void {
-    this.forceClosed(name);
-    this.#push(name, "closed", false);
-  }
-
-  #push(name: string, state: State, forced: boolean): void {
-    checkName(name, "name");
-    this.#registry.onView({ ...CLOSED_VIEW, name, version: ++this.#version, state, forced, forever: forced });
+  /** Ends any forcing, and leaves the breaker closed and empty, with its whole limit. With no name, it does so for all. */
+  reset(name?: string): void {
+    this.#fleet.reset(name);
   }
 }

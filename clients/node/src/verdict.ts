@@ -1,8 +1,8 @@
 // Reads what a call threw: whether it counts against the dependency, and as which kind of failure.
 
-import { isKind } from "./core/counts.js";
-import type { Reason } from "./core/decision.js";
-import { DAY, isObject } from "./core/policy.js";
+import { isObject } from "./check.js";
+import type { Reason } from "./protocol.js";
+import { DAY } from "./time.js";
 
 /** What a call says about the dependency: that it answered, even if the answer was no; that it failed; or nothing. */
 export type Outcome = "success" | "failure" | "ignored";
@@ -41,7 +41,17 @@ export function causes(error: unknown): Record<string, unknown>[] {
 /** AbortSignal.timeout aborts with such an error, and Node's own modules give it as a cause. */
 export const isTimeout = (error: unknown): boolean => causes(error).some(({ name }) => name === "TimeoutError");
 
-export const isRefusal = (error: unknown): boolean => causes(error).some((cause) => cause instanceof RefusedError);
+/** The refusals that an SDK was given as responses, by their headers, which the SDK's error keeps. */
+export const refusalsByHeaders = new WeakMap<object, RefusedError>();
+
+/** Finds the refusal that an error is, or that an SDK or the application has wrapped in it. */
+export function refusalOf(error: unknown): RefusedError | undefined {
+  for (const cause of causes(error)) {
+    const refusal = cause instanceof RefusedError ? cause : isObject(cause.headers) && refusalsByHeaders.get(cause.headers);
+    if (refusal) return refusal;
+  }
+  return undefined;
+}
 
 export const isCancelled = (signal: AbortSignal | undefined): boolean => signal?.aborted === true && !isTimeout(signal.reason);
 
@@ -57,8 +67,9 @@ const KINDS_BY_CODE: [RegExp, string][] = [
 function kindOf(error: unknown, timedOut: boolean): string {
   const chain = causes(error);
   const own = chain.find(({ failureKind }) => failureKind !== undefined)?.failureKind;
-  if (own !== undefined) return isKind(own) ? own : "other";
-  if (timedOut) return "timeout";
+  if (own !== undefined) return typeof own === "string" && /^[\w.-]{1,40}$/.test(own) ? own : "other";
+  // An abort that the caller did not ask for is the function's own way of giving up.
+  if (timedOut || chain.some(({ name }) => name === "AbortError")) return "timeout";
   for (const { code, syscall } of chain) {
     const kind = syscall === "connect" ? "connect" : KINDS_BY_CODE.find(([pattern]) => typeof code === "string" && pattern.test(code))?.[1];
     if (kind) return kind;
@@ -69,11 +80,22 @@ function kindOf(error: unknown, timedOut: boolean): string {
 /** Makes a wait fit a report. */
 export const asRetryAfter = (ms: unknown): number => (typeof ms === "number" && ms > 0 ? Math.floor(Math.min(ms, 365 * DAY)) : 0);
 
+/** What a group of errors holds, as from Promise.any. One that names its own kind or wait speaks for itself. */
+const membersOf = (error: unknown): unknown[] =>
+  (isObject(error) && error.name === "AggregateError" && Array.isArray(error.errors) && !("failureKind" in error || "retryAfterMs" in error) ? error.errors : []);
+
+function worst(verdicts: Verdict[]): Verdict {
+  const failure = verdicts.find(({ outcome }) => outcome === "failure");
+  if (failure) return { ...failure, retryAfter: verdicts.reduce((longest, { retryAfter = 0 }) => Math.max(longest, retryAfter), 0) };
+  return verdicts.some(({ outcome }) => outcome === "success") ? SUCCESS : IGNORED;
+}
+
 /** `signal` is the caller's. It throws if the classifier does, or gives no outcome. */
 export function verdictOn(error: unknown, signal: AbortSignal | undefined, classify?: (error: unknown) => unknown): Verdict {
-  if (isRefusal(error) || isCancelled(signal)) return IGNORED;
+  if (refusalOf(error) || isCancelled(signal)) return IGNORED;
+  const members = membersOf(error);
+  if (members.length > 0) return worst(members.map((member) => verdictOn(member, signal, classify)));
   const timedOut = isTimeout(error) || signal?.aborted === true;
-  if (!timedOut && causes(error).some(({ name }) => name === "AbortError")) return IGNORED;
   const outcome = timedOut || !classify ? "failure" : checkOutcome(classify(error));
   if (outcome !== "failure") return { outcome };
   const retryAfter = asRetryAfter(causes(error).find(({ retryAfterMs }) => retryAfterMs !== undefined)?.retryAfterMs);

@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { getEventListeners, once } from "node:events";
+import { get } from "node:http";
 import { test } from "node:test";
 import { setImmediate as nextTurn } from "node:timers/promises";
 
-import { RefusedError } from "breakerd";
+import { refusalOf, RefusedError } from "breakerd";
 import { TestClient } from "breakerd/testing";
 
-import { attempt, eventually, fail, HOUR, offlineBreaker, outcomes, untilAborted } from "./helpers.mjs";
+import { attempt, eventually, fail, HOUR, never, offlineBreaker, outcomes, serve, untilAborted } from "./helpers.mjs";
 
 const errorWith = (properties) => Object.assign(new Error("password=hunter2"), properties);
 
@@ -46,7 +47,7 @@ test("a failure's kind comes from its code or its own label, and never from its 
     [errorWith({ code: "ECONNRESET", failureKind: "quota" }), "quota"],
     [errorWith({ failureKind: "no label" }), "other"],
     [errorWith({ name: "AbortError", cause: { name: "TimeoutError" } }), "timeout"],
-    [errorWith({ name: "AbortError" }), "ignored"],
+    [errorWith({ name: "AbortError" }), "timeout"],
     [new Error("wrapped", { cause: new RefusedError("inner", "open", 1) }), "ignored"],
     [loop, "other"],
   ]) {
@@ -99,6 +100,56 @@ test("listeners that calls leave on their signal neither pile up nor cause a war
     });
   }
   assert.deepEqual([most < 200, warn.mock.callCount()], [true, 0]);
+});
+
+test("timed calls that share a signal cause no warning, and all hear its abort", async (t) => {
+  const [breaker, caller, warn] = [offlineBreaker({ callTimeout: HOUR }), new AbortController(), t.mock.method(process, "emitWarning")];
+  const calls = Array.from({ length: 20 }, () => attempt(breaker, untilAborted, { signal: caller.signal }));
+  assert.equal(getEventListeners(caller.signal, "abort").length, 1);
+  caller.abort("gone");
+  assert.deepEqual(await Promise.all(calls), Array(20).fill("gone"));
+  assert.deepEqual([warn.mock.callCount(), getEventListeners(caller.signal, "abort").length], [0, 0]);
+});
+
+test("a function that gives up on a hung dependency by its own abort has failed", async (t) => {
+  const [url, breaker] = [await serve(t, never), offlineBreaker()];
+  await assert.rejects(breaker.run(() => {
+    const own = new AbortController();
+    setTimeout(() => own.abort(), 5);
+    return fetch(url, { signal: own.signal });
+  }), { name: "AbortError" });
+  assert.deepEqual(outcomes(breaker), { timeout: 1 });
+});
+
+test("a result that stands for work still to come is an error, and no success", async (t) => {
+  const [url, breaker] = [await serve(t, (request) => request.destroy()), offlineBreaker({ maxConcurrent: 1 })];
+  async function* rows() {
+    yield await fail()();
+  }
+  const deferred = [[rows, /a generator/], [async () => rows(), /a generator/], [function* () { yield 1; }, /a generator/],
+    [() => [1, 2].map(fail()), /Promise.all/], [() => get(url), /a promise of its response/]];
+  for (const [fn, message] of deferred) await assert.rejects(breaker.run(fn, { fallback: () => "spare" }), { name: "TypeError", message });
+  assert.deepEqual(outcomes(breaker), { ignored: 5 });
+  await breaker.run(() => ({ stream: rows() }));
+  assert.deepEqual(await breaker.run(() => [1]), [1]);
+  assert.deepEqual(outcomes(breaker), { ignored: 5, successes: 2 });
+});
+
+test("a group of errors is judged by what it holds", async () => {
+  const [declined, reset, refusal] = [errorWith({ code: "declined" }), errorWith({ code: "ECONNRESET" }), new RefusedError("inner", "open", 1)];
+  for (const [errors, want] of [
+    [[declined, declined], "successes"], [[declined, reset], "connection_lost"], [[refusal, refusal], "ignored"],
+    [[refusal, new AggregateError([declined])], "successes"], [[], "other"],
+  ]) {
+    const breaker = offlineBreaker({ classify: ({ code }) => (code === "declined" ? "success" : "failure") });
+    await attempt(breaker, () => Promise.any(errors.map((error) => Promise.reject(error))));
+    assert.deepEqual(outcomes(breaker), { [want]: 1 });
+  }
+});
+
+test("refusalOf finds a refusal that is wrapped, and nothing else", () => {
+  const refusal = new RefusedError("dep", "open", 1);
+  assert.deepEqual([refusal, new Error("", { cause: refusal }), new Error(), null].map(refusalOf), [refusal, refusal, undefined, undefined]);
 });
 
 test("with hangAfter, a deadline that is shorter proves nothing", async () => {
@@ -186,18 +237,4 @@ test("listeners hear each change in order, whatever another listener does", asyn
   client.forceOpen("dep");
   await nextTurn();
   assert.deepEqual(heard, ["open", "open", "halfOpen", "half_open", "close", "closed", "open"]);
-});
-
-test("the test kit forces a breaker, before or after it exists", async () => {
-  const client = new TestClient();
-  client.forceOpen("dep");
-  const breaker = client.breaker("dep", { minCalls: 1 });
-  const twice = async () => (await attempt(breaker, fail({ reason: "made" })).then(() => attempt(breaker, fail({ reason: "made" })))).reason;
-  assert.equal(await twice(), "forced_open");
-  client.forceClosed("dep");
-  assert.equal(await twice(), "made");
-  client.reset("dep");
-  assert.equal(await twice(), "local_open");
-  client.reset("dep");
-  assert.equal(breaker.state, "closed");
 });

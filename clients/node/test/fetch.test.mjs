@@ -89,7 +89,7 @@ test("a request that cannot be sent is ignored", async (t) => {
   const { breaker, guarded, url } = await start(t);
   const body = new ReadableStream({ pull: (controller) => controller.error(new Error("the file has gone")) });
   const requests = [
-    ["not a URL"], ["ftp://127.0.0.1/"], [`${url}/ok`, { headers: { "a b": "c" } }], [`${url}/ok`, { headers: { connection: "odd" } }],
+    ["not a URL"], ["ftp://127.0.0.1/"], [`${url}/ok`, { headers: { "a b": "c" } }], [`${url}/ok`, { headers: { "transfer-encoding": "odd" } }],
     [`${url}/ok`, { body: "a GET has none" }], [`${url}/hang`, { method: "POST", body, duplex: "half" }],
   ];
   for (const request of requests) await assert.rejects(guarded(...request));

@@ -5,7 +5,7 @@ import { inspect } from "node:util";
 import { Client } from "breakerd";
 import { TestClient } from "breakerd/testing";
 
-import { filePolicy, matches } from "../dist/names.js";
+import { matches } from "../dist/names.js";
 import { connect, fakeService, offlineBreaker } from "./helpers.mjs";
 
 const servers = ["127.0.0.1:1"];
@@ -45,6 +45,16 @@ test("a breaker's bad options fail at once, and say what to give", async () => {
     [{ cooldown: "30s" }, /cooldown is '30s'; give whole milliseconds/],
     [{ cooldown: false }, /from 1 to 86400000$/],
     [{ backoff: NaN }, /a multiplier from 1 to 100/],
+    [{ rateLimit: 20 }, /rateLimit: 20 has no period; write "20\/s" for a second/],
+    [{ rateLimit: "20" }, /has no period/],
+    [{ rateLimit: "20/fortnight" }, /not whole seconds up to a day; write "20\/s", "20\/m"/],
+    [{ rateLimit: "20/500ms" }, /not whole seconds/],
+    [{ rateLimit: "20/2d" }, /up to a day/],
+    [{ rateLimit: "1,5/s" }, /is not a limit; write a whole number and a period/],
+    [{ rateLimit: "-1/s" }, /is not a limit/],
+    [{ rateLimit: null }, /is not a limit/],
+    [{ rateLimit: "0/s" }, /out of range; give 1 to 1000000000 in a period, or "off"/],
+    [{ maxWait: "2s" }, /whole milliseconds/],
     [{ adaptive: "yes" }, /true or false/],
     [{ classify: "ignored" }, /must be a function/],
   ]) {
@@ -76,9 +86,22 @@ test("match narrows the stream, and the names that may be used", async (t) => {
   assert.doesNotMatch(inspect([client, client.breaker("stripe:eu")], { depth: 20, showHidden: true }), /hunter2/);
 });
 
-test("the most specific pattern of the config file wins each field", () => {
+test("a star in a pattern stands for any run of characters", () => {
   const fits = (pattern) => ["a", "aa", "ab:ba", "b"].filter((name) => matches(pattern, name));
   assert.deepEqual(["*", "a", "a*a", "*b*b*"].map(fits), [["a", "aa", "ab:ba", "b"], ["a"], ["aa", "ab:ba"], ["ab:ba"]]);
-  const policies = new Map(Object.entries({ "db:*": { probes: 3 }, "*:eu": { probes: 2, ramp: 2 }, "*b:e*": { ramp: 9, minCalls: 4 }, "*": { minCalls: 1, window: 10 } }));
-  assert.deepEqual(filePolicy(policies, "db:eu"), { probes: 2, ramp: 2, minCalls: 4, window: 10 });
+});
+
+test("the service is told the policy in code, without what is the process's own", async (t) => {
+  const service = await fakeService(t);
+  const client = await connect(t, service);
+  const policies = [
+    [undefined, {}],
+    [{ callTimeout: 5, maxConcurrent: 5, shadow: false }, {}],
+    [{ adaptive: false, shadow: true, backoff: 1.15, ramp: false, maxWait: 2000 }, { adaptive: false, shadow: true, backoff: 1.15, ramp: "0ms", max_wait: "2000ms" }],
+    ...Object.entries({ "20/s": "20/s", " 20/S ": "20/s", "20 per second": "20/s", "1,200/min": "1200/60s", "100/10s": "100/10s", "5 per 2 hours": "5/7200s", "1/d": "1/86400s", off: "off" })
+      .map(([rateLimit, sent]) => [{ rateLimit }, { rate_limit: sent }]),
+  ];
+  policies.forEach(([options], i) => client.breaker(`dep${i}`, options));
+  await client.flush();
+  assert.deepEqual(policies.map((_, i) => service.entries().find(({ name }) => name === `dep${i}`).policy), policies.map(([, sent]) => sent));
 });

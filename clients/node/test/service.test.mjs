@@ -4,13 +4,17 @@ import assert from "node:assert/strict";
 import { describe, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { attempt, connect, eventually, fail, fakeService, HOUR, startClient, untilAborted } from "./helpers.mjs";
+import { attempt, connect, eventually, fail, fakeService, hold, HOUR, never, repeat, startClient, tryCall, untilAborted, view } from "./helpers.mjs";
 
-const view = (fields) => ({ name: "dep", version: 5, generation: "generation1", state: "open", ...fields });
 const forcedOpen = { views: [view({ forced: true, forever: true })] };
-const halfOpen = { views: [view({ state: "half_open" })] };
-const never = () => new Promise(() => undefined);
-const total = (service, count) => service.entries().reduce((sum, entry) => sum + (entry[count] ?? 0), 0);
+
+/** Sends a view, and waits until the client has read it. */
+async function push(service, client, fields) {
+  const marker = client.breaker(`marker${Math.random()}`);
+  service.push("view", view(fields));
+  service.push("view", view({ name: marker.name, forced: true, forever: true }));
+  await eventually(() => marker.state === "open");
+}
 
 function waitsForAView(client) {
   let waited = false;
@@ -24,7 +28,7 @@ describe("against a service", { concurrency: true }, () => {
     assert.deepEqual([await waitsForAView(client), await waitsForAView(client)], [true, false]);
   });
 
-  test("a store that takes no writes is obeyed, and counts as cut off", async (t) => {
+  test("a store that takes no writes is obeyed, and counts as disconnected", async (t) => {
     const client = startClient(t, await fakeService(t, { snapshot: { ...forcedOpen, read_only: true } }));
     await eventually(() => /takes no writes/.test(client.status.error));
     assert.deepEqual([client.status.connected, client.breaker("dep").state], [false, "open"]);
@@ -46,12 +50,94 @@ describe("against a service", { concurrency: true }, () => {
     assert.deepEqual([client.status.error, client.breaker("dep").state], [undefined, "open"]);
   });
 
-  test("a replica that has been replaced by an older one is sent the report again, without the new fields", async (t) => {
-    const service = await fakeService(t, { answer: (body) => (body.stream ? { status: 400 } : { protocol: undefined }) });
+  test("a report that gets a 5xx is sent again unchanged, and one that is lost is followed by another", async (t) => {
+    const statuses = [503, 400];
+    const service = await fakeService(t, { answer: () => ({ status: statuses.shift() }) });
+    (await connect(t, service)).breaker("dep");
+    await eventually(() => service.posts.length === 3);
+    assert.deepEqual(service.posts[0], service.posts[1]);
+    assert.deepEqual(service.posts.map(({ sequence, stream }) => [sequence, stream]), [[1, 1], [1, 1], [2, 1]]);
+  });
+
+  test("an older view is obeyed only if it answers a later report", async (t) => {
+    const service = await fakeService(t, { snapshot: forcedOpen });
     const client = await connect(t, service);
-    await attempt(client.breaker("dep", { minCalls: 5, hangAfter: HOUR }), fail());
+    const [breaker, older] = [client.breaker("dep"), { version: 4, state: "closed", generation: "generation0" }];
+    await push(service, client, older);
+    assert.equal(await tryCall(breaker), "forced_open");
+    service.answer = () => ({ views: [view(older)] });
     await client.flush();
-    assert.deepEqual(service.entries().at(-1), { name: "dep", policy: { min_calls: 5 }, started: 1, failures: 1, failure_run: 1 });
+    assert.equal(await tryCall(breaker), "made");
+  });
+
+  test("a name that a snapshot lacks is closed, and keeps its policy", async (t) => {
+    const service = await fakeService(t, { snapshot: { views: [view({ left_ms: HOUR, policy: { max_concurrent: 1 } })] } });
+    const breaker = (await connect(t, service)).breaker("dep");
+    assert.equal(await tryCall(breaker), "open");
+    service.push("snapshot", { views: [] });
+    await eventually(() => breaker.state === "closed");
+    hold(breaker);
+    assert.equal(await tryCall(breaker), "bulkhead");
+  });
+
+  test("the first standing override in force applies, unless the breaker has its own", async (t) => {
+    const standing = [{ match: "a*", state: "closed", starts_in_ms: HOUR }, { match: "ab", state: "closed" }, { match: "a*", state: "open" }, { match: "later", state: "open", starts_in_ms: 50 }];
+    const views = [view({ name: "ab", left_ms: HOUR }), view({ name: "ac", state: "closed", forced: true, forever: true })];
+    const client = await connect(t, await fakeService(t, { snapshot: { standing, views } }));
+    assert.deepEqual(await Promise.all(["a", "ab", "ac", "b"].map((name) => tryCall(client.breaker(name)))), ["forced_open", "made", "made", "made"]);
+    await eventually(() => client.breaker("later").state === "open");
+  });
+
+  test("a view that cannot be read leaves the breaker to its local circuit, at its full strictness", async (t) => {
+    const client = await connect(t, await fakeService(t, { snapshot: { views: [view({ state: "ajar" })] } }));
+    const failHalf = async (breaker) => {
+      await tryCall(breaker);
+      await attempt(breaker, fail());
+      return breaker.state;
+    };
+    assert.deepEqual(await Promise.all(["dep", "other"].map((name) => failHalf(client.breaker(name, { minCalls: 2 })))), ["open", "closed"]);
+  });
+
+  test("an entry counts the calls, and those from before a change of state as late", async (t) => {
+    const service = await fakeService(t, { snapshot: { views: [view({ state: "closed" })] } });
+    const client = await connect(t, service);
+    const breaker = client.breaker("dep");
+    const [early, failing] = [hold(breaker), hold(breaker)];
+    await push(service, client, { version: 6, state: "closed", generation: "generation2" });
+    await client.flush();
+    service.posts.length = 0;
+    hold(breaker);
+    await early.succeed();
+    await failing.fail(Object.assign(new Error(), { failureKind: "throttled", retryAfterMs: 7 }));
+    await tryCall(breaker);
+    await attempt(breaker, fail());
+    hold(breaker);
+    await client.flush();
+    const [{ latency, ...entry }] = service.entries();
+    assert.equal(Object.values(latency).reduce((sum, calls) => sum + calls), 2);
+    assert.deepEqual(entry, {
+      name: "dep", policy: {}, generation: "generation2", version: 6, started: 4, successes: 1, failures: 1, failure_run: 1,
+      late: { successes: 1, failures: 1 }, kinds: { throttled: 1, other: 1 }, retry_after_ms: 7, running: 2, just_started: 1,
+    });
+  });
+
+  test("stuck calls are reported for as long as they run, and so is their end", async (t) => {
+    const service = await fakeService(t);
+    const breaker = (await connect(t, service)).breaker("dep", { hangAfter: 5 });
+    const call = hold(breaker);
+    await eventually(() => service.entries().filter(({ running, stuck }) => running === 1 && stuck === 1).length >= 2);
+    await call.succeed();
+    await eventually(() => service.entries().at(-1).running === undefined);
+    assert.deepEqual([service.total("failures"), service.total("successes")], [1, 0]);
+  });
+
+  test("the service hears when the local circuit opens, and that the client is leaving", async (t) => {
+    const service = await fakeService(t);
+    const client = await connect(t, service);
+    await attempt(client.breaker("dep", { minCalls: 1 }), fail());
+    await eventually(() => service.entries().some((entry) => entry.locally_open));
+    await client.close();
+    assert.deepEqual(service.posts.map(({ leaving }) => leaving).filter(Boolean), [service.posts.at(-1).leaving]);
   });
 
   test("reports keep to the pace that the service asks for", async (t) => {
@@ -69,7 +155,7 @@ describe("against a service", { concurrency: true }, () => {
     const stop = new AbortController();
     t.after(() => stop.abort());
     const patient = attempt(breaker, untilAborted, { signal: stop.signal });
-    service.push("view", view({ state: "closed", live: { call_timeout: "10ms" } }));
+    service.push("view", view({ state: "closed", policy: { call_timeout_ms: 10 } }));
     await eventually(async () => (await attempt(breaker, () => sleep(50)))?.name === "TimeoutError");
     const calls = [attempt(breaker, never), sleep(5).then(() => attempt(breaker, never))];
     assert.deepEqual((await Promise.all(calls)).map(({ name }) => name), ["TimeoutError", "TimeoutError"]);
@@ -82,27 +168,9 @@ describe("against a service", { concurrency: true }, () => {
     const client = await connect(t, service);
     client.breaker("dep");
     await client.flush();
-    service.push("snapshot", { protocol: 2, identity: "second", views: [] });
+    service.push("snapshot", { identity: "second", views: [] });
     await eventually(() => service.entries().length === 2);
     assert.equal(service.watches.length, 1);
-  });
-
-  test("a probe with no answer is made on the local circuit, and its lease is reported all the same", async (t) => {
-    const service = await fakeService(t, { snapshot: halfOpen, answer: (body) => body.lease && never() });
-    const client = await connect(t, service);
-    assert.equal(await client.breaker("dep").run(() => "made"), "made");
-    await eventually(() => service.entries().some((entry) => entry.lease && entry.successes === 1));
-    assert.match(client.lines.join("\n"), /asking to probe dep: .* did not answer in time/);
-  });
-
-  test("a caller who leaves while asking gives the lease back", async (t) => {
-    const caller = new AbortController();
-    const service = await fakeService(t, { snapshot: halfOpen, answer: (body) => body.lease && { probe: true, view: halfOpen.views[0] } });
-    const client = await connect(t, service);
-    const call = attempt(client.breaker("dep"), () => "made", { signal: caller.signal });
-    caller.abort("gone");
-    assert.equal(await call, "gone");
-    await eventually(() => service.entries().some((entry) => entry.lease && entry.ignored === 1));
   });
 
   test("close gives up on a service that does not answer, and breakers go on without it", async (t) => {
@@ -128,18 +196,13 @@ describe("against a service", { concurrency: true }, () => {
   });
 });
 
-test("a share and a ramp each admit their part of the calls", async (t) => {
-  const views = [view({ name: "share", state: "half_open", share_ppm: 250_000, step: 1 }), view({ name: "ramp", state: "closed", ramp_ms: 6 * HOUR, ramp_left_ms: 5 * HOUR })];
-  const service = await fakeService(t, { snapshot: { views } });
+test("a ramp admits its part of the calls", async (t) => {
+  const service = await fakeService(t, { snapshot: { views: [view({ state: "closed", ramp_ms: 6 * HOUR, ramp_left_ms: 5 * HOUR })] } });
   const client = await connect(t, service);
-  for (const name of ["share", "ramp"]) {
-    const breaker = client.breaker(name);
-    for (let i = 0; i < 1000; i++) await attempt(breaker, () => 1);
-    const { successes } = breaker.stats;
-    assert.ok(Math.abs(successes - 250) < 90, `${name} admitted ${successes} of 1000`);
-  }
+  const made = (await repeat(1000, () => tryCall(client.breaker("dep")))).filter((result) => result === "made").length;
+  assert.ok(Math.abs(made - 250) < 90, `${made} of 1000 were admitted`);
   await client.flush();
-  assert.deepEqual([total(service, "successes") + total(service, "refused"), total(service, "stale")], [2000, 0]);
+  assert.deepEqual([service.total("successes"), service.total("refused")], [made, 1000 - made]);
 });
 
 test("a busy breaker's latencies stand for all of its calls", async (t) => {
@@ -148,7 +211,7 @@ test("a busy breaker's latencies stand for all of its calls", async (t) => {
   for (let i = 0; i < 5000; i++) await client.breaker("dep").run(() => i);
   await client.flush();
   const timed = service.entries().flatMap(({ latency = {} }) => Object.values(latency)).reduce((sum, calls) => sum + calls);
-  assert.ok(timed > 4500 && timed <= 5000, `${timed} of 5000`);
+  assert.equal(timed, 5000);
 });
 
 test("a breaker that fails does not wait behind a burst of new names", async (t) => {
@@ -158,7 +221,6 @@ test("a breaker that fails does not wait behind a burst of new names", async (t)
   service.answer = async () => {
     service.answer = () => undefined;
     await attempt(client.breaker("stripe"), fail());
-    await sleep(110); // a slow reply, past the 100 ms after which the client looks again
   };
   await client.flush();
   assert.deepEqual([service.posts[1].breakers[0].name, service.entries().length], ["stripe", 1001]);

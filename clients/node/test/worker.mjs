@@ -13,13 +13,16 @@ let held = [];
 
 const camelCase = (name) => name.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
 const classify = (error) => error.message;
+const demandOf = ({ priority, cost }) => ({ priority, cost });
 
 function endAs({ outcome, kind, retry_after_ms }) {
   if (outcome !== "success") throw Object.assign(new Error(outcome), { failureKind: kind, retryAfterMs: retry_after_ms });
 }
 
+/** Notes why a call was not made. The errors that `endAs` throws are the calls' own. */
 function countRefusal(reply, error) {
   if (error instanceof RefusedError) reply.refused[error.reason] = (reply.refused[error.reason] ?? 0) + 1;
+  else if (!("failureKind" in error)) reply.error = error.message;
 }
 
 const commands = {
@@ -32,16 +35,16 @@ const commands = {
       await client.breaker(command.name).run(() => {
         reply.made++;
         endAs(command);
-      }).catch((error) => countRefusal(reply, error));
+      }, demandOf(command)).catch((error) => countRefusal(reply, error));
     }
     return reply;
   },
-  start: ({ name }) => new Promise((answer) => {
+  start: ({ name, ...command }) => new Promise((answer) => {
     const reply = { made: 0, refused: {} };
     const done = client.breaker(name).run(async () => endAs(await new Promise((finish) => {
       held.push({ name, finish, done: () => done });
       answer({ made: 1 });
-    }))).catch((error) => {
+    })), demandOf(command)).catch((error) => {
       countRefusal(reply, error);
       answer(reply);
     });

@@ -1,0 +1,34 @@
+const BUCKETS = 10;
+
+interface Bucket {
+  start: number;
+  calls: number;
+  failures: number;
+  slow: number;
+}
+
+/** Totals of the calls that have finished in a rolling length of time. */
+export class Window {
+  calls = 0;
+  failures = 0;
+  slow = 0;
+  /** Oldest first. */
+  private readonly buckets: Bucket[] = [];
+  private newest: Bucket = { start: -Infinity, calls: 0, failures: 0, slow: 0 };
+
+  /** The length is the policy's, which can change at any time. */
+  add(now: number, length: number, failed: boolean, slow: boolean): void {
+    if (now >= this.newest.start + length / BUCKETS) this.buckets.push((this.newest = { start: now, calls: 0, failures: 0, slow: 0 }));
+    for (let oldest = this.buckets[0]; oldest && oldest.start < now - length; oldest = this.buckets[0]) {
+      this.calls -= oldest.calls;
+      this.failures -= oldest.failures;
+      this.slow -= oldest.slow;
+      this.buckets.shift();
+    }
+    const { newest } = this;
+    this.calls++;
+    newest.calls++;
+    if (failed) [this.failures, newest.failures] = [this.failures + 1, newest.failures + 1];
+    if (slow) [this.slow, newest.slow] = [this.slow + 1, newest.slow + 1];
+  }
+}
