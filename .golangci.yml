@@ -16,6 +16,7 @@ linters:
   settings:
     staticcheck:
       dot-import-whitelist:
+        - github.com/breakerd/breakerd/internal/incident
         - github.com/breakerd/breakerd/internal/testenv
         - github.com/breakerd/breakerd/internal/testfleet
     usestdlibvars:

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -27,15 +26,9 @@ func TestMain(m *testing.M) {
 	if os.Getenv(relayVariable) != "" {
 		panic(relay(os.Args[1], os.Args[2]))
 	}
-	dir, err := os.MkdirTemp("", "breakerd-bench-")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "breakerd")
-	if out, err := exec.Command("go", "build", "-C", "..", "-buildvcs=false", "-o", binary, "./cmd/breakerd").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("building breakerd: %v\n%s", err, out))
-	}
+	bin, remove := Build("cmd/breakerd")
+	defer remove()
+	binary = filepath.Join(bin, "breakerd")
 	m.Run()
 }
 
@@ -55,11 +48,8 @@ type rig struct {
 func newRig(b *testing.B) rig { return newRigOf(b, binary) }
 
 func newRigOf(b *testing.B, binary string) rig {
-	redis, addr := StartRedis(b), FreeAddr(b)
-	Command(b, binary, "serve", "--listen", addr, "--redis", redis.URL()).Start()
-	r := rig{testfleet.At(b, "http://"+addr), redis}
-	r.AwaitReady()
-	return r
+	redis := StartRedis(b)
+	return rig{testfleet.NewDaemon(b, binary, "--redis", redis.URL()).Serve().Service, redis}
 }
 
 // clients returns n connected clients, each with its own connections.

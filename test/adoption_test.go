@@ -26,7 +26,7 @@ func snippet(t *testing.T, page, language, start, addr string) string {
 
 func outsideProgram(t *testing.T, s *replica) (dir string) {
 	dir = t.TempDir()
-	write(t, dir, "main.go", snippet(t, "README.md", "go", "package main", s.addr))
+	write(t, dir, "main.go", snippet(t, "README.md", "go", "package main", s.Addr))
 	run(t, dir, nil, "go", "mod", "init", "example.com/outside")
 	return dir
 }
@@ -40,9 +40,9 @@ func TestTheReadmeWorksWhenPasted(t *testing.T) {
 	run(t, dir, nil, "go", "work", "init", ".", checkout)
 	printed := run(t, dir, nil, "go", "run", ".")
 	Equal(t, "most calls were refused, in: "+printed, regexp.MustCompile(`(?m)^[5-9]\d of 100 calls were refused$`).MatchString(printed), true)
-	session := run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "README.md", "sh", "B=", s.addr))
+	session := run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "README.md", "sh", "B=", s.Addr))
 	Contains(t, session, `"state":"open"`, "Forced open", `"allowed":false`, `"cause":"released"`)
-	Contains(t, run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "docs/protocol.md", "sh", "B=", s.addr)), `"allowed":true`, `"successes":1`)
+	Contains(t, run(t, dir, []string{"no_proxy=*"}, "sh", "-ec", snippet(t, "docs/protocol.md", "sh", "B=", s.Addr)), `"allowed":true`, `"successes":1`)
 }
 
 func TestItInstallsFromAGitURL(t *testing.T) {

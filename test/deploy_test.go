@@ -76,7 +76,7 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	// The demo has no receivers, so a replica beside it gives their series.
 	notify := write(t, dir, "breakerd.yaml", fmt.Sprintf("notify: [{name: audit, format: webhook, url: %q}]", NewInbox(t).URL))
 	config := write(t, dir, "prometheus.yml", fmt.Sprintf(
-		"scrape_configs: [{job_name: demo, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}]", demoAddr, newReplica(t, "--config", notify).start().addr))
+		"scrape_configs: [{job_name: demo, scrape_interval: 1s, static_configs: [{targets: [%q, %q]}]}]", demoAddr, newReplica(t, "--config", notify).start().Addr))
 	Command(t, Program(t, "prometheus"), "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", prometheusAddr).Start()
 	Command(t, binary, "demo", "--for", "2m", "--listen", demoAddr).Start()
 	demo, prometheus := At(t, "http://"+demoAddr), At(t, "http://"+prometheusAddr)
@@ -122,7 +122,7 @@ func TestTheStreamPassesThroughNginx(t *testing.T) {
 	quick(t)
 	redis := StartRedis(t)
 	a, b := newReplica(t, "--redis", redis.URL()).start(), newReplica(t, "--redis", redis.URL()).start()
-	proxy := startNginx(t, a.addr, b.addr)
+	proxy := startNginx(t, a.Addr, b.Addr)
 
 	// The clients make no calls, so only the stream can tell them of a change.
 	fleet := Join(4, client.Policy{}, proxy)

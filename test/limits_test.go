@@ -65,7 +65,7 @@ func TestOversizedSlowAndSurplusRequestsAreRefused(t *testing.T) {
 	quick(t)
 	s := newReplica(t, "--max-streams", "1").start()
 	const post = "POST /v1/reports HTTP/1.1\r\nHost: localhost\r\n"
-	slowHeaders, slowBody := send(t, s.addr, post), send(t, s.addr, post+"Content-Length: 100\r\n\r\n{")
+	slowHeaders, slowBody := send(t, s.Addr, post), send(t, s.Addr, post+"Content-Length: 100\r\n\r\n{")
 	reply := func(conn io.Reader) string {
 		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
 		Must(t, err)
@@ -74,17 +74,17 @@ func TestOversizedSlowAndSurplusRequestsAreRefused(t *testing.T) {
 		return response.Status + string(body)
 	}
 
-	send(t, s.addr, watchRequest)
+	send(t, s.Addr, watchRequest)
 	Eventually(t, "the stream is open", func() bool { return s.Metric("breakerd_streams") == 1 })
-	Contains(t, reply(send(t, s.addr, watchRequest)), "429", "--max-streams")
-	Contains(t, reply(send(t, s.addr, post+"X: "+strings.Repeat("x", 40_000)+"\r\n\r\n")), "431")
+	Contains(t, reply(send(t, s.Addr, watchRequest)), "429", "--max-streams")
+	Contains(t, reply(send(t, s.Addr, post+"X: "+strings.Repeat("x", 40_000)+"\r\n\r\n")), "431")
 	status, detail := s.Try("POST", "/v1/reports", `{"client":"12345678","sequence":1,"breakers":[{"name":"a","failures":9000000000000000000}]}`)
 	Contains(t, fmt.Sprint(status, detail), "rejected", "failures is 9000000000000000000")
 
 	// The answer comes after the first mebibyte of a body that claims a gigabyte.
 	huge := post + "Content-Length: 1000000000\r\n\r\n" + strings.Repeat(" ", 1<<20+1)
 	for range 100 {
-		Contains(t, reply(send(t, s.addr, huge)), "413", "1048576")
+		Contains(t, reply(send(t, s.Addr, huge)), "413", "1048576")
 	}
 	if heap := s.Metric("go_memstats_heap_alloc_bytes"); heap < 0 || heap > 50<<20 {
 		t.Errorf("after 100 MiB of refused bodies the heap is %v bytes", heap)

@@ -4,7 +4,6 @@ package test
 
 import (
 	"flag"
-	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -23,15 +22,9 @@ var (
 )
 
 func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "breakerd-test-")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	binary, worker = filepath.Join(dir, "breakerd"), filepath.Join(dir, "worker")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", dir, "../cmd/breakerd", "./testdata/worker").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("building breakerd: %v\n%s", err, out))
-	}
+	bin, remove := Build("cmd/breakerd", "test/testdata/worker")
+	defer remove()
+	binary, worker = filepath.Join(bin, "breakerd"), filepath.Join(bin, "worker")
 	// These tests mostly wait, so many more can share a core than the default allows.
 	_ = flag.Set("test.parallel", "6")
 	m.Run()
@@ -60,25 +53,16 @@ func size(inQuickSet, inLongSet int) int {
 func random(stream int) *rand.Rand { return rand.New(rand.NewPCG(*seed, uint64(stream))) }
 
 // replica is a `breakerd serve` process.
-type replica struct {
-	*Process
-	Service
-	addr string
-}
+type replica struct{ *Daemon }
 
 // newReplica prepares a replica without starting it.
-func newReplica(t *testing.T, flags ...string) *replica { return replicaOf(t, binary, flags...) }
-
-func replicaOf(t *testing.T, program string, flags ...string) *replica {
-	addr := FreeAddr(t)
-	argv := append([]string{program, "serve", "--listen", addr, "--data-dir", t.TempDir()}, flags...)
-	return &replica{Process: Command(t, argv...), Service: At(t, "http://"+addr), addr: addr}
+func newReplica(t *testing.T, flags ...string) *replica {
+	return &replica{NewDaemon(t, binary, flags...)}
 }
 
 func (r *replica) start() *replica {
 	r.T.Helper()
-	r.Start()
-	r.AwaitReady()
+	r.Serve()
 	return r
 }
 

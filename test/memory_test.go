@@ -124,7 +124,7 @@ func TestSlowLargeBodiesHoldUpNoSmallRequest(t *testing.T) {
 	s := newReplica(t).start()
 	var slow []io.Closer
 	for range 4 {
-		slow = append(slow, send(t, s.addr, "POST /v1/reports HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1048576\r\n\r\n"+strings.Repeat(" ", 5000)))
+		slow = append(slow, send(t, s.Addr, "POST /v1/reports HTTP/1.1\r\nHost: localhost\r\nContent-Length: 1048576\r\n\r\n"+strings.Repeat(" ", 5000)))
 	}
 	large := `{"outcome":"success"}` + strings.Repeat(" ", 5000)
 	Eventually(t, "a large body is turned away", func() bool {
@@ -144,7 +144,7 @@ func TestALimitThatIsReachedIsCountedAndLoggedOnce(t *testing.T) {
 	s := newReplica(t, "--max-breakers", "1", "--max-members", "2", "--max-streams", "1", "--max-body", "1000").start()
 	times := func(limit string) float64 { return s.Metric(`breakerd_limit_reached_total{limit="` + limit + `"}`) }
 	s.Change("POST", "dep/outcomes", `{"outcome":"success","instance":"a"}`)
-	send(t, s.addr, watchRequest)
+	send(t, s.Addr, watchRequest)
 	Eventually(t, "the stream is open", func() bool { return s.Metric("breakerd_streams") == 1 })
 	limits := []string{"max-breakers", "max-members", "max-streams", "max-body"}
 	for _, limit := range limits {

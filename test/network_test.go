@@ -136,7 +136,7 @@ func TestALostReplyCountsNothingTwice(t *testing.T) {
 	quick(t)
 	var firstHop, secondHop atomic.Int64
 	s := newReplica(t, "--redis", "redis://"+loseOneReply(t, StartRedis(t).Addr, regexp.MustCompile(`\n0,[1-9],0,`), &secondHop)).start()
-	only := Join(1, client.Policy{Window: time.Hour}, At(t, "http://"+loseOneReply(t, s.addr, regexp.MustCompile(`"failures":`), &firstHop)))[0]
+	only := Join(1, client.Policy{Window: time.Hour}, At(t, "http://"+loseOneReply(t, s.Addr, regexp.MustCompile(`"failures":`), &firstHop)))[0]
 	for range 3 {
 		Equal(t, "error", only.Return(ErrDown), ErrDown)
 	}
@@ -149,7 +149,7 @@ func TestALostReplyCountsNothingTwice(t *testing.T) {
 func TestFailuresFromWhileCutOffOpenNothingLater(t *testing.T) {
 	quick(t)
 	s, h := newReplica(t).start(), &hop{T: t}
-	only := Join(1, client.Policy{Window: time.Hour}, At(t, "http://"+h.proxy(s.addr)))[0]
+	only := Join(1, client.Policy{Window: time.Hour}, At(t, "http://"+h.proxy(s.Addr)))[0]
 	heal := h.spoil("")
 	failed := time.Now()
 	for range 100 {

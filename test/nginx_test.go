@@ -42,11 +42,11 @@ func TestNginxTakesABadReplicaOut(t *testing.T) {
 	for name, bad := range map[string]func(t *testing.T, storeURL string) (addr string, strike func()){
 		"frozen": func(t *testing.T, storeURL string) (string, func()) {
 			s := newReplica(t, "--redis", storeURL).start()
-			return s.addr, func() { s.Signal(syscall.SIGSTOP) }
+			return s.Addr, func() { s.Signal(syscall.SIGSTOP) }
 		},
 		"cut off from Redis": func(t *testing.T, _ string) (string, func()) {
 			own := StartRedis(t)
-			return newReplica(t, "--redis", own.URL()).start().addr, own.Kill
+			return newReplica(t, "--redis", own.URL()).start().Addr, own.Kill
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -54,7 +54,7 @@ func TestNginxTakesABadReplicaOut(t *testing.T) {
 			store := StartRedis(t)
 			good := newReplica(t, "--redis", store.URL()).start()
 			addr, strike := bad(t, store.URL())
-			proxy := startNginx(t, good.addr, addr)
+			proxy := startNginx(t, good.Addr, addr)
 			strike()
 			const rounds = 10
 			for i := range rounds {
@@ -85,7 +85,7 @@ func TestNginxCountsNothingTwiceWhenAReplyIsLost(t *testing.T) {
 				s := newReplica(t).start()
 				// Both upstreams reach the one replica. The first POST takes effect, and its reply is lost.
 				var lost atomic.Bool
-				forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.addr})
+				forward := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.Addr})
 				upstream := func() string {
 					server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 						if r.Method != "POST" || lost.Swap(true) {
@@ -109,7 +109,7 @@ func TestNginxStillServesWhenEveryReplicaHasFailed(t *testing.T) {
 	quick(t)
 	store := StartRedis(t)
 	a, b := newReplica(t, "--redis", store.URL()).start(), newReplica(t, "--redis", store.URL()).start()
-	proxy := startNginx(t, a.addr, b.addr)
+	proxy := startNginx(t, a.Addr, b.Addr)
 	proxy.Force("dep", "open", "1h")
 	store.Run("CONFIG SET maxmemory 1")
 	for range 3 {

@@ -51,7 +51,7 @@ func newRig(t *testing.T, storeURL string, via func(addr string) string) *rig {
 		started := newReplica(t, "--redis", storeURL).start()
 		front := started.Service
 		if via != nil {
-			front.URL = "http://" + via(started.addr)
+			front.URL = "http://" + via(started.Addr)
 		}
 		r.replicas, fronts = append(r.replicas, started), append(fronts, front)
 	}

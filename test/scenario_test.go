@@ -27,21 +27,15 @@ type stage struct {
 	release chan struct{}
 }
 
-// cast is the programs on a stage. The workers take the replicas in turn.
-type cast struct {
-	one, other string
-	workers    []string
-	workerEnv  []string
-}
-
 func newStage(t *testing.T, workers int) *stage {
-	return cast{one: binary, other: binary, workers: slices.Repeat([]string{worker}, workers)}.start(t)
+	return stageOf(t, slices.Repeat([]string{worker}, workers)...)
 }
 
-func (c cast) start(t *testing.T) *stage {
+// stageOf starts a worker from each program. They take the replicas in turn.
+func stageOf(t *testing.T, programs ...string) *stage {
 	url := StartRedis(t).URL()
 	s := &stage{
-		T: t, one: replicaOf(t, c.one, "--redis", url).start(), other: replicaOf(t, c.other, "--redis", url).start(),
+		T: t, one: newReplica(t, "--redis", url).start(), other: newReplica(t, "--redis", url).start(),
 		workers: map[string]*Process{}, held: make(chan string, 1000), release: make(chan struct{}),
 	}
 	dependency := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
@@ -59,13 +53,11 @@ func (c cast) start(t *testing.T) *stage {
 	// Or the caller's transport would repeat a request whose idle connection died.
 	dependency.Config.SetKeepAlivesEnabled(false)
 	t.Cleanup(dependency.Close)
-	for i, program := range c.workers {
+	for i, program := range programs {
 		name := fmt.Sprint("worker-", i)
-		s.workers[name] = Command(t, program, name, dependency.URL, []*replica{s.one, s.other}[i%2].URL)
-		s.workers[name].Env = c.workerEnv
-		s.workers[name].Start()
+		s.workers[name] = Command(t, program, name, dependency.URL, []*replica{s.one, s.other}[i%2].URL).Start()
 	}
-	s.one.AwaitMembers("dep", len(c.workers))
+	s.one.AwaitMembers("dep", len(programs))
 	s.awaitAll("ok", "")
 	return s
 }

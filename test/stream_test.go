@@ -33,7 +33,7 @@ func TestAStalledReaderIsDroppedAndSlowsNobody(t *testing.T) {
 	Must(t, os.WriteFile(path, []byte("policies: {}"), 0o600))
 	s := newReplica(t, "--redis", StartRedis(t).URL(), "--config", path).start()
 	healthy := Join(1, client.Policy{}, s.Service)[0]
-	send(t, s.addr, watchRequest)
+	send(t, s.Addr, watchRequest)
 	Eventually(t, "both streams are open", func() bool { return s.Metric("breakerd_streams") == 2 })
 
 	// Each change of the file sends every reader a large snapshot, which soon fills a socket.
@@ -66,7 +66,7 @@ func TestAThousandReconnectsDoNotReachRedis(t *testing.T) {
 	store.Run("CONFIG RESETSTAT")
 	var readers sync.WaitGroup
 	for range 1000 {
-		lines := bufio.NewScanner(send(t, s.addr, watchRequest))
+		lines := bufio.NewScanner(send(t, s.Addr, watchRequest))
 		readers.Go(func() {
 			for lines.Scan() && !strings.HasPrefix(lines.Text(), "data:") {
 				continue

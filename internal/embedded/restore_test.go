@@ -13,14 +13,14 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	. "github.com/breakerd/breakerd/internal/teststore"
+	. "github.com/breakerd/breakerd/internal/testfleet"
 )
 
 // onBothStores holds the embedded store to what Redis does when breakerd restarts.
 func onBothStores(t *testing.T, test func(*testing.T, *World)) {
 	t.Parallel()
-	t.Run("embedded", func(t *testing.T) { test(t, New(t, "", nil)) })
-	t.Run("redis", func(t *testing.T) { test(t, New(t, StartRedis(t).URL(), nil)) })
+	t.Run("embedded", func(t *testing.T) { test(t, NewWorld(t, "", nil)) })
+	t.Run("redis", func(t *testing.T) { test(t, NewWorld(t, StartRedis(t).URL(), nil)) })
 }
 
 func force(w *World, to state.State, length time.Duration) *store.Breaker {
@@ -87,7 +87,7 @@ func TestACooldownRunsOnThroughARestart(t *testing.T) {
 
 func TestTheHistoryKeepsItsTimes(t *testing.T) {
 	t.Parallel()
-	w := New(t, "", nil)
+	w := NewWorld(t, "", nil)
 	w.SetPolicy("probes=2")
 	w.Send(Calls("a", 0, 20))
 	w.Pass(time.Second)
@@ -112,7 +112,7 @@ func TestTheHistoryKeepsItsTimes(t *testing.T) {
 
 func TestAnIdleBreakerIsNotRestoredAfterADay(t *testing.T) {
 	t.Parallel()
-	w := New(t, "", nil)
+	w := NewWorld(t, "", nil)
 	w.Send(Calls("a", 0, 50))
 	w.Restart(23 * time.Hour)
 	names, err := w.AllNames(t.Context())
@@ -133,7 +133,7 @@ func historyPath(w *World) string { return filepath.Join(w.Dir, "default.history
 
 func TestAHistoryThatIsBehindUndoesNothingThatWasAcknowledged(t *testing.T) {
 	t.Parallel()
-	w := New(t, "", nil)
+	w := NewWorld(t, "", nil)
 	savedHistory := func() []byte {
 		w.Restart(time.Second)
 		text, err := os.ReadFile(historyPath(w))
@@ -162,7 +162,7 @@ func TestAHistoryThatIsBehindUndoesNothingThatWasAcknowledged(t *testing.T) {
 
 func TestADamagedHistoryFileIsMovedAsideAndCostsNoOverride(t *testing.T) {
 	t.Parallel()
-	w := New(t, "", nil)
+	w := NewWorld(t, "", nil)
 	before := force(w, state.Open, 0)
 	restartWithHistory(w, []byte(`{"format":1,"has`))
 	Equal(t, "state", w.Read().State, state.Open)

@@ -10,7 +10,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	. "github.com/breakerd/breakerd/internal/teststore"
+	. "github.com/breakerd/breakerd/internal/testfleet"
 )
 
 func timed(instance string, successes int64) state.Report {
@@ -80,7 +80,7 @@ func TestHealthSaysWhetherCallsAreLostAndWhatHappensNext(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			w := New(t, "", nil)
+			w := NewWorld(t, "", nil)
 			c.play(w)
 			got := health.Assess(w.Read())
 			Equal(t, got.Explanation, verdict{got.Health, got.Trouble, got.LostPercent}, c.want)

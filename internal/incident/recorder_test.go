@@ -1,4 +1,4 @@
-package incident
+package incident_test
 
 import (
 	"fmt"
@@ -7,26 +7,29 @@ import (
 	"testing"
 	"time"
 
+	. "github.com/breakerd/breakerd/internal/incident"
 	"github.com/breakerd/breakerd/internal/lease"
 	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	"github.com/breakerd/breakerd/internal/teststore"
+	"github.com/breakerd/breakerd/internal/testfleet"
 )
 
-var calls = teststore.Calls
+var calls = testfleet.Calls
 
 // world is a store and its recorder, which looks when it is told to.
 type world struct {
-	*teststore.World
+	*testfleet.World
 	recorder *Recorder
-	lease    *recording
+	limits   *limit.Recorder
+	lease    *Recording
 }
 
 func newWorld(t *testing.T, url string) *world {
-	w := &world{recorder: NewRecorder(limit.NewRecorder(slog.New(slog.DiscardHandler)))}
-	w.World = teststore.New(t, url, w.recorder.Observe)
+	limits := limit.NewRecorder(slog.New(slog.DiscardHandler))
+	w := &world{recorder: NewRecorder(limits), limits: limits}
+	w.World = testfleet.NewWorld(t, url, w.recorder.Observe)
 	w.takeOver()
 	w.SetPolicy("window=10s min_calls=10 cooldown=5s max_cooldown=5s jitter_percent=0 ramp=0")
 	w.Pass(time.Minute)
@@ -40,9 +43,9 @@ func onBothStores(t *testing.T, test func(*testing.T, *world)) {
 }
 
 // takeOver forgets all that is not in the store.
-func (w *world) takeOver() { w.lease = lease.New[[]*Record, []string](w.Store, storedName) }
+func (w *world) takeOver() { w.lease = lease.New[[]*Record, []string](w.Store, StoredName) }
 
-func (w *world) look() { Must(w.T, w.recorder.runOnce(w.T.Context(), w.Store, w.lease)) }
+func (w *world) look() { Must(w.T, w.recorder.RunOnce(w.T.Context(), w.Store, w.lease)) }
 
 // run sends the same reports each second, and looks after each.
 func (w *world) run(seconds int, reports ...state.Report) {
@@ -54,7 +57,7 @@ func (w *world) run(seconds int, reports ...state.Report) {
 	}
 }
 
-func refused(n int64) state.Report { return teststore.Counted("a", state.Counts{Refused: n}) }
+func refused(n int64) state.Report { return testfleet.Counted("a", state.Counts{Refused: n}) }
 
 func (w *world) list(q Query) protocol.Incidents {
 	q.Wants = func(string, string) bool { return true }
@@ -135,7 +138,7 @@ func TestAnIncidentNeedsNoOpenCircuit(t *testing.T) {
 			toll{Cause: protocol.CutOff, Failed: 12, Refused: 28}, "- Failing instances: sick",
 		},
 		"a hang, after which no report comes": {
-			func(w *world) { w.run(1, teststore.Counted("a", state.Counts{Started: 8})); w.run(3) },
+			func(w *world) { w.run(1, testfleet.Counted("a", state.Counts{Started: 8})); w.run(3) },
 			toll{Cause: protocol.Hanging}, "at least 8 hung",
 		},
 		"shadow mode": {
@@ -226,22 +229,22 @@ func TestPagesHoldEachIncidentOnceNewestFirst(t *testing.T) {
 func TestIncidentsAreBounded(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, StartRedis(t).URL())
-	for i := range maxOngoing + 1 {
+	for i := range MaxOngoing + 1 {
 		w.Name = fmt.Sprint("b", i)
 		w.Send(calls("a", 0, 20))
 	}
 	w.look()
-	Equal(t, "in progress", len(w.lease.State), maxOngoing)
-	Equal(t, "times that the limit was counted", w.recorder.limits.Count(limit.Incidents), 1)
+	Equal(t, "in progress", len(w.lease.State), MaxOngoing)
+	Equal(t, "times that the limit was counted", w.limits.Count(limit.Incidents), 1)
 
 	older := map[string]int64{}
-	for i := range int64(maxEnded) {
-		older[encodeEnded(protocol.Incident{ID: newID(w.Now() - 1 - i), Breaker: "older"})] = w.Now() - 1 - i
+	for i := range int64(MaxEnded) {
+		older[EncodeEnded(protocol.Incident{ID: NewID(w.Now() - 1 - i), Breaker: "older"})] = w.Now() - 1 - i
 	}
-	Must(t, ended(w.Store).Add(t.Context(), older))
+	Must(t, Ended(w.Store).Add(t.Context(), older))
 	w.Pass(time.Hour)
 	w.look()
-	kept := w.list(Query{Limit: 2 * maxEnded}).Incidents
-	Equal(t, "kept", len(kept), maxEnded)
+	kept := w.list(Query{Limit: 2 * MaxEnded}).Incidents
+	Equal(t, "kept", len(kept), MaxEnded)
 	Equal(t, "the newest is kept", kept[0].Failed, 20)
 }

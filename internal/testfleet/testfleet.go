@@ -1,4 +1,4 @@
-// Package testfleet starts replicas and clients for tests, and talks to them.
+// Package testfleet starts stores, replicas and clients for tests, and talks to them.
 package testfleet
 
 import (

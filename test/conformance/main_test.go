@@ -4,9 +4,7 @@ package conformance
 
 import (
 	"flag"
-	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -55,14 +53,9 @@ func TestMain(m *testing.M) {
 			_ = os.Unsetenv(name)
 		}
 	}
-	var err error
-	if bin, err = os.MkdirTemp("", "breakerd-conformance-"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(bin)
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "../../cmd/breakerd", "./goworker").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("building breakerd: %v\n%s", err, out))
-	}
+	var remove func()
+	bin, remove = Build("cmd/breakerd", "test/conformance/goworker")
+	defer remove()
 	m.Run()
 }
 
@@ -81,22 +74,16 @@ func (l language) require(t *testing.T) {
 }
 
 // replica is a `breakerd serve` process.
-type replica struct {
-	*Process
-	Service
-}
+type replica struct{ *Daemon }
 
 // newReplica prepares a replica of the breakerd in dir, without starting it.
 func newReplica(t *testing.T, dir string, store *Redis, flags ...string) *replica {
-	addr := FreeAddr(t)
-	argv := append([]string{filepath.Join(dir, "breakerd"), "serve", "--listen", addr, "--redis", store.URL()}, flags...)
-	return &replica{Process: Command(t, argv...), Service: At(t, "http://"+addr)}
+	return &replica{NewDaemon(t, filepath.Join(dir, "breakerd"), append([]string{"--redis", store.URL()}, flags...)...)}
 }
 
 func (r *replica) start() *replica {
 	r.T.Helper()
-	r.Start()
-	r.AwaitReady()
+	r.Serve()
 	return r
 }
 

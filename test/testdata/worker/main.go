@@ -1,5 +1,5 @@
 // Worker calls a dependency for two minutes at most, and prints each result that differs from the one before.
-// It uses only what the first release of the client had, since it is built against that too.
+// It uses only what the released client has, since it is built against that too.
 //
 // Usage: worker INSTANCE DEPENDENCY SERVER...
 package main
@@ -24,7 +24,6 @@ func main() {
 	defer c.Close()
 	b, _ := c.Breaker("dep", client.WithPolicy(client.Policy{
 		Window: 2 * time.Second, Cooldown: 3 * time.Second, JitterPercent: client.Off, Ramp: 3 * time.Second, ProbeLease: time.Hour,
-		Shadow: os.Getenv("WORKER_SHADOW") != "",
 	}))
 	guarded := &http.Client{Transport: client.Transport(b, nil)}
 	var last string

@@ -1,5 +1,4 @@
-// Package teststore gives tests a real store on a clock that they move.
-package teststore
+package testfleet
 
 import (
 	"strings"
@@ -13,7 +12,7 @@ import (
 	"github.com/breakerd/breakerd/internal/testenv"
 )
 
-// World is a store, with helpers for the breaker that Name gives.
+// World is a real store on a clock that the test moves, with helpers for the breaker that Name gives.
 type World struct {
 	*store.Store
 	T    *testing.T
@@ -28,8 +27,8 @@ type World struct {
 	close    func() error
 }
 
-// New opens a store on a Redis, or an embedded one if url is empty. observe may be nil.
-func New(t *testing.T, url string, observe func(store.Effect)) *World {
+// NewWorld opens a store on a Redis, or an embedded one if url is empty. observe may be nil.
+func NewWorld(t *testing.T, url string, observe func(store.Effect)) *World {
 	w := &World{T: t, Name: "dep", url: url, Dir: t.TempDir(), observe: observe}
 	w.now.Store(1_800_000_000_000)
 	w.open()
