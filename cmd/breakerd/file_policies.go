@@ -18,9 +18,6 @@ func filePoliciesCommand(s *session) *cobra.Command {
 		Use: "file-policies", Short: "Show the config file's policies that are in force, and who published them", Args: takes(0, 0),
 		Example: "  breakerd file-policies\n  breakerd file-policies --clear      once no replica has a --config",
 	}, func(cmd *cobra.Command, service *apiclient.Service, _ []string) error {
-		if err := service.Needs("file-policies"); err != nil {
-			return err
-		}
 		method, out := http.MethodGet, cmd.OutOrStdout()
 		if remove {
 			method = http.MethodDelete

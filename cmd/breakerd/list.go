@@ -32,9 +32,6 @@ func listCommand(s *session) *cobra.Command {
 			query.Set("forced", "true")
 		}
 		if edited {
-			if err := service.Needs("--edited"); err != nil {
-				return err
-			}
 			query.Set("edited", "true")
 		}
 		breakers, err := service.List(cmd.Context(), query)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"net/http"
@@ -67,17 +68,22 @@ func policyCommand(s *session) *cobra.Command {
 	return cmd
 }
 
-func liveEdits(_, b *protocol.Breaker) string {
+func liveEdits(before, b *protocol.Breaker) string {
 	var edits []string
 	for field, value := range b.Policy.All() {
 		if b.Sources[field.String()] == "live" {
 			edits = append(edits, field.String()+"="+field.Format(value))
 		}
 	}
-	if len(edits) == 0 {
-		return "no live edits"
+	text := "no live edits"
+	if len(edits) > 0 {
+		text = "live edits " + strings.Join(edits, " ")
 	}
-	return "live edits " + strings.Join(edits, " ")
+	// A breaker that the edit creates would have been adaptive.
+	if was := cmp.Or(before.Mode, "adaptive"); was != b.Mode {
+		text += fmt.Sprintf("; the mode is now %s, not %s: %s", b.Mode, was, b.ModeReason)
+	}
+	return text
 }
 
 func showPolicy(cmd *cobra.Command, s *session, service *apiclient.Service, name string) error {
@@ -99,11 +105,11 @@ func showPolicy(cmd *cobra.Command, s *session, service *apiclient.Service, name
 		if a := b.Adaptive; a != nil && slices.Contains(a.Ignored, field.String()) {
 			source += " (ignored in adaptive mode)"
 		} else if a != nil && field == state.HangAfter && value == 0 {
-			text, source = state.FormatDuration(a.HangAfter), "learned"
+			source += "; a call is stuck after " + state.FormatDuration(a.HangAfter)
 		}
 		t.row(field.String(), text, source)
 	}
 	err = t.flush()
-	fmt.Fprintf(cmd.OutOrStdout(), "\nNote: %s.\n", unseenFields)
+	fmt.Fprintf(cmd.OutOrStdout(), "\nThe mode is %s: %s.\nNote: %s.\n", b.Mode, b.ModeReason, unseenFields)
 	return err
 }

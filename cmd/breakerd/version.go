@@ -54,7 +54,7 @@ func versionCommand(s *session) *cobra.Command {
 					running.Error, _, _ = strings.Cut(err.Error(), "; start ")
 				} else {
 					// The first release gives neither number.
-					running.Version, running.Level, running.Format = service.Status.Version, max(1, service.Status.Level), max(1, service.Status.Format)
+					running.Version, running.Level, running.Format = service.Status.Version, service.Status.Protocol, service.Status.Format
 				}
 				found.Servers = append(found.Servers, running)
 			}

@@ -22,8 +22,9 @@ func (a *API) explain(r *http.Request, name string, err error) error {
 	}
 	p := problem(http.StatusNotFound, fmt.Sprintf("no breaker named %q in namespace %s", name, a.Store.Namespace()))
 	if remains, err := a.Store.Remains(r.Context(), name); err == nil && remains.Deletion() != nil {
-		p.Deleted = new(protocol.DescribeEvent(*remains.Deletion(), remains.Time))
-		p.Detail += fmt.Sprintf("; %s ago it was %s", protocol.Roughly(remains.Time(remains.Now).Sub(p.Deleted.At)), p.Deleted.Summary)
+		deletion := protocol.DescribeEvent(*remains.Deletion(), remains.Time)
+		p.Deleted = wire.JSON(deletion)
+		p.Detail += fmt.Sprintf("; %s ago it was %s", protocol.Roughly(remains.Time(remains.Now).Sub(deletion.At)), deletion.Summary)
 		return p
 	}
 	if at := a.Store.WipedAt(); at > 0 {
