@@ -15,6 +15,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const startOfTime = 1_800_000_000_000
@@ -26,7 +27,8 @@ type world struct {
 	ctx      context.Context
 	now      atomic.Int64
 	sequence int64
-	holders  map[string]string
+	// holders has the start of the report that answers each probe.
+	holders map[string]state.Report
 }
 
 // onBothServers runs a test on miniredis and on Redis, whose Lua differ.
@@ -40,7 +42,7 @@ func onBothServers(t *testing.T, test func(*world)) {
 
 // newWorld uses miniredis if url is empty.
 func newWorld(t *testing.T, url string, opts Options) *world {
-	w := &world{T: t, ctx: t.Context(), holders: map[string]string{}}
+	w := &world{T: t, ctx: t.Context(), holders: map[string]state.Report{}}
 	w.now.Store(startOfTime)
 	opts.Clock = w.now.Load
 	var err error
@@ -73,22 +75,24 @@ func (w *world) policy(text string) {
 
 // calls makes a report of successes followed by failures.
 func calls(instance string, successes, failures int64) state.Report {
-	return state.Report{
-		Breaker: "dep", Caller: state.Caller{Instance: instance},
-		Outcomes: state.Outcomes{Counts: state.Counts{Successes: successes, Failures: failures}, Run: failures},
-	}
+	return state.Report{Caller: state.Caller{Instance: instance}, Entry: state.Entry{Name: "dep", Successes: successes, Failures: failures, Run: failures}}
 }
 
-func (w *world) send(reports ...state.Report) state.View {
+func (w *world) send(reports ...state.Report) (view state.View) {
 	w.Helper()
 	reports = slices.Clone(reports)
 	for i := range reports {
 		w.sequence++
-		reports[i].Breaker, reports[i].Client, reports[i].Sequence = "dep", cmp.Or(reports[i].Client, "client"), w.sequence
+		r := &reports[i]
+		if r.Name = "dep"; r.Permit == "" {
+			r.Client, r.Sequence = cmp.Or(r.Client, "client-"+encodeInstance(r.Instance)), w.sequence
+		}
 	}
-	result := w.Report(w.ctx, reports)["dep"]
-	Must(w, result.Err)
-	return result.View
+	for _, result := range w.Report(w.ctx, reports, wire.MinPace) {
+		Must(w, result.Err)
+		view = *result.View
+	}
+	return view
 }
 
 // everyone sends one report from each of n instances, named i0, i1 and so on.
@@ -130,10 +134,10 @@ func (w *world) endCooldown() { w.now.Store(max(w.now.Load(), w.get().EndsAt)) }
 func (w *world) ask(instance string) (lease string, decision state.Decision) {
 	w.Helper()
 	id := NewID()
-	decision, _, err := w.Permit(w.ctx, state.PermitRequest{Breaker: "dep", Caller: state.Caller{Instance: instance}, ID: id})
+	decision, view, err := w.Permit(w.ctx, state.PermitRequest{Breaker: "dep", Instance: instance, ID: id})
 	Must(w, err)
 	if decision.Probe {
-		lease, w.holders[id] = id, instance
+		lease, w.holders[id] = id, state.Report{Caller: state.Caller{Instance: instance}, Entry: state.Entry{Permit: id, Generation: view.Generation}}
 	}
 	return lease, decision
 }
@@ -149,7 +153,9 @@ func (w *world) probe(instance string) string {
 
 func (w *world) settle(lease string, counts state.Counts) {
 	w.Helper()
-	w.send(state.Report{Caller: state.Caller{Instance: w.holders[lease]}, Permit: lease, Generation: "unknown", Outcomes: state.Outcomes{Counts: counts}})
+	r := w.holders[lease]
+	r.Successes, r.Failures, r.Ignored, r.Slow = counts.Successes, counts.Failures, counts.Ignored, counts.Slow
+	w.send(r)
 }
 
 var (
