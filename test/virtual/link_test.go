@@ -30,7 +30,7 @@ func (f fleet) intercept(pathEnd string, handle func(http.ResponseWriter, *http.
 
 func TestAClientWhoseReportsOnceFailedStillAsksToProbe(t *testing.T) {
 	onFleet(t, func(f fleet) {
-		only := f.join("web", 1, client.Policy{})[0]
+		only := f.join("web", 1, windowed)[0]
 		f.intercept("/reports", func(w http.ResponseWriter, _ *http.Request) bool {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return true
@@ -60,7 +60,7 @@ func TestAReportWithAnUnknownFieldIsCounted(t *testing.T) {
 			r.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(`{"name`), []byte(`{"from_the_future":[1],"name`))))
 			return false
 		})
-		each(f.join("web", 1, client.Policy{}), nil)
+		each(f.join("web", 1, windowed), nil)
 		time.Sleep(time.Second)
 		Equal(f, "successes", f.Peek("dep").Window.Successes, 1)
 	})
@@ -81,7 +81,7 @@ func TestAnUnreadableViewCostsOnlyItsOwnBreaker(t *testing.T) {
 				<-r.Context().Done()
 				return true
 			})
-			only := f.join("web", 1, client.Policy{})[0]
+			only := f.join("web", 1, windowed)[0]
 			other, _ := only.Client.Breaker("other")
 			Equal(f, "connected", only.Client.Status().Connected, true)
 			Equal(f, "the other breaker", testfleet.Reason(other.Do(f.Context(), func(context.Context) error { return nil })), client.ReasonForcedOpen)

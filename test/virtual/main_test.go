@@ -19,7 +19,9 @@ var seeds = flag.Uint64("seeds", 4, "how many seeds each property test tries")
 
 var (
 	errDown  = testfleet.ErrDown
-	adaptive = client.Policy{Adaptive: true}
+	adaptive = client.Policy{}
+	// windowed chooses window mode, with its default settings.
+	windowed = client.Policy{Probes: 1}
 )
 
 // fleet is a simulated fleet, and the test that it belongs to.
@@ -37,9 +39,9 @@ func onFleet(t *testing.T, test func(fleet)) {
 	})
 }
 
-// inBothModes runs a test with the default policy, and in adaptive mode.
+// inBothModes runs a test in window mode and in adaptive mode.
 func inBothModes(t *testing.T, test func(fleet, client.Policy)) {
-	t.Run("default", func(t *testing.T) { onFleet(t, func(f fleet) { test(f, client.Policy{}) }) })
+	t.Run("window", func(t *testing.T) { onFleet(t, func(f fleet) { test(f, windowed) }) })
 	t.Run("adaptive", func(t *testing.T) { onFleet(t, func(f fleet) { test(f, adaptive) }) })
 }
 

@@ -61,7 +61,7 @@ func TestJobsThatNeverCallDoNotKeepTheCircuitClosed(t *testing.T) {
 			defer running.Wait()
 			startJob := func() {
 				jobs++
-				job := f.Join(fmt.Sprint("job", jobs), client.Policy{})
+				job := f.Join(fmt.Sprint("job", jobs), windowed)
 				running.Go(func() { time.Sleep(10*time.Millisecond + lifetime); job.Exit() })
 			}
 			every(500*time.Millisecond, 20*time.Second, startJob)
@@ -80,12 +80,12 @@ func TestInstancesThatHaveLeftDelayNothing(t *testing.T) {
 		for _, n := range []int{1, 4} {
 			t.Run(fmt.Sprint(n, " ", name), func(t *testing.T) {
 				onFleet(t, func(f fleet) {
-					old := f.join("old", n, client.Policy{})
+					old := f.join("old", n, windowed)
 					every(200*time.Millisecond, 30*time.Second, func() { each(old, nil) })
 					for _, pod := range old {
 						leave(pod)
 					}
-					pods := f.join("new", n, client.Policy{})
+					pods := f.join("new", n, windowed)
 					every(200*time.Millisecond, 3*time.Second, func() { each(pods, nil) })
 					// The new pods' own circuits open after 9 s, and the pooled failures would reach half after 14 s.
 					atMost(f, "time to open", f.timeUntilOpen(200*time.Millisecond, func() { each(pods, errDown) }), 15*time.Second)
@@ -159,13 +159,13 @@ func TestQuickFailuresAmongSlowHealthyCallsOpenNothing(t *testing.T) {
 func TestASickInstanceCannotTakeEveryProbeFromQuietOnes(t *testing.T) {
 	for _, crashes := range []bool{false, true} {
 		onFleet(t, func(f fleet) {
-			quiet, sick, lives := f.join("quiet", 3, client.Policy{}), f.join("sick", 1, client.Policy{}), 0
+			quiet, sick, lives := f.join("quiet", 3, windowed), f.join("sick", 1, client.Policy{}), 0
 			f.timeUntilOpen(10*time.Millisecond, func() { each(slices.Concat(quiet, sick), errDown) })
 			every(time.Second, 5*time.Minute, func() {
 				if each(sick, errDown) == 0 && crashes {
 					lives++
 					sick[0].Crash()
-					sick = f.join(fmt.Sprint("life", lives, "-"), 1, client.Policy{})
+					sick = f.join(fmt.Sprint("life", lives, "-"), 1, windowed)
 				}
 			})
 			Equal(f, "healthy calls refused", each(quiet[:1], nil), 0)

@@ -3,7 +3,7 @@ local controller = {}
 local max = math.max
 local min = math.min
 local sqrt = math.sqrt
-local P = P or {}
+local P = {}
 local function K(n, d) return P[n] or d end
 
 local COUNTS = { 'started', 'refused', 'denied', 'good', 'bad', 'lingering', 'throttled', 'seconds', 'timed', 'slow' }
