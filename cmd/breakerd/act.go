@@ -122,8 +122,6 @@ func (a *action) run(cmd *cobra.Command, s *session, service *apiclient.Service,
 		return err
 	} else if cmd.Flag("if-match").Changed && (isPattern(target) || a.ifMatch == "") {
 		return errors.New("--if-match takes the etag of one breaker, and no pattern")
-	} else if err := service.Needs("--if-match"); err != nil && a.ifMatch != "" {
-		return err
 	}
 	targets, err := a.targets(cmd, service, target)
 	if err != nil {

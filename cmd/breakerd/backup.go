@@ -29,9 +29,6 @@ func exportCommand(s *session) *cobra.Command {
 		Use: "export", Short: "Write the overrides and live edits to standard output", Args: takes(0, 0), SuggestFor: []string{"backup", "dump"},
 		Example: "  breakerd export > breakerd-backup.json",
 	}, func(cmd *cobra.Command, service *apiclient.Service, _ []string) error {
-		if err := service.Needs("export"); err != nil {
-			return err
-		}
 		file, err := apiclient.Do[protocol.Backup](cmd.Context(), service, http.MethodGet, "/v1/export", nil)
 		if err != nil {
 			return err
@@ -63,8 +60,6 @@ func importCommand(s *session) *cobra.Command {
 		file, err := readBackup(cmd, args[0])
 		if err != nil {
 			return fmt.Errorf("cannot import %s: %w\nNothing was changed", args[0], err)
-		} else if err := service.Needs("import"); err != nil {
-			return err
 		}
 		return i.run(cmd, s, service, file)
 	})

@@ -61,9 +61,6 @@ func overridesCommand(s *session) *cobra.Command {
 }
 
 func listStandings(cmd *cobra.Command, service *apiclient.Service, all bool) (protocol.Standings, error) {
-	if err := service.Needs("standing overrides"); err != nil {
-		return protocol.Standings{}, err
-	}
 	return apiclient.Do[protocol.Standings](cmd.Context(), service, http.MethodGet, "/v1/overrides?all="+strconv.FormatBool(all), nil)
 }
 

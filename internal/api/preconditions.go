@@ -50,7 +50,7 @@ func explainRefusal(refusal *store.Refusal) *wire.Problem {
 		e := protocol.DescribeEvent(*b.LastAction, b.Time)
 		p := problem(http.StatusPreconditionFailed, fmt.Sprintf("nothing was changed, because %s has changed since you read it. %s ago: %s",
 			b.Name, protocol.Roughly(b.Time(b.Now).Sub(e.At)), e.Summary))
-		p.Changed = &e
+		p.Changed = wire.JSON(e)
 		return p
 	case b.Note.Standing != "":
 		return problem(http.StatusConflict, fmt.Sprintf("the breaker is under the standing override %s, on %s, by %s; end that, or give this breaker an override of its own",

@@ -65,19 +65,6 @@ func (s *Store) operate(ctx context.Context, c *call) (*Breaker, error) {
 	return b, nil
 }
 
-// durably runs a change that an embedded store must keep on disk: to the breakers that it returns, or to the standing overrides.
-func (s *Store) durably(ctx context.Context, change func(context.Context) ([]*Breaker, error)) error {
-	if s.embedded == nil {
-		_, err := change(ctx)
-		return err
-	}
-	// A caller that hangs up must not leave memory and disk apart.
-	return s.embedded.dir.keep(func() ([]*Breaker, state.Standings, error) {
-		breakers, err := change(context.WithoutCancel(ctx))
-		return breakers, s.Standings(), err
-	})
-}
-
 func (s *Store) operateDurably(ctx context.Context, c *call) (b *Breaker, err error) {
 	err = s.durably(ctx, func(ctx context.Context) (_ []*Breaker, err error) {
 		if b, err = s.operate(ctx, c); err != nil {
@@ -116,7 +103,7 @@ func (s *Store) Views(ctx context.Context, names []string) ([]state.View, error)
 	for _, c := range calls {
 		switch {
 		case errors.Is(c.err, ErrNotFound):
-			views = append(views, state.View{Name: c.name, State: state.Closed})
+			views = append(views, state.View{Name: c.name, State: state.Closed, Plain: true})
 		case refusesWrites(c.err):
 			refused = append(refused, c.name)
 		case c.err != nil:
@@ -172,7 +159,7 @@ func (s *Store) Delete(ctx context.Context, t Target) (*Breaker, error) {
 		return nil, err
 	}
 	if b.State == "" { // a resend finds only the tombstone
-		b.Circuit = state.NewCircuit(b.Now, "")
+		b.State, b.Since = state.Closed, b.Now
 	}
 	_ = s.prune(ctx, []string{t.Name}) // the periodic walk of the index would do it too
 	return b, nil

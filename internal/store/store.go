@@ -1,5 +1,5 @@
-// Package store keeps breakers in Redis, or in an embedded miniredis. It has
-// one method per Lua script, and the feed on which the scripts publish changes.
+// Package store keeps breakers in Redis. It has one method per Lua script,
+// and the feed on which the scripts publish changes.
 package store
 
 import (
@@ -26,12 +26,16 @@ const (
 	DefaultMaxMembers  = 5_000
 )
 
+// randomRange bounds the random number that each script is given.
+const randomRange = 10000
+
 // The errors that callers tell apart.
 var (
 	ErrNotFound      = errors.New("no such breaker")
 	ErrForced        = errors.New("the breaker has an override")
 	ErrChanged       = errors.New("the breaker has changed since it was read")
 	ErrFull          = errors.New("the limit on breakers is reached")
+	ErrCost          = errors.New("the call can never be admitted")
 	ErrUnavailable   = errors.New("the store is unavailable")
 	ErrReadOnly      = errors.New("the store takes no writes")
 	ErrNotSaved      = errors.New("the change is in force, but is not on disk, so a restart would undo it")
@@ -49,7 +53,7 @@ type Options struct {
 	Observe func(Effect)
 	// Limits is told when MaxBreakers or MaxMembers is reached.
 	Limits *limit.Recorder
-	// Log is told when the data directory fails or recovers, and when the file policies in force change.
+	// Log is told when the file policies in force change, and by an embedded store when its data directory fails or recovers.
 	Log *slog.Logger
 	// Clock replaces the server's TIME, in Unix milliseconds, for tests.
 	Clock func() int64
@@ -63,8 +67,8 @@ type Effect struct {
 	Events  []state.Event
 	Counted state.Counts
 	Labels  Labels
-	// Young totals the reports' young calls, which were still running.
-	Young int64
+	// Stuck totals the reports' stuck calls.
+	Stuck int64
 	// Probes holds the probes among Counted.
 	Probes  state.Counts
 	Latency state.Latency
@@ -82,8 +86,9 @@ type Store struct {
 	// pipeline is the most scripts sent in one exchange.
 	pipeline int
 	// timeout bounds each exchange.
-	timeout  time.Duration
-	embedded *embedded
+	timeout time.Duration
+	// disk is nil for a Redis, which does its own saving.
+	disk Disk
 
 	random func() int64
 	token  func() string
@@ -108,7 +113,7 @@ func newStore(config *redis.UniversalOptions, description string, timeout time.D
 	config.Dialer = opts.Dial
 	return &Store{
 		client: connect(config, timeout), timeout: timeout, opts: opts, keys: keys, description: description, id: NewID(), pipeline: 200,
-		master: config.MasterName, random: func() int64 { return rand.Int64N(state.RandomRange) }, token: NewID,
+		master: config.MasterName, random: func() int64 { return rand.Int64N(randomRange) }, token: NewID,
 	}, nil
 }
 
@@ -132,17 +137,8 @@ func (s *Store) Now() int64 {
 	return 0
 }
 
-// Close releases the connections, and stops an embedded store.
-func (s *Store) Close() error {
-	if s.embedded != nil {
-		s.embedded.saveHistory()
-	}
-	err := s.client.Close()
-	if s.embedded != nil {
-		err = errors.Join(err, s.embedded.close())
-	}
-	return err
-}
+// Close releases the connections.
+func (s *Store) Close() error { return s.client.Close() }
 
 // exchange sends one pipeline within the timeout, and returns its first error.
 func (s *Store) exchange(ctx context.Context, queue func(context.Context, redis.Pipeliner)) error {
