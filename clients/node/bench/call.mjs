@@ -33,7 +33,8 @@ const groups = {
   "no timeout": {
     "no breaker": work,
     breakerd: breakerd("plain"),
-    "breakerd, adaptive": breakerd("adaptive", { adaptive: true }),
+    "breakerd, window mode": breakerd("window", { adaptive: false }),
+    "breakerd, under a far-off rateLimit": breakerd("limited", { rateLimit: "1000000000/s", maxWait: 1000 }),
     "breakerd, reading the signal": breakerd("signal", {}, readSignal),
     opossum: opossum({ timeout: false }),
     cockatiel: cockatiel(),
