@@ -59,7 +59,6 @@ type watcher struct {
 	out      io.Writer
 	json     bool
 	known    map[string]state.View
-	policies state.FilePolicies
 	standing []wire.StandingView
 	// width is that of the longest name so far.
 	width int
@@ -72,7 +71,6 @@ func (w *watcher) receive(frame wire.Frame) {
 	if frame.Snapshot == nil {
 		return
 	}
-	w.policies = frame.Snapshot.Policies
 	w.printStanding(frame.Snapshot.Standing)
 	views := map[string]state.View{}
 	for name := range w.known {

@@ -38,14 +38,6 @@ func (s *Service) String() string {
 	return s.URL + " (namespace " + s.Status.Namespace + ")"
 }
 
-// Needs says so if the server is of the first release, which lacks a feature.
-func (s *Service) Needs(feature string) error {
-	if s.Status.Level < wire.Protocol {
-		return fmt.Errorf("%s runs breakerd %s, which is too old for %s; upgrade it", s.URL, s.Status.Version, feature)
-	}
-	return nil
-}
-
 // IfMatch returns the service with a precondition on its requests, unless tag is empty.
 func (s Service) IfMatch(tag string) *Service {
 	if tag != "" {

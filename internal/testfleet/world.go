@@ -1,7 +1,7 @@
-// Package teststore gives tests a real store on a clock that they move.
-package teststore
+package testfleet
 
 import (
+	"cmp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -11,9 +11,10 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
-// World is a store, with helpers for the breaker that Name gives.
+// World is a real store on a clock that the test moves, with helpers for the breaker that Name gives.
 type World struct {
 	*store.Store
 	T    *testing.T
@@ -28,8 +29,8 @@ type World struct {
 	close    func() error
 }
 
-// New opens a store on a Redis, or an embedded one if url is empty. observe may be nil.
-func New(t *testing.T, url string, observe func(store.Effect)) *World {
+// NewWorld opens a store on a Redis, or an embedded one if url is empty. observe may be nil.
+func NewWorld(t *testing.T, url string, observe func(store.Effect)) *World {
 	w := &World{T: t, Name: "dep", url: url, Dir: t.TempDir(), observe: observe}
 	w.now.Store(1_800_000_000_000)
 	w.open()
@@ -97,7 +98,9 @@ func Calls(instance string, successes, failures int64) state.Report {
 
 // Counted makes a report of any counts.
 func Counted(instance string, c state.Counts) state.Report {
-	return state.Report{Caller: state.Caller{Instance: instance}, Outcomes: state.Outcomes{Counts: c, Run: c.Failures}}
+	return state.Report{Caller: state.Caller{Instance: instance}, Entry: state.Entry{
+		Started: c.Started, Successes: c.Successes, Failures: c.Failures, Slow: c.Slow, Ignored: c.Ignored, Refused: c.Refused, Run: c.Failures,
+	}}
 }
 
 // Send counts reports for the breaker.
@@ -105,23 +108,25 @@ func (w *World) Send(reports ...state.Report) {
 	w.T.Helper()
 	for i := range reports {
 		w.sequence++
-		reports[i].Breaker, reports[i].Client, reports[i].Sequence = w.Name, "client", w.sequence
+		reports[i].Name, reports[i].Client, reports[i].Sequence = w.Name, cmp.Or(reports[i].Client, "client-"+reports[i].Instance), w.sequence
 	}
-	testenv.Must(w.T, w.Report(w.T.Context(), reports)[w.Name].Err)
+	for _, result := range w.Report(w.T.Context(), reports, wire.MinPace) {
+		testenv.Must(w.T, result.Err)
+	}
 }
 
 // Probe waits out any cooldown, and makes a probe that succeeds or fails.
 func (w *World) Probe(instance string, succeeds bool) {
 	w.T.Helper()
 	w.now.Store(max(w.Now(), w.Read().EndsAt))
-	request := state.PermitRequest{Breaker: w.Name, Caller: state.Caller{Instance: instance}, ID: store.NewID()}
-	decision, _, err := w.Permit(w.T.Context(), request)
+	request := state.PermitRequest{Breaker: w.Name, Instance: instance, ID: store.NewID()}
+	decision, view, err := w.Permit(w.T.Context(), request)
 	testenv.Must(w.T, err)
 	testenv.Equal(w.T, "the call is a probe", decision.Probe, true)
 	outcome := Calls(instance, 0, 1)
 	if succeeds {
 		outcome = Calls(instance, 1, 0)
 	}
-	outcome.Permit, outcome.Generation = request.ID, "unknown"
+	outcome.Permit, outcome.Generation = request.ID, view.Generation
 	w.Send(outcome)
 }
