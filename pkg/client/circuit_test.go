@@ -7,6 +7,7 @@ import (
 	"time"
 
 	. "github.com/breakerd/breakerd/internal/testenv"
+	. "github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/pkg/client"
 	"github.com/breakerd/breakerd/pkg/client/clienttest"
 )

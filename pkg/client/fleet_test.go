@@ -79,7 +79,7 @@ func TestAfterAnIgnoredProbeTheNextCallProbes(t *testing.T) {
 	s.AwaitState("dep", state.Closed)
 }
 
-// That they send exactly one probe is tested in test/virtual, where no slow machine can cut a client off.
+// That they send exactly one probe is tested in test/virtual, where no slow machine can disconnect a client.
 func TestFiftyClientsOnTwoReplicasRecordEachTransitionOnce(t *testing.T) {
 	one, other := twoReplicas(t)
 	fleet := Join(50, client.Policy{Cooldown: 2 * time.Second, Ramp: client.Off, ProbeLease: time.Hour}, one, other)
@@ -108,7 +108,7 @@ func TestFiftyClientsOnTwoReplicasRecordEachTransitionOnce(t *testing.T) {
 	Equal(t, "trips over both replicas", one.Metric(trips)+other.Metric(trips), 1)
 }
 
-func TestCallsAdmittedBeforeTheTripAreStale(t *testing.T) {
+func TestCallsAdmittedBeforeTheTripAreLate(t *testing.T) {
 	s := embedded(t)
 	only := Join(1, client.Policy{}, s)[0]
 	good, _ := only.Allow(t.Context())
@@ -133,7 +133,7 @@ func TestRefusalsAreReportedAndChangeNoRate(t *testing.T) {
 	Equal(t, "failures and rate", fmt.Sprint(b.Window.Failures, b.Window.FailurePercent), "1 100")
 }
 
-func TestASickInstanceIsCutOffAloneUntilAReset(t *testing.T) {
+func TestASickInstanceIsStoppedAloneUntilAReset(t *testing.T) {
 	s := embedded(t)
 	fleet := Join(3, client.Policy{}, s)
 	for range 100 {
@@ -165,7 +165,7 @@ func TestAClientStartsWithoutTheServiceAndJoinsLater(t *testing.T) {
 	addr := FreeAddr(t)
 	early := NewInstance(t, "early", client.Policy{}, addr)
 	Must(t, early.Return(nil))
-	Eventually(t, "it says why it is cut off", func() bool { return early.Client.Status().Err != nil })
+	Eventually(t, "it says why it is disconnected", func() bool { return early.Client.Status().Err != nil })
 	Start(t, server.Options{Listen: addr}).AwaitMembers("dep", 1)
 	Eventually(t, "it logs that it joined", func() bool { return strings.Contains(early.Log.String(), "rejoined") })
 }
@@ -258,7 +258,7 @@ func TestShadowModeRunsEveryCallAndShowsWhatItWouldHaveDone(t *testing.T) {
 func TestPastTheLimitABreakerRunsOnItsLocalCircuit(t *testing.T) {
 	s := Start(t, server.Options{Store: store.Options{MaxBreakers: 1}}).Service
 	only := Join(1, client.Policy{}, s)[0]
-	extra, _ := only.Client.Breaker("extra")
+	extra, _ := only.Client.Breaker("extra", client.WithPolicy(client.Policy{MinCalls: 20}))
 	Eventually(t, "the client says so", func() bool { return strings.Contains(only.Log.String(), "limit on breakers") })
 	Eventually(t, "60% of failures open it, which they would not while connected", func() bool {
 		for _, call := range []func(context.Context) error{succeed, succeed, fail, fail, fail} {

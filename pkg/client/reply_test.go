@@ -125,10 +125,10 @@ func TestTheVerdictOnALongBody(t *testing.T) {
 		body        trickle
 		tally, kind string
 	}{
-		"a silent stream":       {policy{Adaptive: true}, trickle{length: unknown}, "1 ok, 0 failed", ""},
+		"a silent stream":       {policy{HangAfter: 10 * second}, trickle{length: unknown}, "1 ok, 0 failed", ""},
 		"a long download":       {policy{HangAfter: second}, trickle{length: 900, parts: 900, every: second / 10, end: io.EOF}, "1 ok, 0 failed", ""},
-		"a stalled download":    {policy{Adaptive: true}, trickle{length: 9}, "0 ok, 1 failed", "hang:1"},
-		"stalled after a byte":  {policy{Adaptive: true}, trickle{length: 9, parts: 1}, "0 ok, 1 failed", "hang:1"},
+		"a stalled download":    {policy{HangAfter: 10 * second}, trickle{length: 9}, "0 ok, 1 failed", "hang:1"},
+		"stalled after a byte":  {policy{HangAfter: 10 * second}, trickle{length: 9, parts: 1}, "0 ok, 1 failed", "hang:1"},
 		"stalled to a deadline": {policy{CallTimeout: 20 * second}, trickle{length: unknown, parts: 1}, "0 ok, 1 failed", "timeout:1"},
 		"dripping past it":      {policy{CallTimeout: 20 * second}, trickle{length: 99, parts: 99, every: second}, "0 ok, 1 failed", "timeout:1"},
 		"cut after 3s":          {policy{}, trickle{length: unknown, parts: 3, every: second, end: io.ErrUnexpectedEOF}, "0 ok, 1 failed", "connection_lost:1"},
@@ -141,6 +141,18 @@ func TestTheVerdictOnALongBody(t *testing.T) {
 			_ = download(ctx, b, c.body)
 			pass(0)
 			Equal(t, name, tally(b)+" "+kinds(b), c.tally+", 0 ignored map["+c.kind+"]")
+		})
+	}
+}
+
+func TestWithNoPolicyStalledBodiesAreStuckAndSilentStreamsAreNot(t *testing.T) {
+	for length, want := range map[int64]client.State{9: client.Open, -1: client.Closed} {
+		onFakeClock(t, client.Policy{}, func(t *testing.T, b *clienttest.Breaker) {
+			for range 12 {
+				go func() { _ = download(t.Context(), b, trickle{length: length}) }()
+			}
+			pass(11 * time.Second)
+			Equal(t, fmt.Sprint("state with a length of ", length), b.State(), want)
 		})
 	}
 }

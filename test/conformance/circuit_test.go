@@ -198,9 +198,10 @@ func TestSlowSuccessesBesideQuickOnesRefuseNothing(t *testing.T) {
 		fleet{w}.join(own(w), nil)
 	}
 	quickCalls(2 * time.Second)
-	for _, w := range f {
-		for range 30 {
+	for range 30 {
+		for _, w := range f {
 			Equal(t, "a slow call of "+w.name+" is made", w.ask(command{Do: "start", Name: own(w)}).Made, 1)
+			w.makes(own(w), "success", 1)
 		}
 	}
 	quickCalls(4 * time.Second)
