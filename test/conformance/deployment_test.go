@@ -86,10 +86,10 @@ event: weather
 data: {"fine": true}
 
 event: snapshot
-data: {"now_ms": 1798260000000, "protocol": 7, "new": [1], "policies": {"*": {"probes": 5000}, "good": {"new": 1}}, "views": [
+data: {"now_ms": 1798260000000, "protocol": 7, "new": [1], "views": [
 data: {"name": "unknown", "version": 1, "state": "melting"},
-data: {"name": "out-of-range", "version": 1, "state": "open", "left_ms": 3600000, "live": {"probes": 5000}},
-data: {"name": "good", "version": 1, "state": "open", "left_ms": 3600000, "new": {}, "live": {"new": "1s"}}]}
+data: {"name": "out-of-range", "version": 1, "state": "open", "left_ms": -1},
+data: {"name": "good", "version": 1, "state": "open", "left_ms": 3600000, "new": {}, "policy": {"stuck_after_ms": 10000, "new": "1s"}}]}
 
 `
 

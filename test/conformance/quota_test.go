@@ -14,18 +14,20 @@ func TestARateLimitHoldsAcrossTheFleetAndServesCriticalCallsFirst(t *testing.T) 
 	s := startService(t)
 	f := connectFleet(t, s.URL)
 	for _, first := range f {
-		// One call each loadPause is at most 50 a second, and so within the limit. An equal part would be 27.
-		const limit = 80
+		// The critical calls take at most 50 a second, at one each loadPause, and so fit. An equal part would be 20.
+		const limit = 60
 		name := "dep." + first.name
 		f.join(name, policy{"rate_limit": fmt.Sprint(limit, "/s"), "max_wait": 5000})
 		got := f.load(2500*time.Millisecond, func(w *worker) command {
 			if w == first {
 				return command{Do: "call", Name: name, Outcome: "success", Count: 1, Priority: "critical"}
 			}
-			return command{Do: "call", Name: name, Outcome: "success", Count: 5, Priority: "background"}
+			return command{Do: "call", Name: name, Outcome: "success", Count: 1, Cost: 4, Priority: "background"}
 		})
 		total := got.total()
-		between(t, "the fleet's calls", total.made, limit, total.most(limit))
+		background := total.made - got[first].made
+		between(t, "the permits spent", got[first].made+4*background, limit, total.most(limit))
+		between(t, "the background calls", background, 1, total.made)
 		Equal(t, "the critical calls that "+first.name+" had refused", fmt.Sprint(got[first].refused), "map[]")
 		Equal(t, "the state and history", fmt.Sprint(s.Peek(name).State, s.Causes(name)), "closed")
 	}
