@@ -6,6 +6,7 @@ local request = require('request')
 local object = require('object')
 local circuit = require('circuit')
 local controller = require('controller')
+local evidence = require('evidence')
 local members = require('members')
 local votes = require('votes')
 local b = require('record').breaker
@@ -52,7 +53,7 @@ function adaptive.follow_circuit()
     request.changed = request.changed or b.ends_at > 0
     b.ends_at = 0
   elseif not limited and string.find(b.controller, '"rate"', 1, true) and load().rate > 0 then
-    controller.forget(memory, now())
+    controller.free(memory, now())
     if b.state == 'open' and b.forced == 0 and b.ends_at == 0 then -- window mode takes over an outage
       b.ends_at = request.now + request.policy.cooldown
       request.changed = true
@@ -81,7 +82,7 @@ function adaptive.weigh(m, r, timed, seconds)
     throttled = math.min(r.throttled, bad), late = 0, timed = timed, seconds = seconds,
   }
   if done > 0 then
-    m.ahead = controller.member_ahead(c, m.ahead, n, request.policy.failure_percent)
+    m.ahead = evidence.member_ahead(c, m.ahead, n, request.policy.failure_percent)
     if m.failing_from == 0 and m.succeeded == 1 then
       c.steady = math.max(0, math.min(c.steady + n.good - STEADY_STRIDE * bad, STEADY_CAP))
     end
@@ -98,24 +99,24 @@ function adaptive.weigh(m, r, timed, seconds)
     n.good = n.good + r.late.successes
     n.late = r.late.failures
   end
-  controller.observe(c, now(), n, request.policy.failure_percent)
+  evidence.add(c, now(), n, request.policy.failure_percent)
 end
 
-local function move(to, cause, evidence)
+local function move(to, cause, grounds)
   if to == b.state then
     return
   end
   local wait = to ~= 'closed' and math.max(b.ends_at, b.state == 'closed' and b.retry_after_at + b.retry_after or 0) - request.now or 0
-  circuit.move(to, cause, evidence)
+  circuit.move(to, cause, grounds)
   circuit.prolong(wait)
 end
 
 -- Falls to the trickle, for a reason that the controller does not see.
-function adaptive.stop(cause, evidence)
-  move(controller.stop(load(), now(), cause), cause, evidence)
+function adaptive.stop(cause, grounds)
+  move(controller.stop(load(), now(), cause), cause, grounds)
 end
 
--- Lets the controller act on what it has seen. agreed says whether a quorum is failing, and adds the counts to some evidence.
+-- Lets the controller act on what it has seen. agreed says whether a quorum is failing, and adds the counts to the grounds of a trip.
 function adaptive.review(agreed)
   if request.policy.failure_percent == 0 and b.state == 'closed' then
     return
@@ -124,19 +125,19 @@ function adaptive.review(agreed)
   end
   local c = load()
   local running = votes.gauge('R')
-  local evidence = b.state == 'closed' and { calls = c.alarm_good + c.alarm_bad, failures = c.alarm_bad }
+  local grounds = b.state == 'closed' and { calls = c.alarm_good + c.alarm_bad, failures = c.alarm_bad }
     or { calls = c.good + c.bad, failures = c.bad }
   local to = controller.review(c, now(), {
     running = running, overtaken = math.max(0, running - votes.gauge('J') - votes.gauge('U')),
     percent = request.policy.failure_percent > 0 and request.policy.failure_percent or 100, lag = request.pace / 1000,
-    agreed = function() return agreed(evidence) end,
+    agreed = function() return agreed(grounds) end,
   })
   if to == 'closed' then
     move(to, 'recovered', {})
   elseif to and b.state == 'closed' then
-    move(to, c.why, c.why == 'backlog' and { calls = running, slow = running } or evidence)
+    move(to, c.why, c.why == 'backlog' and { calls = running, slow = running } or grounds)
   elseif to then
-    move(to, to == 'open' and 'probe_failed' or 'probe_succeeded', to == 'open' and evidence or {})
+    move(to, to == 'open' and 'probe_failed' or 'probe_succeeded', to == 'open' and grounds or {})
   end
 end
 

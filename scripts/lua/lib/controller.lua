@@ -1,75 +1,60 @@
-local controller = {}
+-- Adaptive mode's controller. It steers one number, the calls a second that the whole fleet may make.
+-- docs/adaptive.md explains it. It knows nothing of Redis, members or clients, and its times are seconds.
+--
+-- Its memory is an object (lib/object.lua), which it shares with lib/evidence.lua and lib/alarm.lua:
+--   rate, why, trickling   what the fleet is held to, or 0 while it is free; the sign that last cut it; 1 in an outage
+--   usual, noise           the latency and the failed share that load does not cause
+--   traffic, since         the calls a second before the trouble, and when that began
+--   capacity, gain         what the dependency was last seen to serve, or 0; the latest rise past it, as a share of it
+--   fragile                from 0 to 1, how badly the dependency has lately taken a small excess
+--   cuts, settled_at       the cuts in a row, and when the last will have taken hold
+--   worst, floored_at      the longest latency of those cuts, and since when they have been as deep as they go
+--   low_good, low_bad      the latest calls that were made at far less than the capacity
+--   sent, served, latency  what the last step measured
+--   wanted_at              when a call last went without a permit
+local evidence = require('evidence')
+local alarm = require('alarm')
 
 local max = math.max
 local min = math.min
 local sqrt = math.sqrt
-local P = {}
-local function K(n, d) return P[n] or d end
 
-local COUNTS = { 'started', 'refused', 'denied', 'good', 'bad', 'lingering', 'throttled', 'seconds', 'timed', 'slow' }
+-- The trickle balances calls lost to probing against calls lost to a late return. It stops thinning after ten minutes.
+local TRICKLE = 0.7
+local LONGEST_OUTAGE = 600
+-- After a success the trickle is at least this, until so many more calls have succeeded than failed, or none more.
+local TRIAL_RATE = 8
+local TRIAL_CALLS = 3
+-- A return starts at this share of the traffic, and is multiplied by this at each clean step.
+local FIRST_SHARE = 0.1
+local QUICK_CLIMB = 3
 
-local function begin_step(c, now)
-  c.step_at = now
-  for _, name in ipairs(COUNTS) do
-    c[name] = 0
-  end
-end
+local STEP = 0.4
+local STEP_CALLS = 6
+-- After a cut, a dependency's own measure of its load takes at least this long to fall.
+local SETTLE = 0.2
+-- A rate rests just under the capacity, and then rises by a little more each step.
+local RESTING = 0.98
+local FIRST_GAIN = 0.03
+local GAIN_GROWTH = 1.6
+-- A sturdy dependency is cut to this share of its capacity. A fragile one is cut deeper, and rests lower.
+local CUT_TO = 0.92
+local FRAGILE_CUT = 0.45
+local FRAGILE_REST = 0.08
+local FRAGILE_MEMORY = 0.85
 
-local function throttled_share(c, percent)
-  return min(percent / 100, 0.1 + 1.5 * c.noise)
-end
+-- A backlog is drained to this many times the calls that would be running with no queue, in about this time.
+local SHORT_QUEUE = 1.3
+local DRAIN_TIME = 0.7
+local DEEPEST_DRAIN = 0.25
+-- So many calls at a low rate show the failures that load does not cause.
+local LOW_CALLS = 20
 
-local function excess(before, good, bad, run, share)
-  local weight = max(0.01, 1 - share)
-  return max(0, before + (bad - run) * weight - good * share) + run * weight
-end
-
-function controller.member_ahead(c, before, n, percent)
-  local share = n.throttled > 0 and throttled_share(c, percent) or percent / 100
-  local scale = 0.5 / share
-  return min(20, max(0, before + ((n.bad - n.run) * (1 - share) - n.good * share) * scale) + n.run * max(0.01, 1 - share) * scale)
-end
-
-function controller.observe(c, now, n, percent)
-  if c.step_at == 0 then c.step_at = now end
-  if n.started + n.refused > 0 then
-    c.woke = c.rate > 0 and now - c.called_at > 60 and c.called_at > 0 and 1 or c.woke
-    c.called_at = now
-  end
-  c.woke = c.woke == 1 and (n.bad > 0 and 0 or n.good > 0 and 2 or 1) or c.woke
-  local lingering = now < c.settled_at
-  local memory = max(K('mem', 1), 2 * c.usual)
-  c.goodput = c.goodput * math.exp((c.goodput_at - now) / memory) + n.good / memory
-  c.goodput_at = now
-  c.started = c.started + n.started
-  c.refused = c.refused + n.refused
-  c.good = c.good + n.good
-  c.seconds = c.seconds + n.seconds
-  c.timed = c.timed + n.timed
-  if n.timed > 0 then
-    c.slow = c.slow + (n.seconds > 1.5 * c.usual * n.timed and 1 or -1)
-  end
-  c.lingering = c.lingering + n.late + (lingering and n.bad or 0)
-  if lingering then return end
-  c.bad = c.bad + n.bad
-  c.throttled = c.throttled + n.throttled
-  local before = c.ahead + c.throttling
-  c.ahead = excess(c.ahead, n.good, n.bad, n.run, percent / 100)
-  c.throttling = excess(c.throttling, n.good + n.bad - n.throttled, n.throttled, 0, throttled_share(c, percent))
-  c.behind = max(0, c.behind + n.good * percent / 100 - n.bad * (1 - percent / 100))
-  c.run = (n.good > 0 and 0 or c.run) + n.run
-  if before == 0 or n.good > 0 and c.ahead <= n.run and c.throttling == 0 then
-    c.alarm_good = 0
-    c.alarm_bad = n.run
-  else
-    c.alarm_good = c.alarm_good + n.good
-    c.alarm_bad = c.alarm_bad + n.bad
-  end
-end
+local controller = {}
 
 local function trickle(c, now)
   local traffic = max(c.traffic, 0.1)
-  return min(max(traffic / 3, 0.5), 0.7 * sqrt(traffic / min(max(1, now - c.since), 600)))
+  return min(max(traffic / 3, 0.5), TRICKLE * sqrt(traffic / min(max(1, now - c.since), LONGEST_OUTAGE)))
 end
 
 local function set_rate(c, now, rate)
@@ -77,19 +62,27 @@ local function set_rate(c, now, rate)
   c.ahead = 0
   c.throttling = 0
   c.run = 0
-  begin_step(c, now)
+  evidence.begin_step(c, now)
 end
 
 local function begin_trouble(c, now)
   if c.rate == 0 then
     c.since = now
     c.traffic = max(c.traffic, c.started / max(1, now - c.step_at))
-    c.capacity = now - c.freed_at < 10 and c.capacity or 0
-    c.cuts = 0
-    c.peak = 0
   end
 end
 
+-- Lets the fleet go, and forgets the incident.
+function controller.free(c, now)
+  for _, name in ipairs({ 'trickling', 'capacity', 'gain', 'fragile', 'cuts', 'settled_at', 'low_good', 'low_bad', 'woke' }) do
+    c[name] = 0
+  end
+  c.sent = c.traffic
+  set_rate(c, now, 0)
+  return 'closed'
+end
+
+-- Falls to the trickle.
 function controller.stop(c, now, why)
   begin_trouble(c, now)
   c.why = why
@@ -100,211 +93,182 @@ function controller.stop(c, now, why)
   return 'open'
 end
 
-local function cut(c, now, f, why, rate, wait)
-  if rate <= trickle(c, now) and why ~= 'backlog' then
-    return controller.stop(c, now, why)
-  end
-  if c.cuts == 0 then c.cut_at = now; c.cut_good = 0 end
-  c.why = why
-  c.cuts = c.cuts + 1
+local function start_return(c, now)
+  c.trickling = 0
+  c.cuts = 0
   c.gain = 0
-  c.calm_at = now
-  c.settled_at = now + f.lag + (wait or 0)
-  set_rate(c, now, max(rate, trickle(c, now)))
+  c.wanted_at = now
+  set_rate(c, now, max(2 * c.rate, min(TRIAL_RATE, max(1, c.traffic)), c.capacity > 0 and c.capacity / 2 or FIRST_SHARE * c.traffic))
   return 'half_open'
 end
 
-local function measure(c, now, f)
-  local span = max(now - c.step_at, 0.01)
-  local s = { span = span, sent = c.started / span, served = c.good / span, done = c.good + c.bad + c.lingering }
-  s.latency = c.timed > 0 and c.seconds / c.timed or c.latency
-  s.failed = c.bad / max(1, c.good + c.bad)
-  return s
-end
-
-local function remember(c, s)
-  c.demand = s.sent + c.refused / s.span
-  c.served_before = c.served
-  c.served = s.served
-  c.latency = s.latency
-end
-
-local function queue_rate(c, s, f, served)
-  local expected = served * c.usual
-  local backlog = f.running - K('qt', 1.3) * expected - K('qs', 1) * sqrt(expected) - K('q1', 0.5)
-  return max(served * K('qfloor', 0.25), served - backlog / max(K('drain', 0.7), K('drainu', 2) * c.usual, 3 * f.lag))
-end
-
-local function review_free(c, now, f)
-  local s = measure(c, now, f)
-  local traffic = max(c.traffic, c.started / max(1, s.span))
-  local luck = math.log(max(1, traffic)) / math.log(2)
-  local hiccup = traffic / 10
-  local heard = c.alarm_bad * 100 >= f.percent * (c.alarm_good + c.alarm_bad + f.overtaken)
-  local failing = heard and (2 * c.ahead >= max(10 + 0.8 * luck, hiccup) or c.run >= max((9 + 0.6 * luck) * max(1, f.percent / 50), hiccup))
-  local throttled = c.throttling >= max(5 + 0.3 * luck, hiccup / 4)
-  if (failing or throttled) and f.agreed() then
-    begin_trouble(c, now)
-    local share = c.alarm_good / max(1, c.alarm_good + c.alarm_bad)
-    return cut(c, now, f, failing and c.throttling < c.ahead and 'failure_percent' or 'throttled', c.traffic * share * 0.9, throttled and 1 or c.usual)
-  elseif c.started < 20 and s.span < 10 or s.span < max(0.25, K('su', 1.5) * c.usual, 2 * f.lag) then
-    return nil
-  end
-  if c.usual == 0 and c.timed > 0 then c.usual = s.latency end
-  local expected = max(s.sent, c.demand) * c.usual
-  if f.running > 1.5 * expected + 3 * sqrt(expected) + 3 and c.usual > 0 then
-    local growing = f.running > K('grow', 1.3) * c.backlog + 2 * sqrt(c.backlog)
-    local saturated = c.good > 0 and c.served > 0 and s.served < c.served * K('sat', 1.1) + sqrt(c.good) / s.span and c.slow > 0 and s.latency > 1.2 * c.latency
-    if growing and saturated and c.backlog > 0 then
-      begin_trouble(c, now)
-      c.capacity = s.served
-      c.backlog = 0
-      remember(c, s)
-      return cut(c, now, f, 'backlog', queue_rate(c, s, f, c.capacity))
-    elseif growing then
-      c.backlog_at = c.backlog == 0 and c.step_at or c.backlog_at
-      c.backlog = f.running
-    elseif s.span > max(5, 2 * (c.step_at - c.backlog_at)) and c.timed > 0 then
-      c.usual = max(c.usual, s.latency)
-      c.backlog = 0
-    else
-      return nil
-    end
-  else
-    c.backlog = 0
-    if c.timed > 0 then c.usual = c.usual + (min(s.latency, 2 * c.usual) - c.usual) * (s.latency < c.usual and 0.1 or 0.05) end
-    if c.ahead < 2 then
-      c.noise = c.noise + (s.failed - c.noise) * min(0.1, s.span / 20)
-      c.traffic = c.traffic == 0 and s.sent or c.traffic + (s.sent - c.traffic) * min(1, 0.1 + s.span / 10)
-    end
-  end
-  remember(c, s)
-  begin_step(c, now)
-  return nil
-end
-
-local function review_trickle(c, now, f)
-  if c.behind * 100 >= K('believe', 3) * f.percent then
-    c.trickling = 0
-    c.cuts = 0
-    c.gain = 0
-    c.calm_at = now
-    c.latency = c.timed > 0 and c.seconds / c.timed or c.latency
-    set_rate(c, now, max(4 * c.rate, min(8, c.traffic), c.capacity > 0 and c.capacity * K('back', 0.5) or c.traffic / K('first', 16)))
-    return 'half_open'
-  end
-  c.rate = c.behind > 0 and max(4 * trickle(c, now), min(8, c.traffic)) or trickle(c, now)
-  if now - c.step_at >= 5 then
-    remember(c, measure(c, now, f))
-    begin_step(c, now)
-  end
-  return nil
-end
-
-local function review_limited(c, now, f)
-  local s = measure(c, now, f)
-  local judged = c.good + c.bad
-  local luck = judged * c.noise
-  local failing = c.bad >= 2 and (c.bad > luck + K('fz', 2.5) * sqrt(luck) + K('f1', 1) + judged * K('ftol', 0.02) or s.failed * 100 >= f.percent)
-  local near = c.capacity * (K('near0', 0.98) - K('nearf', 0.08) * c.fragile)
-  local shortest = max((c.capacity == 0 or c.rate < near / 2) and 0.1 or K('step', 0.4), K('lu', 1) * c.usual, f.lag)
-  local enough = judged >= K('n', 6) or s.span > max(1, 2 * c.usual) and c.good >= 2 or s.span > 15 and c.good > 0
-  if now < c.settled_at then
-    return nil
-  elseif c.settled_at > c.step_at then
-    begin_step(c, now)
-    return nil
-  elseif not (failing and s.span > c.usual / 2 or enough and s.span >= shortest) then
-    return nil
-  end
-  local expected = c.goodput * c.usual
-  local queued = c.timed > 0 and f.running > K('qh', 1.2) * expected + K('qhs', 1) * sqrt(expected) + K('qh1', 0.5) and s.latency > K('ql', 1.3) * c.usual
-  remember(c, s)
-  c.peak = max(c.peak, c.goodput)
-  if failing or queued then
-    local steady = s.done > 0.7 * c.started and c.started > 0.7 * s.done
-    if c.cuts >= 2 and c.good >= 4 and c.goodput < c.peak * K('help', 0.45) and steady and s.failed * 100 < f.percent * 0.9 and now - c.cut_at > K('helpt', 3) then
-      c.usual = max(c.usual, s.latency)
-      c.noise = s.failed
-      c.capacity = 0
-      c.cuts = 0
-      set_rate(c, now, max(c.traffic, 2 * c.rate))
-      return nil
-    end
-  end
-  if failing then
-    if c.cuts == 0 then
-      c.fragile = c.fragile * K('fd', 0.85)
-      c.capacity = c.goodput * max(1, 2 * c.usual) >= 3 and max(c.goodput / (1 - c.noise), K('amin', 0.6) * min(c.rate, c.capacity)) or 0
-    else
-      c.capacity = c.capacity * (c.cuts == 1 and K('again1', 0.95) or K('again', 0.85))
-      c.fragile = s.failed > K('ff', 0.3) and 1 or c.fragile
-    end
-    local rate = c.cuts == 0 and c.capacity > 0 and min(c.rate, c.capacity) * (K('keep0', 0.92) - K('keepf', 0.45) * c.fragile) or c.rate * max(c.capacity > 0 and K('keep2', 0.5) or 0, 0.7 * (1 - s.failed))
-    return cut(c, now, f, c.throttled * 2 > c.bad and 'throttled' or 'failure_percent', rate, max(c.usual, K('linger', 0.2)))
-  elseif queued then
-    c.fragile = K('qfr', 1)
-    c.capacity = max(c.goodput, min(s.served, c.goodput * K('up', 1.5)))
-    return cut(c, now, f, 'backlog', queue_rate(c, s, f, c.capacity), -f.lag)
-  end
-  if c.cuts > 0 then
-    c.hold_until = now + (c.why == 'throttled' and K('hthr', 0) or c.why == 'backlog' and 0 or K('hfail', 0))
-  end
-  c.cuts = 0
-  c.peak = c.goodput
-  if c.timed >= 5 and s.latency < c.usual or c.usual == 0 then
-    c.usual = c.usual == 0 and s.latency or c.usual + (s.latency - c.usual) * K('udown', 0.05)
-  end
-  if c.refused + c.denied == 0 then
-    if now - c.calm_at >= max(1, 3 * c.usual) then
-      c.freed_at = now
-      c.settled_at = 0
-      c.demand = c.traffic
-      set_rate(c, now, 0)
-      return 'closed'
-    end
-    begin_step(c, now)
-    return nil
-  end
-  c.calm_at = now
-  local rate
-  if c.capacity == 0 then
-    rate = c.rate * (s.failed < 0.1 + c.noise and K('fast', 3) or 1.5)
-  elseif c.rate < near * 0.99 or now < c.hold_until then
-    rate = max(c.rate, min(4 * c.rate, near))
-  else
-    c.gain = c.gain == 0 and K('g0', 0.03) or c.gain * K('gg', 1.6)
-    rate = c.rate + c.capacity * c.gain
-  end
-  set_rate(c, now, min(rate, max(c.rate * 1.2, 4 * s.sent)))
-  return nil
-end
-
+-- Takes over a circuit that something else has opened, or made half-open.
 function controller.resume(c, now, open)
+  local since = c.since
   controller.stop(c, now, c.why ~= 0 and c.why or 'failure_percent')
-  if not open then
-    c.trickling = 0
-    c.calm_at = now
-    c.rate = max(1, min(8, c.traffic), c.traffic / 16)
-  end
+  c.since = open and since > 0 and since or now
+  return open or start_return(c, now)
 end
 
-function controller.forget(c, now)
-  c.capacity = 0
-  c.settled_at = 0
-  c.fragile = 0
-  set_rate(c, now, 0)
-end
-
+-- Judges nothing until a wait that the dependency asked for is over.
 function controller.pause(c, ends)
   c.settled_at = max(c.settled_at, ends)
 end
 
-function controller.review(c, now, f)
-  if c.rate == 0 then return review_free(c, now, f) end
-  if c.woke == 2 then c.woke = 0; controller.forget(c, now); return 'closed' end
-  if c.trickling == 1 then return review_trickle(c, now, f) end
-  return review_limited(c, now, f)
+local function cut(c, now, why, rate, settle)
+  if rate <= trickle(c, now) and why ~= 'backlog' then
+    return controller.stop(c, now, why)
+  end
+  c.why = why
+  c.cuts = c.cuts + 1
+  c.gain = 0
+  c.wanted_at = now
+  c.settled_at = settle > 0 and now + settle or 0
+  set_rate(c, now, max(rate, trickle(c, now)))
+  return 'half_open'
+end
+
+-- Cuts to what is being served, less what drains the backlog; and further, the longer the backlog stays.
+local function drain(c, now, fleet)
+  local unqueued = c.capacity * c.usual
+  local backlog = fleet.running - SHORT_QUEUE * unqueued - sqrt(unqueued) - 0.5
+  local rate = (c.capacity - backlog / max(DRAIN_TIME, 2 * c.usual, 3 * fleet.lag)) * 0.9 ^ max(0, c.cuts - 2)
+  local floor = max(DEEPEST_DRAIN * c.capacity, trickle(c, now))
+  c.worst = max(c.cuts > 0 and c.worst or 0, c.latency)
+  c.floored_at = rate > 1.5 * floor and 0 or c.cuts > 0 and c.floored_at > 0 and c.floored_at or now
+  c.fragile = 1
+  return cut(c, now, 'backlog', max(rate, floor), 0)
+end
+
+local function answer_queue(c, now, step, fleet)
+  local piling_up = c.started > 1.3 * (step.judged + c.lingering) + 2
+  if c.cuts > 0 and c.floored_at > 0 and now - c.floored_at > 1 + 2 * step.latency and step.latency > 0.6 * c.worst and not piling_up then
+    -- The deepest cut has not helped, so load is not the cause.
+    c.usual = step.latency
+    c.capacity = 0
+    c.cuts = 0
+    set_rate(c, now, max(c.traffic, 2 * c.rate))
+    return nil
+  end
+  local serving = max(c.goodput, min(step.served, 1.5 * c.goodput))
+  c.capacity = (c.cuts == 0 or piling_up) and serving or max(c.capacity, c.goodput)
+  c.floored_at = piling_up and 0 or c.floored_at
+  return drain(c, now, fleet)
+end
+
+local function answer_failures(c, now, step, fleet)
+  local rate
+  if c.cuts == 0 and c.goodput * evidence.goodput_memory(c) >= STEP_CALLS / 2 then
+    c.capacity = max(c.goodput / (1 - c.noise), 0.6 * min(c.rate, c.capacity))
+    c.fragile = c.fragile * FRAGILE_MEMORY
+    rate = min(c.rate, c.capacity) * (CUT_TO - FRAGILE_CUT * c.fragile)
+  else
+    -- Either the dependency has served next to nothing, or the last cut was not enough.
+    c.capacity = c.cuts == 0 and 0 or c.capacity * (c.cuts == 1 and 0.95 or 0.85)
+    c.fragile = c.capacity > 0 and step.failed > 0.3 and 1 or c.fragile
+    rate = c.rate * max(c.capacity > 0 and 0.5 or 0, 0.7 * (1 - step.failed))
+  end
+  return cut(c, now, 2 * c.throttled > c.bad and 'throttled' or 'failure_percent', rate, fleet.lag + max(c.usual, SETTLE))
+end
+
+-- Failures that go on at a low rate are not caused by load. Under failure_percent, they are the new usual.
+local function learn_noise(c, step, fleet)
+  if c.capacity > 0 and c.rate > c.capacity / 2 or c.rate > c.traffic / 2 and c.traffic > 2 * TRIAL_RATE then
+    c.noise = c.noise - max(0, c.noise - step.failed) * min(0.5, step.judged / (4 * LOW_CALLS))
+    return
+  end
+  local kept = max(0, 1 - step.judged / (2 * LOW_CALLS))
+  c.low_good = c.low_good * kept + c.good
+  c.low_bad = c.low_bad * kept + c.bad
+  local share = c.low_bad / (c.low_good + c.low_bad)
+  if c.low_good + c.low_bad >= LOW_CALLS then
+    c.noise = share * 100 < 0.9 * fleet.percent and share or 0
+  end
+end
+
+-- Climbs quickly far below the capacity, and slowly near it.
+local function climb(c, now, step, resting)
+  local rate = c.rate * (step.failed < 0.1 + c.noise and QUICK_CLIMB or 1.5)
+  if c.capacity > 0 and c.rate < 0.99 * resting then
+    rate = min(4 * c.rate, resting)
+  elseif c.capacity > 0 then
+    c.gain = c.gain == 0 and FIRST_GAIN or c.gain * GAIN_GROWTH
+    rate = c.rate + c.capacity * c.gain
+  end
+  -- A rate that was not used has not been tried.
+  set_rate(c, now, min(rate, max(1.2 * c.rate, 4 * step.sent)))
+end
+
+local function review_limit(c, now, fleet)
+  if now < c.settled_at or c.settled_at > c.step_at then
+    return evidence.begin_step(c, now)
+  end
+  local step = evidence.measure(c, now)
+  local luck = step.judged * c.noise
+  local failing = c.bad >= 2 and (c.bad > luck + 2.5 * sqrt(luck) + 1 + 0.02 * step.judged
+    or step.failed * 100 >= fleet.percent and c.bad > 2 * luck)
+  local resting = c.capacity * (RESTING - FRAGILE_REST * c.fragile)
+  local shortest = max((c.capacity == 0 or c.rate < resting / 2) and 0 or STEP, c.usual, fleet.lag)
+  local enough = step.judged >= STEP_CALLS or c.good > 0 and step.span > max(1, 2 * c.usual) * (c.good > 1 and 1 or 2)
+  if not (failing and step.span > c.usual / 2 or enough and step.span >= shortest) then
+    return nil
+  end
+
+  c.latency = step.latency
+  learn_noise(c, step, fleet)
+  local unqueued = c.goodput * c.usual
+  if failing then
+    return answer_failures(c, now, step, fleet)
+  elseif c.usual > 0 and step.latency > SHORT_QUEUE * c.usual and fleet.running > 1.2 * unqueued + sqrt(unqueued) + 0.5 then
+    return answer_queue(c, now, step, fleet)
+  end
+  c.cuts = 0
+  if c.usual == 0 or c.timed >= 5 and step.latency < c.usual then
+    c.usual = c.usual + (step.latency - c.usual) * (c.usual == 0 and 1 or step.latency < c.usual / 3 and 0.3 or 0.05)
+  end
+  if c.refused + c.denied > 0 then
+    c.wanted_at = now
+    return climb(c, now, step, resting)
+  elseif now - c.wanted_at >= max(1, 3 * c.usual) then
+    return controller.free(c, now)
+  end
+  return evidence.begin_step(c, now)
+end
+
+local function review_trickle(c, now, fleet)
+  if c.behind * 100 >= TRIAL_CALLS * fleet.percent then
+    c.latency = evidence.measure(c, now).latency
+    return start_return(c, now)
+  end
+  c.since = c.woke == 1 and now or c.since
+  c.rate = c.behind > 0 and max(4 * trickle(c, now), min(TRIAL_RATE, c.traffic)) or trickle(c, now)
+  return nil
+end
+
+-- Acts on the evidence, and returns the state that the circuit should be in, or nil if that is as it was. fleet has:
+--   running, overtaken   the calls that are running; those of them that later calls have overtaken
+--   percent, lag         failure_percent; the time between a client's reports
+--   agreed               a function that says whether a quorum of the members is failing
+function controller.review(c, now, fleet)
+  if c.woke == 2 then
+    return controller.free(c, now)
+  elseif c.trickling == 1 then
+    return review_trickle(c, now, fleet)
+  elseif c.rate > 0 then
+    return review_limit(c, now, fleet)
+  end
+  local sign, serving = alarm.check(c, now, fleet)
+  if not sign then
+    return nil
+  end
+  begin_trouble(c, now)
+  if sign == 'backlog' then
+    c.capacity = serving
+    c.goodput = serving
+    return drain(c, now, fleet)
+  end
+  c.goodput = min(c.goodput, serving)
+  return cut(c, now, sign, CUT_TO * serving, fleet.lag + (sign == 'throttled' and 1 or c.usual))
 end
 
 return controller

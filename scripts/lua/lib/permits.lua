@@ -81,8 +81,8 @@ local function open_bucket()
   elseif steered == 0 then
     return
   end
-  if k.generation ~= b.generation or supply.rate < 0.7 * k.rate then
-    bucket.set(k, now(), supply, b.state == 'open' and 0 or 1)
+  if k.generation ~= b.generation or b.state == 'half_open' and supply.rate < 0.7 * k.rate and now() - k.at < 1 then
+    bucket.set(k, math.max(b.since / 1000, k.at), supply, b.state == 'open' and 0 or 1)
   end
   -- Members that wait in a long line, made for a lower rate, are called back by a new view.
   if k.generation ~= b.generation or supply.rate > 1.5 * k.rate and max(k.normal, k.background, k.critical) > now() + 0.5 then
