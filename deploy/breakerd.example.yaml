@@ -2,11 +2,13 @@
 # Reload it with SIGHUP. docs/policy.md explains every field.
 
 # A pattern's * stands for any text. Where several match, the most specific wins each field.
+# A name needs no policy: it is then adaptive, and the fleet finds the calls a second that the dependency can take.
 policies:
-  # Start here. The fleet finds the share of calls that the dependency can take, at any traffic.
-  # Price: a trickle of real calls keeps failing through an outage, and every replica must know this mode.
-  "*":
-    adaptive: true
+  # A provider's quota: the whole fleet shares it, and critical calls are served first. Refusals at it page nobody.
+  # Price: a call may wait 2 s for its permit, and a few percent of the quota are left for the network's jitter.
+  "geocoder":
+    rate_limit: 20/s
+    max_wait: 2s
 
   # Payments: a failed charge is costly, so stop at fewer failures.
   # Have the client's classifier call a declined card a success.
@@ -21,7 +23,7 @@ policies:
     call_timeout: 5s
     max_concurrent: 50
 
-  # Quiet webhook hosts, as client.HostTransport names them. A host that is down gets one call an hour, in the end.
+  # Quiet webhook hosts, as client.HostTransport names them, in window mode. A host that is down gets one call an hour, in the end.
   # Price: it may wait that long after it has healed, and with no quorum one sick instance can stop a host for all.
   "http:*":
     adaptive: false

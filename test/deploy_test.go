@@ -82,10 +82,11 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	Command(t, binary, "demo", "--for", "2m", "--listen", demoAddr).Start()
 	demo, prometheus := At(t, "http://"+demoAddr), At(t, "http://"+prometheusAddr)
 	demo.AwaitReady()
-	// The demo has no override, shadow, hang or leased probe of its own. It keeps its store busy, so a change may answer 503.
+	// The demo has no override, shadow, quota, hang or leased probe of its own. It keeps its store busy, so a change may answer 503.
 	for _, change := range [][3]string{
 		{"PUT", "mail/override?create=true", `{"state":"open","reason":"test","duration":"1h"}`},
 		{"PATCH", "trial/policy?create=true", `{"shadow":true,"failure_count":1,"quorum_percent":0,"cooldown":"100ms","backoff":1}`},
+		{"PATCH", "geocoder/policy?create=true", `{"rate_limit":"20/s"}`},
 		{"POST", "trial/outcomes", `{"outcome":"failure"}`},
 	} {
 		Eventually(t, change[1]+" is taken", func() bool {
@@ -103,9 +104,9 @@ func TestEveryShippedQueryFindsDataInTheDemo(t *testing.T) {
 	queries, sequence := shippedQueries(t), 0
 	defer func() { Equal(t, "queries without data", strings.Join(queries, "\n"), "") }()
 	Eventually(t, "each query has found data", func() bool {
-		// One instance of three has cut itself off, and a vote lasts only while it is repeated.
+		// One instance of three is locally open, and a vote lasts only while it is repeated.
 		sequence++
-		for i, counts := range []string{`"started":1,"successes":1`, `"started":1,"successes":1`, `"refused":1,"cut_off":true`} {
+		for i, counts := range []string{`"started":1,"successes":1`, `"started":1,"successes":1`, `"refused":1,"locally_open":true`} {
 			demo.Try("POST", "/v1/reports", fmt.Sprintf(`{"instance":"web-%d","client":"zoned-client-%[1]d","sequence":%d,"breakers":[{"name":"zoned",%s}]}`, i, sequence, counts))
 		}
 		if permit, err := wire.Call[protocol.Permit](t.Context(), demo.Endpoint, "POST", "/v1/breakers/trial/permits", nil); err == nil {

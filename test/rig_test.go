@@ -26,7 +26,8 @@ const (
 // bystanders are breakers that a fault finds in each state.
 var bystanders = []string{"open", "half", "forced", "late"}
 
-var adaptive = client.Policy{Adaptive: true}
+// The policies of the two modes. Naming a window chooses window mode.
+var adaptive, windowed = client.Policy{}, client.Policy{Window: 30 * time.Second}
 
 // rig is two replicas and a fleet under load. Each client calls "dep", which is healthy, and "dead",
 // which fails and is probed often, so calls do go remote. It calls an adaptive twin of each, too.
@@ -55,7 +56,7 @@ func newRig(t *testing.T, storeURL string, via func(addr string) string) *rig {
 		}
 		r.replicas, fronts = append(r.replicas, started), append(fronts, front)
 	}
-	r.fleet = Join(4, client.Policy{}, fronts...)
+	r.fleet = Join(4, windowed, fronts...)
 	s := r.replicas[0]
 	s.Trip("open", "1h")
 	s.Trip("half", "1ms")
@@ -115,18 +116,18 @@ func (r *rig) load(calls int64) {
 	Eventually(r, "healthy calls go through", func() bool { return r.healthy.Load() >= target })
 }
 
-// rideOut waits until every client is cut off, and shows that a local circuit then guards a new failure.
+// rideOut waits until every client is disconnected, and shows that a local circuit then guards a new failure.
 func (r *rig) rideOut() {
 	r.Helper()
 	for _, instance := range r.fleet {
 		instance.AwaitConnected(false)
-		for name, policy := range map[string]client.Policy{"during": {}, "adaptive-during": adaptive} {
+		for name, policy := range map[string]client.Policy{"during": windowed, "adaptive-during": adaptive} {
 			b := r.breaker(instance, name, policy)
 			Eventually(r, "a local circuit opens", func() bool { return Reason(r.call(b, ErrDown)) != "" })
 		}
 		Equal(r, "an adaptive breaker whose dependency is dead", stateOf(instance, "adaptive-dead"), state.Open)
 		Equal(r, "a forced breaker", stateOf(instance, "forced"), state.Open)
-		Eventually(r, "the client says why", func() bool { return strings.Contains(instance.Log.String(), "cut off from breakerd") })
+		Eventually(r, "the client says why", func() bool { return strings.Contains(instance.Log.String(), "disconnected from breakerd") })
 	}
 	// Long enough, in the long set, for every backoff to reach its cap.
 	r.load(int64(size(100, 3000)))

@@ -142,7 +142,9 @@ func nextByItself(b *protocol.Breaker) string {
 		return "never expires"
 	case b.Override != nil:
 		return "expires in " + protocol.Roughly(b.Override.ExpiresAt.Sub(b.Now))
-	case b.State == state.Open:
+	case isLimited(b) && b.NextProbe == 0:
+		return fmt.Sprintf("held to %s/s of %s/s", protocol.FormatRate(b.Adaptive.Limit), protocol.FormatRate(b.Adaptive.Demand))
+	case b.State == state.Open, b.NextProbe > 0:
 		return "probe in " + protocol.Roughly(state.Duration(b.NextProbe))
 	case len(b.Probes.InFlight) > 0:
 		return "probing"
@@ -158,11 +160,15 @@ func why(b *protocol.Breaker) string {
 		return fmt.Sprintf("%.30s: %.60s (standing, on %s)", b.Override.Actor, b.Override.Reason, b.Override.Match)
 	case b.Override != nil:
 		return fmt.Sprintf("%.30s: %.60s", b.Override.Actor, b.Override.Reason)
+	case b.State == state.HalfOpen && isLimited(b) && limitCauses[b.Adaptive.LimitedBy] != "":
+		return limitCauses[b.Adaptive.LimitedBy]
 	case b.Trip != nil:
 		return fmt.Sprintf("%.90s", b.Trip.Summary)
 	case b.Trouble != "":
 		first, _, _ := strings.Cut(b.Explanation, ". ")
 		return fmt.Sprintf("%.90s", first)
+	case b.Window.Refusals[state.RefusedQuota] > 0 && rateLimit(b) > 0:
+		return "at its rate_limit of " + rateLimit(b).String()
 	case b.LiveEdit != nil && !b.LiveEdit.Beats.IsZero():
 		return "a live edit beats the config file"
 	}

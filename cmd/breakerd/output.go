@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -95,8 +94,6 @@ func stateWords(b *protocol.Breaker) string {
 		return "FORCED " + strings.ToUpper(words)
 	case b.State != state.Closed && state.Resolve(b.Policy)[state.Shadow] != 0:
 		return words + " (shadow)"
-	case b.State != state.Closed && b.Adaptive != nil:
-		return strings.ToUpper(words) + " " + protocol.FormatPercent(b.Adaptive.SharePercent)
 	case b.State != state.Closed:
 		return strings.ToUpper(words)
 	case b.AdmitPercent < 100:
@@ -105,7 +102,7 @@ func stateWords(b *protocol.Breaker) string {
 	return words
 }
 
-// healthWords writes in capitals whatever needs attention. A server of the first release gives no health.
+// healthWords writes in capitals whatever needs attention.
 func healthWords(b *protocol.Breaker) string {
 	switch {
 	case b.Shadow:
@@ -113,5 +110,5 @@ func healthWords(b *protocol.Breaker) string {
 	case b.Health.Severity() > 0:
 		return strings.ToUpper(string(b.Health))
 	}
-	return cmp.Or(string(b.Health), "-")
+	return string(b.Health)
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"net/http"
@@ -23,10 +22,12 @@ func policyCommand(s *session) *cobra.Command {
 	cmd := s.command(&cobra.Command{
 		Use: "policy NAME|PATTERN [FIELD=VALUE...]", Short: "Show a breaker's policy, or edit it live", Args: takes(1, math.MaxInt),
 		Long: "With a name alone, show each field and where its value comes from.\n" +
-			"Live edits beat the config file and the code, and stay until they are cleared.",
+			"Live edits beat the config file and the code, and stay until they are cleared.\n" +
+			"A field that only window mode reads, such as cooldown, chooses that mode unless adaptive is set.",
 		Example: `  breakerd policy stripe
-  breakerd policy stripe failure_percent=30 cooldown=1m
-  breakerd policy stripe cooldown=null      clear one live edit
+  breakerd policy stripe failure_percent=30
+  breakerd policy stripe rate_limit=20/s max_wait=2s
+  breakerd policy stripe max_wait=null      clear one live edit
   breakerd policy 'stripe:*' --clear        clear them all`,
 	}, func(cmd *cobra.Command, service *apiclient.Service, args []string) error {
 		if len(args) == 1 && !clearAll {
@@ -69,19 +70,27 @@ func policyCommand(s *session) *cobra.Command {
 }
 
 func liveEdits(before, b *protocol.Breaker) string {
-	var edits []string
+	var edits, ignored []string
 	for field, value := range b.Policy.All() {
 		if b.Sources[field.String()] == "live" {
 			edits = append(edits, field.String()+"="+field.Format(value))
+			if b.Adaptive != nil && slices.Contains(b.Adaptive.Ignored, field.String()) {
+				ignored = append(ignored, field.String())
+			}
 		}
 	}
 	text := "no live edits"
 	if len(edits) > 0 {
 		text = "live edits " + strings.Join(edits, " ")
 	}
-	// A breaker that the edit creates would have been adaptive.
-	if was := cmp.Or(before.Mode, "adaptive"); was != b.Mode {
-		text += fmt.Sprintf("; the mode is now %s, not %s: %s", b.Mode, was, b.ModeReason)
+	switch created := before.Mode == ""; {
+	case created && b.Adaptive == nil:
+		text += fmt.Sprintf("; the mode is %s: %s", b.Mode, b.ModeReason)
+	case !created && before.Mode != b.Mode:
+		text += fmt.Sprintf("; the mode is now %s, not %s: %s", b.Mode, before.Mode, b.ModeReason)
+	}
+	if len(ignored) > 0 {
+		text += "; adaptive mode ignores " + strings.Join(ignored, ", ")
 	}
 	return text
 }

@@ -35,9 +35,7 @@ func showCommand(s *session) *cobra.Command {
 func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error {
 	fmt.Fprintf(out, "%s: %s\n\n", b.Name, plain(b.Summary))
 	t, w := newTable(out), b.Window
-	if b.Health != "" {
-		t.row("Health", fmt.Sprintf("%s; %g%% of recent calls lost", healthWords(b), b.LostPercent))
-	}
+	t.row("Health", fmt.Sprintf("%s; %g%% of recent calls lost", healthWords(b), b.LostPercent))
 	t.row("State", stateWords(b)+" since "+clock(b.Since))
 	if b.DownSince != nil && !b.DownSince.Equal(b.Since) {
 		t.row("Down since", clock(*b.DownSince))
@@ -52,21 +50,22 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 		label := map[bool]string{true: "Upcoming", false: "Then"}[o.Status == protocol.Upcoming]
 		t.row(label, fmt.Sprintf("%s (standing override %s, on %s)", o.Summary, o.ID, o.Match))
 	}
+	t.row("Mode", b.Mode+": "+b.ModeReason)
 	if a := b.Adaptive; a != nil {
-		held := "not limited"
-		if a.Limit > 0 {
-			held = fmt.Sprintf("held to %s calls a second (%s)", protocol.FormatRate(a.Limit), a.LimitedBy)
-		}
-		t.row("Adaptive", fmt.Sprintf("%s; %s a second wanted, %s served; a call is stuck after %s",
-			held, protocol.FormatRate(a.Demand), protocol.FormatRate(a.Served), state.FormatDuration(a.HangAfter)))
+		t.row("Limit", limitWords(b))
+		t.row("Traffic", fmt.Sprintf("%s calls a second wanted, %s served; a call is stuck after %s",
+			protocol.FormatRate(a.Demand), protocol.FormatRate(a.Served), state.FormatDuration(a.HangAfter)))
 	}
-	if limit := state.Rate(state.Resolve(b.Policy)[state.RateLimit]); limit > 0 {
-		t.row("Quota", fmt.Sprintf("%s for the whole fleet; %s refused for it in the window", limit, protocol.Plural(w.Refusals[state.RefusedQuota], "call")))
+	if rateLimit(b) > 0 {
+		t.row("Quota", quotaWords(b))
 	}
 	t.row("Window", fmt.Sprintf("%d succeeded, %d failed (%g%%), %d slow, %d ignored, %d refused, %d stale",
 		w.Successes, w.Failures, w.FailurePercent, w.Slow, w.Ignored, w.Refused, w.Stale))
 	if len(w.Kinds) > 0 {
 		t.row("Kinds", w.Kinds.String())
+	}
+	if len(w.Refusals) > 0 {
+		t.row("Refusals", refusalWords(w.Refusals))
 	}
 	if s := w.Shadowed; s != (state.Shadowed{}) {
 		t.row("Shadow", fmt.Sprintf("%d of the refused would be refused, and were made: %d succeeded, %d failed", s.Refused, s.Successes, s.Failures))
@@ -94,7 +93,7 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 	}
 	t.row("Policy", cmp.Or(strings.Join(changed, ", "), "all defaults")+"; "+unseenFields)
 	if c := b.Conflict; c != nil {
-		t.row("Conflict", fmt.Sprintf("some instances' code declares %s, while %s is in force", layerWords(c.Other), layerWords(c.InForce)))
+		t.row("Conflict", fmt.Sprintf("some instances' code sets %s, while %s is in force", layerWords(c.Other), layerWords(c.InForce)))
 	}
 	t.row("Server", service.URL+", namespace "+b.Namespace)
 	return t.flush()

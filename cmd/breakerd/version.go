@@ -22,18 +22,18 @@ func version() string {
 
 // release is what one program runs, or why that is not known.
 type release struct {
-	Server  string `json:"server,omitempty"`
-	Version string `json:"version,omitempty"`
-	Level   int    `json:"protocol,omitempty"`
-	Format  int    `json:"stored_format,omitempty"`
-	Error   string `json:"error,omitempty"`
+	Server   string `json:"server,omitempty"`
+	Version  string `json:"version,omitempty"`
+	Protocol int    `json:"protocol,omitempty"`
+	Format   int    `json:"stored_format,omitempty"`
+	Error    string `json:"error,omitempty"`
 }
 
 func (r release) String() string {
 	if r.Error != "" {
 		return "not known: " + r.Error
 	}
-	return fmt.Sprintf("%s, protocol %d, stored format %d", r.Version, r.Level, r.Format)
+	return fmt.Sprintf("%s, protocol %d, stored format %d", r.Version, r.Protocol, r.Format)
 }
 
 func versionCommand(s *session) *cobra.Command {
@@ -46,15 +46,14 @@ func versionCommand(s *session) *cobra.Command {
 				release
 				Servers []release `json:"servers"`
 			}
-			found.release = release{Version: version(), Level: wire.Protocol, Format: store.Format}
+			found.release = release{Version: version(), Protocol: wire.Protocol, Format: store.Format}
 			for server := range strings.SplitSeq(s.servers(), ",") {
 				address, _ := wire.ParseServer(server)
 				running := release{Server: address}
 				if service, err := apiclient.Dial(cmd.Context(), server, s.secret()); err != nil {
 					running.Error, _, _ = strings.Cut(err.Error(), "; start ")
 				} else {
-					// The first release gives neither number.
-					running.Version, running.Level, running.Format = service.Status.Version, service.Status.Protocol, service.Status.Format
+					running.Version, running.Protocol, running.Format = service.Status.Version, service.Status.Protocol, service.Status.Format
 				}
 				found.Servers = append(found.Servers, running)
 			}

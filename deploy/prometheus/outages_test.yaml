@@ -34,7 +34,7 @@ tests:
       - {eval_time: 165s, alertname: CircuitBreakerLosingCalls, exp_alerts: *all}
       - {eval_time: 225s, alertname: CircuitBreakerLosingCalls, exp_alerts: *all}
 
-  - name: two cut-off instances of six page though the circuit is closed, and one of twenty only warns
+  - name: two locally open instances of six page though the circuit is closed, and one of twenty only warns
     interval: 15s
     input_series:
       - {series: 'circuit_breaker_state{job="j",name="stripe"}', values: 0x50}
@@ -106,6 +106,19 @@ tests:
       - {series: 'circuit_breaker_refusals_total{job="j",name="forced"}', values: 0+50x50}
     promql_expr_test:
       - {eval_time: 13m, expr: 'count_over_time(ALERTS{alertstate="firing"}[15m])'}
+
+  - name: a breaker that refuses half of its calls at its rate_limit raises nothing
+    interval: 15s
+    input_series:
+      - {series: 'circuit_breaker_health{job="j",name="geocoder"}', values: 0x80}
+      - {series: 'circuit_breaker_state{job="j",name="geocoder"}', values: 0x80}
+      - {series: 'circuit_breaker_trips_total{job="j",name="geocoder"}', values: 0x80}
+      - {series: 'circuit_breaker_rate_limit_per_second{job="j",name="geocoder"}', values: 20x80}
+      - {series: 'circuit_breaker_calls_total{job="j",name="geocoder",outcome="success"}', values: 0+300x80}
+      - {series: 'circuit_breaker_refusals_total{job="j",name="geocoder"}', values: 0+300x80}
+      - {series: 'circuit_breaker_refusals_by_reason_total{job="j",name="geocoder",reason="rate_limit"}', values: 0+300x80}
+    promql_expr_test:
+      - {eval_time: 20m, expr: 'count_over_time(ALERTS[20m])'}
 
   - name: shadow mode and a forced close warn, and do not page
     interval: 15s

@@ -5,6 +5,7 @@ groups:
     interval: 15s
     rules:
       # Present while the service says that a breaker is degraded or down, unless an operator forced it open.
+      # Every alert on lost calls starts from this, so refusals at a rate_limit, which leave health ok, fire none.
       - record: job_name:circuit_breaker_unwell:max
         expr: |
           max by (job, name) (circuit_breaker_health) > 0

@@ -131,10 +131,8 @@ func tenths(x float64) float64 { return math.Round(x*10) / 10 }
 
 // mode says which mode is in force, and why.
 func mode(b *store.Breaker) (mode, reason string) {
-	source := sources(b)
-	if mode = "window"; b.Policy()[state.Adaptive] != 0 {
-		mode = "adaptive"
-	}
+	source, policy := sources(b), b.Policy()
+	mode = policy.Mode()
 	where := map[string]string{"live": "a live edit", "file": "the config file", "code": "the policy in code"}
 	for _, field := range append([]state.Field{state.Adaptive}, state.WindowFields...) {
 		if layer, set := where[source[field.String()]]; set && field == state.Adaptive {

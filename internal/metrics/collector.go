@@ -22,12 +22,15 @@ var (
 	shadowDesc    = describe("shadow", "1 for a breaker that is not ok but refuses nothing, being in shadow mode.")
 	shareDesc     = describe("admitted_share", "The share of calls admitted, from 0 to 1. Absent while all are.")
 	limitDesc     = describe("limit_calls_per_second", "The calls a second that adaptive mode holds the fleet to, by the sign that last cut them. Absent while it does not.", "why")
+	modeDesc      = describe("mode", "1 for the mode that is in force. Absent while health is ok.", "mode")
+	quotaDesc     = describe("rate_limit_per_second", "The policy's rate_limit, as permits a second. Absent if there is none.")
+	maxWaitDesc   = describe("max_wait_seconds", "How long a call may wait for a permit. Absent if there is no rate_limit.")
 	forcedDesc    = describe("forced", "1 during an override. Absent otherwise.")
 	expiryDesc    = describe("forced_remaining_seconds", "Time until the override expires; +Inf for one that never does.")
 	healthDesc    = describe("health", "Whether calls are being lost: 0 ok, 1 degraded, 2 down.")
 	lostDesc      = describe("lost_share", "The share of the window's calls that failed, hang or were really refused. Absent while health is ok.")
 	hangingDesc   = describe("hanging_calls", "Calls that have run for much longer than healthy ones do. Absent while there are none.")
-	cutOffDesc    = describe("cut_off_instances", "Instances that have stopped their own calls. Absent while there are none.")
+	cutOffDesc    = describe("cut_off_instances", "Instances that are locally open, and so have stopped their own calls. Absent while there are none.")
 	storeUpDesc   = prometheus.NewDesc("breakerd_store_up", "Whether this replica is following a store that takes writes.", nil, nil)
 	standingDesc  = prometheus.NewDesc("breakerd_standing_overrides", "Standing overrides that are active or upcoming.", []string{"status"}, nil)
 	breakersDesc  = prometheus.NewDesc("breakerd_breakers", "Breakers in the namespace.", nil, nil)
@@ -71,6 +74,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 	for status, count := range c.countStandings() {
 		gauge(standingDesc, float64(count), string(status))
 	}
+	file := c.Store.Policies()
 	for _, name := range names {
 		view := views[name]
 		gauge(stateDesc, float64(view.State.Severity()), name)
@@ -84,6 +88,12 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		}
 		if gauge(healthDesc, float64(condition.Health.Severity()), name); inTrouble {
 			gauge(lostDesc, condition.LostPercent/100, name)
+			gauge(modeDesc, 1, name, condition.mode)
+		}
+		// The mirror holds every breaker that has a rate_limit in code or in a live edit.
+		if policy := state.Resolve(view.Declared, file.For(name), view.Live); policy[state.RateLimit] > 0 {
+			gauge(quotaDesc, state.Rate(policy[state.RateLimit]).PerSecond(), name)
+			gauge(maxWaitDesc, state.Duration(policy[state.MaxWait]).Seconds(), name)
 		}
 		if condition.Shadow {
 			gauge(shadowDesc, 1, name)
@@ -122,6 +132,7 @@ func (c Collector) countStandings() map[protocol.StandingStatus]int {
 type trouble struct {
 	protocol.Condition
 	controller state.Controller
+	mode       string
 	admitted   float64
 	// down is the time since the circuit was last closed.
 	down int64
@@ -141,7 +152,8 @@ func (c Collector) troubled(ctx context.Context, views map[string]state.View) (m
 	troubled := map[string]trouble{}
 	return troubled, c.Store.Glance(ctx, names, func(b *store.Breaker) {
 		if condition := health.Judge(b); condition.Health != protocol.OK {
-			troubled[b.Name] = trouble{condition, b.Controller, health.AdmittedPercent(b) / 100, b.Now - b.DownSince}
+			policy := b.Policy()
+			troubled[b.Name] = trouble{condition, b.Controller, policy.Mode(), health.AdmittedPercent(b) / 100, b.Now - b.DownSince}
 		}
 	})
 }

@@ -40,6 +40,14 @@ func Resolve(layers ...Layer) Policy {
 // Layer returns the policy as a layer that sets everything.
 func (p *Policy) Layer() Layer { return Layer{set: 1<<NumFields - 1, values: *p} }
 
+// Mode returns "adaptive" or "window".
+func (p *Policy) Mode() string {
+	if p[Adaptive] != 0 {
+		return "adaptive"
+	}
+	return "window"
+}
+
 // Ignores reports whether a field has no effect on decisions, because adaptive mode replaces it.
 func (p *Policy) Ignores(f Field) bool { return p[Adaptive] != 0 && slices.Contains(WindowFields, f) }
 

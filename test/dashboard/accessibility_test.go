@@ -44,8 +44,8 @@ func TestEveryPageIsAccessible(t *testing.T) {
 	s := startWithTokens(t)
 	succeed(s.Service, "auth")
 	s.Force("mail", "open", "1h")
-	declare(s.Service, "search", `"shadow":true`)
-	(&reporter{Service: s.Service, instance: "web"}).send("search", `"started":5,"failures":5,"kinds":{"timeout":5}`)
+	declare(s.Service, "search", `"shadow":true`, `"rate_limit":"20/s"`)
+	(&reporter{Service: s.Service, instance: "web"}).send("search", `"started":5,"failures":5,"kinds":{"timeout":5},"refused":2,"refusals":{"rate_limit":2}`)
 	s.Trip("stripe", "10m")
 	s.Stand(`"match":"s*","state":"open","starts_at":"in 1h"`)
 

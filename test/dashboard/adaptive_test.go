@@ -9,43 +9,73 @@ import (
 	. "github.com/breakerd/breakerd/internal/testenv"
 )
 
-func TestAdaptiveBreakerShowsItsShare(t *testing.T) {
+func TestAnAdaptiveBreakerSaysWhatTheFleetIsHeldTo(t *testing.T) {
 	s, file := startWithConfig(t, "{}")
 	// The long window puts every call in one step of the chart.
 	s.Change("PATCH", "stripe/policy?create=true", `{"window":"1h"}`)
+	b := open(t, s.URL+"/#breaker=stripe")
+	b.sees(".mode", "Window mode", "A live edit sets window")
+
 	Must(t, os.WriteFile(file, []byte("policies: {stripe: {adaptive: true, cooldown: 7s}}"), 0o600))
 	status, _ := s.Try("POST", "/-/reload", "")
 	Equal(t, "the reload's status", status, 200)
-	s.Await("stripe", "is adaptive", func(b protocol.Breaker) bool { return b.Adaptive != nil })
-
-	b := open(t, s.URL+"/#breaker=stripe")
-	b.sees("#overview .next", "100% of calls admitted", "fewer once over 50% fail")
-	b.sees(".policy", "cooldown 7s ignored config file", "failure_percent 50% default", "hang_after learned")
+	b.sees(".mode", "Adaptive mode", "Held to No limit", "The config file sets adaptive", "stuck after 10s, which is learned")
+	b.sees("#overview .next", "Calls go through", "limited if over 50% fail")
+	b.sees(".policy", "cooldown 7s ignored config file", "failure_percent 50% default")
 	b.sees("#history", "Policy from the config file")
 
 	web := &reporter{Service: s.Service, instance: "web"}
 	web.send("stripe", `"started":400,"failures":400,"failure_run":400,"refused":1200`)
-	share := protocol.FormatPercent(s.AwaitState("stripe", state.Open).Adaptive.SharePercent)
-	b.sees("#overview .next", share+" of calls admitted", "as probes")
-	b.sees(".adaptive", "Admitted "+share, "Hung after 10s", "learned")
+	limit := protocol.FormatRate(s.AwaitState("stripe", state.Open).Adaptive.Limit)
+	b.sees("#overview .next", "Held to "+limit+" call", "a second", "wanted, as probes")
+	b.sees(".mode", "Held to "+limit+"/s", "Served 0/s")
 	b.sees("#admitted-chart", "Admitted25%")
 	b.lacks("#overview", "Next probe")
 	b.click("#back")
-	b.sees("li.row", share+" of calls admitted")
+	b.sees("li.row", "Held to "+limit+" call")
 
 	s.Force("stripe", "open", "1h")
 	b.click("li.row a")
 	b.click("[value=release]")
-	b.sees("#action-effect", "admits a share of calls")
+	b.sees("#action-effect", "held to a rate")
 	b.press("over\r")
-	b.sees("#overview", "Half-open", "more while they succeed")
+	b.sees("#overview", "Half-open", "Held to", "more while they do")
 	b.lacks("#overview", "probe")
 }
 
-func TestATripByInstancesThatCutThemselvesOff(t *testing.T) {
+func TestAThrottledBreakerSaysWhatCutItsLimit(t *testing.T) {
 	s := start(t)
+	web := &reporter{Service: s.Service, instance: "web"}
+	Eventually(t, "stripe is limited", func() bool {
+		web.send("stripe", `"started":20,"successes":12,"failures":8,"kinds":{"http_429":8}`)
+		return s.Peek("stripe").State == state.HalfOpen
+	})
+	b := open(t, s.URL+"/#breaker=stripe")
+	b.sees("#overview .why", "The dependency throttled its callers")
+	b.sees("#overview .next", "Held to", "calls a second", "wanted")
+}
+
+func TestABreakerAtItsRateLimitIsOK(t *testing.T) {
+	s := start(t)
+	declare(s.Service, "geocoder", `"rate_limit":"20/s"`, `"max_wait":"2s"`)
+	b := open(t, s.URL)
+	b.sees("li.row", "Calls go through", "up to the rate_limit of 20/s")
+
+	(&reporter{Service: s.Service, instance: "web"}).send("geocoder", `"started":20,"successes":20,"refused":31,"refusals":{"rate_limit":31}`)
+	b.sees("li.row", "OK Closed", "Held to its rate_limit of 20/s", "31 calls refused for it", "waits up to 2s")
+	b.sees("#headline .ok", "Nothing is down")
+	b.click("li.row a")
+	b.sees(".quota", "Rate limit 20/s Max wait 2s Refused 31")
+	b.sees(".refusals", "rate_limit 31")
+	b.click("[value=force-closed]")
+	b.sees("#action-effect", "The rate_limit of 20/s still holds")
+}
+
+func TestATripByInstancesThatAreLocallyOpen(t *testing.T) {
+	s := start(t)
+	declare(s.Service, "stripe")
 	for _, instance := range []string{"web-1", "web-2"} {
-		(&reporter{Service: s.Service, instance: instance}).send("stripe", `"refused":5,"cut_off":true`)
+		(&reporter{Service: s.Service, instance: instance}).send("stripe", `"refused":5,"locally_open":true`)
 	}
 	b := open(t, s.URL+"/#breaker=stripe")
 	b.sees("#overview .why", "had stopped their own calls")

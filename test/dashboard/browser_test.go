@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
@@ -187,6 +188,15 @@ func (b tab) click(selector string) {
 func (b tab) press(keys string) {
 	b.t.Helper()
 	b.do(chromedp.KeyEvent(keys))
+}
+
+// typeKeys types as a keyboard does. press sends each character apart from its key, so a page could not hold it back.
+func (b tab) typeKeys(text string) {
+	b.t.Helper()
+	for key := range strings.SplitSeq(text, "") {
+		_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: key, Text: key})
+		Must(b.t, err)
+	}
 }
 
 func (b tab) fitsItsWidth() {

@@ -103,7 +103,7 @@ func TestShadowModeShowsRealOutcomes(t *testing.T) {
 	web := &reporter{Service: s.Service, instance: "web"}
 	web.send("email", `"started":20,"failures":20`)
 	s.AwaitState("email", state.Open)
-	web.send("email", `"refused":280,"stale":280,"shadowed":{"refused":280,"successes":0,"failures":280}`)
+	web.send("email", `"refused":280,"shadowed":{"refused":280,"successes":0,"failures":280}`)
 
 	b := openWithPlots(t, s.URL+"/#breaker=email")
 	b.sees(".window", "Succeeded 0 Failed 300 Refused 0 Would be refused 280", "Stale 0")

@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -16,9 +15,7 @@ import (
 func (b tab) filter(text string) {
 	b.t.Helper()
 	b.script("document.activeElement.blur()")
-	// press sends the character apart from its key, so a page could not hold it back.
-	_, err := chromedp.Call(b.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: "keyDown", Key: "/", Text: "/"})
-	Must(b.t, err)
+	b.typeKeys("/")
 	b.press(text)
 }
 

@@ -67,7 +67,7 @@ var outages = map[string]outage{
 			return http.StatusOK
 		},
 		health: protocol.Degraded, trouble: protocol.Hanging,
-		row:     []string{"Degraded Closed", "Calls are not finishing", "Across the fleet", "cannot open until they end"},
+		row:     []string{"Degraded Closed", "Calls are not finishing", "Across the fleet", "It opens if no call succeeds"},
 		page:    []string{"Losing calls for", "For whom Across the fleet", "Why 6 calls not finishing", "hang_after"},
 		advice:  "hang_after=",
 		clients: times(6, experience{Hung: true}),

@@ -68,6 +68,22 @@ func TestStandingOverridesAreSetShownAndEnded(t *testing.T) {
 	Equal(t, "overrides left", len(Do[protocol.Standings](s.Service, "GET", "/v1/overrides", "").Overrides), 1)
 }
 
+func TestADialogKeepsEveryKeyThatIsTyped(t *testing.T) {
+	const pattern, reason, actor = "http:host/v1/*", "3/3 nodes, see https://status.example/1", "ops/alice"
+	s := start(t)
+	succeed(s.Service, "stripe")
+	b := open(t, s.URL)
+	b.click("#add-standing")
+	for field, text := range map[string]string{"match": pattern, "reason": reason, "actor": actor} {
+		b.script(node("[name="+field+"]") + ".select();" + node("[name="+field+"]") + ".focus()")
+		b.typeKeys(text)
+		Equal(t, field, b.value(node("[name="+field+"]")+".value"), text)
+	}
+	b.script(node("[name=match]") + ".value = 'http:*'")
+	b.click("#action-confirm")
+	b.sees("#standing-overrides", reason, actor)
+}
+
 func TestAScopedTokenSeesOnlyItsOwnBreakers(t *testing.T) {
 	t.Parallel()
 	s := Start(t, server.Options{ConfigFile: configFile(t, `tokens: [{name: all, role: operator, token: `+operatorToken+`},

@@ -22,18 +22,20 @@ export const ACTIONS = {
     expires: true,
     dangerous: true,
     offered: () => true,
-    effect: (breaker) => `Every instance will send every call to this dependency, even if they all fail, until the override expires or is released.${replaces(breaker)}`,
+    effect: (breaker) => `Every instance will send every call to this dependency, even if they all fail, until the override expires or is released.${keepsQuota(breaker)}${replaces(breaker)}`,
     send: (breaker, body) => force(breaker, { ...body, state: 'closed' }),
   },
   reset: {
     label: 'Reset',
     offered: (breaker) => !breaker.override,
     effect: ({ adaptive }) => (adaptive
-      ? 'The breaker closes and admits every call at once. It admits fewer again if they fail.'
+      ? 'The breaker closes and admits every call at once. It limits them again if they fail, queue or are throttled.'
       : 'The breaker closes at once, with no probe and no ramp, and its window is emptied. The rules can open it again.'),
     send: reset,
   },
 };
+
+const keepsQuota = ({ policy }) => (policy.rate_limit ? ` The rate_limit of ${policy.rate_limit} still holds.` : '');
 
 function replaces({ override }) {
   if (!override) return '';
@@ -45,8 +47,8 @@ function afterRelease({ state, adaptive, upcoming_overrides: upcoming = [] }) {
   if (next) return `The standing override on ${next.match} then forces the breaker ${next.state}.`;
   if (adaptive) {
     return state === 'open'
-      ? 'The breaker goes half-open: it admits a share of calls, and more while they succeed.'
-      : 'The breaker stays closed, and admits fewer calls if they fail.';
+      ? 'The breaker goes half-open: the fleet is held to a rate, which rises while calls succeed.'
+      : 'The breaker stays closed, and limits calls if they fail, queue or are throttled.';
   }
   return state === 'open'
     ? 'The breaker goes half-open, and closes once a probe succeeds.'

@@ -1,7 +1,8 @@
-// The cards beside the chart: instances, the window, latency and the policy.
+// The cards beside the chart: the mode and its limits, instances, the window, latency and the policy.
 import { el } from './dom.js';
-import { number, parseDuration, plural, share } from './format.js';
+import { number, parseDuration, plural, rate, sentence } from './format.js';
 import { outcomes, rankKinds } from './health.js';
+import { isLimited, maxWait, quotaRefusals } from './limits.js';
 import { instanceName } from './story.js';
 
 const SOURCE_WORDS = { default: 'default', code: 'code', file: 'config file', live: 'live edit' };
@@ -11,7 +12,8 @@ const ZERO_IS_AN_AMOUNT = new Set(['consecutive_for', 'min_calls']);
 const NAMES_WITHOUT_SCROLLING = 4;
 
 export const facts = (breaker) => [
-  conflict(breaker), instances(breaker), kindsCard(breaker.window.kinds), adaptiveMode(breaker), windowCounts(breaker), latency(breaker), policy(breaker),
+  conflict(breaker), mode(breaker), quota(breaker), instances(breaker), kindsCard(breaker.window.kinds),
+  rankedCard('refusals', 'Reasons for refusal', breaker.window.refusals), windowCounts(breaker), latency(breaker), policy(breaker),
 ];
 
 const card = (key, title, ...content) => el('section', { class: `card ${key}`, 'data-key': key }, el('h2', {}, title), content);
@@ -25,29 +27,41 @@ export function names(colour, list) {
     list.map((name) => el('li', { 'data-key': name }, instanceName(name))));
 }
 
-export function kindsCard(kinds) {
-  const ranked = rankKinds(kinds);
-  return ranked.length > 0 && card('kinds', 'Kinds of failure', el('ul', {}, ranked.map(([kind, failures]) => el('li', { 'data-key': kind },
-    el('code', {}, kind), el('meter', { value: failures, max: ranked[0][1], 'aria-hidden': true }), el('b', {}, number(failures))))));
+function rankedCard(key, title, counts) {
+  const ranked = rankKinds(counts);
+  return ranked.length > 0 && card(key, title, el('ul', { class: 'ranked' }, ranked.map(([label, count]) => el('li', { 'data-key': label },
+    el('code', {}, label), el('meter', { value: count, max: ranked[0][1], 'aria-hidden': true }), el('b', {}, number(count))))));
 }
 
-function adaptiveMode({ adaptive, policy: values }) {
-  if (!adaptive) return null;
-  return card('adaptive', 'Adaptive mode', figures({
-    Admitted: share(adaptive.share_percent),
-    Demand: `${number(adaptive.demand_per_second)}/s`,
-    'Hung after': `${number(adaptive.hang_after_ms / 1000)}s`,
-  }), el('small', {}, 'Demand counts refused calls too.', !parseDuration(values.hang_after) && ' The time after which a call counts as hung is learned.'));
+export const kindsCard = (kinds) => rankedCard('kinds', 'Kinds of failure', kinds);
+
+function mode(breaker) {
+  const { adaptive, policy: values } = breaker;
+  return card('mode', `${sentence(breaker.mode)} mode`,
+    adaptive && figures({
+      'Held to': isLimited(breaker) ? `${rate(adaptive.limit_per_second)}/s` : 'No limit',
+      Wanted: `${rate(adaptive.demand_per_second)}/s`,
+      Served: `${rate(adaptive.served_per_second)}/s`,
+    }),
+    el('small', {}, `${sentence(breaker.mode_reason)}.`,
+      adaptive && ` A call is stuck after ${number(adaptive.hang_after_ms / 1000)}s${parseDuration(values.hang_after) ? '' : ', which is learned'}.`));
+}
+
+function quota(breaker) {
+  if (!breaker.policy.rate_limit) return null;
+  return card('quota', 'Quota',
+    figures({ 'Rate limit': breaker.policy.rate_limit, 'Max wait': maxWait(breaker) || 'None', Refused: number(quotaRefusals(breaker)) }),
+    el('small', {}, `For the whole fleet. Its refusals, here of the last ${breaker.policy.window}, do not count against health.`));
 }
 
 function instances({ members, probes, policy: { quorum_percent: quorum, probes: slots } }) {
-  const cutOff = members.cut_off ?? [];
+  const locallyOpen = members.cut_off ?? [];
   const unlisted = members.failing_count - members.failing.length;
   return card('instances', 'Instances',
     el('p', {}, el('strong', {}, `${number(members.failing_count)} of ${number(members.count)} failing`), ' ',
       quorum > 0 && el('small', {}, `(the quorum is over ${quorum}%)`)),
-    names('open', members.failing.filter((name) => !cutOff.includes(name))),
-    cutOff.length > 0 && el('div', { class: 'cut-off' }, el('small', {}, 'These have stopped their own calls:'), names('open', cutOff)),
+    names('open', members.failing.filter((name) => !locallyOpen.includes(name))),
+    locallyOpen.length > 0 && el('div', { class: 'locally-open' }, el('small', {}, 'These are locally open, and have stopped their own calls:'), names('open', locallyOpen)),
     el('p', { class: 'muted' }, unlisted > 0 && `and ${number(unlisted)} more`),
     probes.in_flight.length > 0 && [
       el('p', {}, el('strong', {}, `Probing: ${probes.in_flight.length} of ${plural(slots, 'slot')}`)),
@@ -96,7 +110,7 @@ function policy({ policy: values, policy_sources: sources, adaptive }) {
   const isIgnored = (field) => Boolean(adaptive?.ignored_fields.includes(field));
   const fields = Object.keys(values).sort((a, b) => isDefault(a) - isDefault(b) || isIgnored(a) - isIgnored(b));
   const row = (field) => {
-    const value = adaptive && field === 'hang_after' && !parseDuration(values[field]) ? 'learned' : policyValue(field, values[field]);
+    const value = policyValue(field, values[field]);
     return fieldRow(field, isDefault(field) ? 'muted' : 'chosen',
       isIgnored(field) ? [el('s', {}, value), ' ignored'] : value, SOURCE_WORDS[sources[field]]);
   };
@@ -104,12 +118,12 @@ function policy({ policy: values, policy_sources: sources, adaptive }) {
     table(['Field', 'Value', 'Source'], fields.map(row)));
 }
 
-function conflict({ policy_conflict: declared }) {
-  if (!declared) return null;
-  const { in_force: inForce, other } = declared;
+function conflict({ policy_conflict: policies }) {
+  if (!policies) return null;
+  const { in_force: inForce, other } = policies;
   const differing = Object.keys({ ...inForce, ...other }).filter((field) => inForce[field] !== other[field]);
-  return card('conflict', 'Conflicting declarations',
-    el('p', {}, 'Instances declare different policies in code, as in a rolling deploy. The one in force stays until none has declared it for a minute.'),
+  return card('conflict', 'Conflicting policies in code',
+    el('p', {}, 'Instances have different policies in their code, as in a rolling deploy. The one in force stays until none has reported it for a minute.'),
     table(['Field', 'In force', 'Other'], differing.map((field) =>
       fieldRow(field, '', policyValue(field, inForce[field]), policyValue(field, other[field])))));
 }

@@ -9,8 +9,10 @@ const dateAndClock = new Intl.DateTimeFormat('en', { month: 'short', day: 'numer
 const zoned = new Intl.DateTimeFormat('en', { timeZoneName: 'short' });
 
 export const number = (value) => numbers.format(value);
-// Writes a share as the service does, so that a trickle does not round to nothing: 31%, or 0.042%.
+// Writes a share so that a trickle does not round to nothing: 31%, or 0.042%.
 export const share = (percent) => `${percent >= 10 ? Math.floor(percent) : Number(percent.toPrecision(2))}%`;
+// Writes calls a second as the service does: 310, or when they are few 4.2 or 0.35.
+export const rate = (perSecond) => (perSecond >= 10 ? number(Math.round(perSecond)) : String(Number(perSecond.toPrecision(2))));
 export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? '' : 's'}`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const clock = (time) => clockOnly.format(time);

@@ -67,8 +67,9 @@ export class ListPage {
       this.#awaitedRow = id === 'more' ? end : start - 1;
       change({ rows: String(id === 'more' ? end + PAGE_ROWS : end - PAGE_ROWS) });
     });
+    // In a field or a dialog, a slash is only a character.
     document.addEventListener('keydown', (event) => {
-      if (event.key !== '/' || this.element.hidden || event.target === this.#search) return;
+      if (event.key !== '/' || this.element.hidden || event.target.closest('input, dialog')) return;
       event.preventDefault();
       this.#search.select();
       this.#search.focus();
@@ -117,15 +118,10 @@ async function load() {
   const { start, end } = rangeOf(route);
   const query = { offset: start, limit: end - start, ...(route.q && { q: route.q }), ...TABS.find((tab) => tab.show === route.show)?.query };
   const [matches, unfiltered, standing] = await Promise.all([
-    listWorst(query).catch(asRejectedFilter), route.q && listWorst({ limit: 1 }), listStanding().catch(asNoneOnOldReplica),
+    listWorst(query).catch(asRejectedFilter), route.q && listWorst({ limit: 1 }), listStanding(),
   ]);
   const { headline, name_totals: totals } = unfiltered || matches;
   return { route, matches, standing, fleet: { headline, totals } };
-}
-
-function asNoneOnOldReplica(error) {
-  if (error.status !== 404) throw error;
-  return { overrides: [] };
 }
 
 function asRejectedFilter(error) {

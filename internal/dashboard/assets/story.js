@@ -1,10 +1,18 @@
 // Puts a breaker into words: its state, since when, for whom, why, and what happens next.
 import { el } from './dom.js';
-import { countdown, duration, moment, number, plural, sentence, share, timeZone } from './format.js';
+import { countdown, duration, moment, number, plural, sentence, timeZone } from './format.js';
 import { outcomes, topKinds } from './health.js';
+import { heldByController, heldByQuota, isLimited, limitCause } from './limits.js';
 
 export const STATE_WORDS = { open: 'Open', half_open: 'Half-open', closed: 'Closed' };
 const NAMES_IN_BRIEF = 4;
+// The causes of a trip that are not named after a field of the policy.
+const TRIP_NOTES = {
+  instances_cut_off: 'that is a quorum, so the whole fleet followed',
+  stuck_calls: 'a hang needs no setting to be noticed',
+  throttled: 'when the limit began',
+  backlog: 'when the limit began',
+};
 
 const hasTripped = (breaker) => breaker.state !== 'closed' && !breaker.override;
 export const instanceName = (name) => name || '(unnamed)';
@@ -69,9 +77,12 @@ function why(breaker) {
   if (override) return { brief: override.reason, note: `by ${override.actor}${tokenNote(override)}${override.standing ? `; standing, on ${override.match}` : ''}` };
   const withKinds = (kinds, note) => [topKinds(kinds), note].filter(Boolean).join(' · ');
   if (hasTripped(breaker)) {
+    // The limit's latest cause says more than the trip, which may be long past.
+    if (breaker.state === 'half_open' && isLimited(breaker) && limitCause(breaker)) {
+      return { brief: limitCause(breaker), note: withKinds(counts.kinds, 'that is what last cut the limit') };
+    }
     if (!trip || trip.cause === 'forced') return { brief: 'It was forced open', note: 'and has not closed since' };
-    const rule = trip.cause === 'instances_cut_off' ? 'that is a quorum, so the whole fleet followed' : `tripped by the ${trip.cause} rule`;
-    return { brief: sentence(trip.summary), note: rule };
+    return { brief: sentence(trip.summary), note: TRIP_NOTES[trip.cause] ?? `tripped by the ${trip.cause} rule` };
   }
   const note = withKinds(counts.kinds, `in the last ${policy.window}`);
   if (breaker.health_reason === 'hanging') return { brief: `${plural(breaker.hanging_calls, 'call')} not finishing`, note: topKinds(counts.kinds) };
@@ -84,8 +95,14 @@ function why(breaker) {
 function next(breaker, elapsed) {
   if (breaker.override) return endOfOverride(breaker, elapsed);
   if (isClosedButUnwell(breaker) && !breaker.ramp) return null;
-  const answer = breaker.adaptive ? nextShare(breaker, elapsed) : nextStep(breaker, elapsed);
-  return breaker.shadow ? { brief: answer.brief.replace('admitted', 'would be admitted'), note: 'shadow mode: no call is really refused' } : answer;
+  const answer = nextIfEnforced(breaker, elapsed);
+  if (!breaker.shadow) return answer;
+  return { brief: answer.brief.replace('admitted', 'would be admitted').replace('Held', 'Would be held'), note: 'shadow mode: no call is really refused' };
+}
+
+function nextIfEnforced(breaker, elapsed) {
+  if (breaker.state === 'closed' && !breaker.ramp && breaker.policy.rate_limit) return heldByQuota(breaker);
+  return breaker.adaptive ? nextLimit(breaker, elapsed) : nextStep(breaker, elapsed);
 }
 
 function nextStep(breaker, elapsed) {
@@ -108,21 +125,19 @@ function nextStep(breaker, elapsed) {
   return { brief: 'Calls go through', note: policy.failure_percent ? `opens at ${policy.failure_percent}% failures` : '' };
 }
 
-function nextShare({ state, adaptive, policy, next_probe_ms: pause = 0 }, elapsed) {
-  if (pause > elapsed) return { brief: `Calls resume in ${countdown(pause - elapsed)}`, note: 'all are refused until then; a few follow as probes' };
-  const notes = {
-    open: 'as probes; more as soon as they succeed',
-    half_open: 'more while they succeed, fewer if they fail',
-    closed: policy.failure_percent ? `fewer once over ${policy.failure_percent}% fail` : '',
-  };
-  return { brief: `${share(adaptive.share_percent)} of calls admitted`, note: notes[state] };
+function nextLimit(breaker, elapsed) {
+  const { state, policy, next_probe_ms: pause = 0 } = breaker;
+  if (pause > elapsed) return { brief: `Calls resume in ${countdown(pause - elapsed)}`, note: 'the dependency asked for that wait; a few follow as probes' };
+  if (isLimited(breaker)) return heldByController(breaker);
+  if (state !== 'closed') return { brief: 'The next call will probe', note: 'more are admitted while they succeed' };
+  return { brief: 'Calls go through', note: policy.failure_percent ? `limited if over ${policy.failure_percent}% fail, or they queue or are throttled` : '' };
 }
 
 function endOfOverride(breaker, elapsed) {
   const { expires_at: expiry, standing } = breaker.override;
-  const afterOpen = breaker.adaptive ? 'a rising share is admitted' : 'it probes';
+  const afterOpen = breaker.adaptive ? 'a rising number is admitted' : 'it probes';
   return {
     brief: expiry ? `Expires in ${countdown(Date.parse(expiry) - serviceNow(breaker, elapsed))}` : `Stays until ${standing ? 'ended, on the list' : 'released'}`,
-    note: breaker.state === 'open' ? `every call is refused; then ${afterOpen}` : 'every call is admitted; then the rules apply',
+    note: breaker.state === 'open' ? `every call is refused; then ${afterOpen}` : `every call is admitted${breaker.policy.rate_limit ? ', up to the rate_limit' : ''}; then the rules apply`,
   };
 }

@@ -23,10 +23,10 @@ function stepsOf(breaker, now) {
 
   points.forEach((point, index) => {
     const end = point.at + point.length_ms;
-    const young = end >= now && point.length_ms < SETTLED_MS;
+    const justBegun = end >= now && point.length_ms < SETTLED_MS;
     const last = steps.at(-1);
-    if (young && last && last.succeeded + last.failed + last.refused > 0) return;
-    steps.push(rates(point, young ? SETTLED_MS : point.length_ms));
+    if (justBegun && last && last.succeeded + last.failed + last.refused > 0) return;
+    steps.push(rates(point, justBegun ? SETTLED_MS : point.length_ms));
     // The service leaves out spells without calls. A sliver between two steps is only the wait for a report.
     if ((points[index + 1]?.at ?? now) - end > Math.max(SETTLED_MS / 2, point.length_ms / 2)) steps.push(idle(end));
   });
