@@ -3,7 +3,7 @@
 const { Client } = require("breakerd");
 
 const client = new Client();
-const fetchRates = client.breaker("example:rates", { adaptive: true }).wrapFetch();
+const fetchRates = client.breaker("example:rates").wrapFetch();
 let lastKnown = { euro: 1 };
 
 exports.handler = async () => {

@@ -27,7 +27,7 @@ function countRefusal(reply, error) {
 
 const commands = {
   breaker({ name, policy }) {
-    client.breaker(name, { ...Object.fromEntries(Object.entries(policy).map(([field, value]) => [camelCase(field), value])), classify });
+    client.breaker(name, { ...Object.fromEntries(Object.entries(policy ?? {}).map(([field, value]) => [camelCase(field), value])), classify });
   },
   async call(command) {
     const reply = { made: 0, refused: {} };
