@@ -63,6 +63,8 @@ export class Gate implements Reportable {
   // How things stand, as of the latest `update`.
   private connected = false;
   private limited = false;
+  /** Nothing could refuse a call, or make it wait. */
+  private free = false;
   /** It is limited and disconnected, and knows no rate, so the local circuit decides. */
   private alone = false;
   private locallyOpen = false;
@@ -90,6 +92,7 @@ export class Gate implements Reportable {
     this.shared.link.checkAwake(now, this.ledger.tally.since === Infinity);
     // The alarm may be late, as in a loop that never yields.
     if (now >= this.changesAt) this.update(now);
+    if (this.free && !this.shared.link.holding) return this.begin(ticket, now, true);
     ticket.nested = Enclosure.surrounds(this);
     return this.decide(ticket, now, queue.hasAhead(ticket.demand.rank), !queue.isFull && !this.shared.closing);
   }
@@ -108,8 +111,6 @@ export class Gate implements Reportable {
     const { fleet, policy } = this;
     const { cost } = ticket.demand;
     if (mayWait && (this.shared.link.holding || (this.awaitsView && this.connected))) return "waiting";
-    ticket.policy = policy;
-    ticket.began = now;
     const tooCostly = policy.max_cost > 0 && cost > policy.max_cost;
     if (tooCostly && !policy.shadow) return new CostError(cost, policy.max_cost);
     ticket.scarce = fleet.state !== "closed" || fleet.rampUntil > 0 || (this.local.state !== "closed" && !fleet.forced);
@@ -121,16 +122,10 @@ export class Gate implements Reportable {
     if (!refusal && this.limited && !this.alone) refusal = this.takePermits(ticket, now, behind, mayWait);
     if (refusal === "waiting") return refusal;
 
-    if (refusal) {
-      const shadowed = policy.shadow && refusal.reason !== "forced_open";
-      this.ledger.refuse(refusal.reason, shadowed, now);
-      if (!shadowed) return refusal;
-    } else {
-      this.start(ticket, now);
-    }
-    ticket.stage = "running";
-    ticket.stuckAt = this.stuckTimes.add(now, ticket);
-    return "admitted";
+    if (!refusal) return this.begin(ticket, now, true);
+    const shadowed = policy.shadow && refusal.reason !== "forced_open";
+    this.ledger.refuse(refusal.reason, shadowed, now);
+    return shadowed ? this.begin(ticket, now, false) : refusal;
   }
 
   /** The refusals that are due to a circuit's state. */
@@ -160,18 +155,25 @@ export class Gate implements Reportable {
     return ticket.arrived + (this.fleet.state === "open" || this.policy.shadow ? 0 : this.policy.max_wait_ms);
   }
 
-  private start(ticket: Ticket, now: number): void {
+  /** Starts a call that was admitted, or that only shadow mode lets through. */
+  private begin(ticket: Ticket, now: number, admitted: boolean): "admitted" {
+    ticket.policy = this.policy;
+    ticket.began = now;
+    ticket.stage = "running";
+    ticket.stuckAt = this.stuckTimes.add(now, ticket);
+    if (!admitted) return "admitted";
     this.ledger.start(now);
     this.ledger.running.start(ticket);
     ticket.fleetEpoch = this.fleet.epoch;
     ticket.holdsSlot = true;
     this.slots++;
     if (!this.fleet.forced) this.local.admit(ticket);
+    return "admitted";
   }
 
   /** The time at which a call ends. */
-  endTime({ policy }: Ticket): number {
-    return policy.call_timeout_ms + policy.slow_call_ms > 0 ? this.shared.clock.now() : this.coarse.now();
+  endTime({ policy, began }: Ticket): number {
+    return policy.slow_call_ms > 0 ? this.shared.clock.now() : Math.max(began, this.coarse.now());
   }
 
   /** Ends a running call. Its verdict counts, unless it has already been counted as hung. */
@@ -246,6 +248,7 @@ export class Gate implements Reportable {
     if (alone !== this.alone) local.move(alone ? "half_open" : "closed");
     this.alone = alone;
     local.advance(now);
+    this.free = !this.limited && !this.awaitsView && local.state === "closed" && fleet.rampUntil === 0 && policy.max_concurrent === 0;
     this.changesAt = Math.min(fleet.changesAt, local.until);
     this.alarm.set(this.changesAt);
     this.announce();

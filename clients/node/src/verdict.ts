@@ -1,6 +1,7 @@
 // Reads what a call threw: whether it counts against the dependency, and as which kind of failure.
 
 import { isObject } from "./check.js";
+import { CostError } from "./demand.js";
 import type { Reason } from "./protocol.js";
 import { DAY } from "./time.js";
 
@@ -92,7 +93,7 @@ function worst(verdicts: Verdict[]): Verdict {
 
 /** `signal` is the caller's. It throws if the classifier does, or gives no outcome. */
 export function verdictOn(error: unknown, signal: AbortSignal | undefined, classify?: (error: unknown) => unknown): Verdict {
-  if (refusalOf(error) || isCancelled(signal)) return IGNORED;
+  if (refusalOf(error) || error instanceof CostError || isCancelled(signal)) return IGNORED;
   const members = membersOf(error);
   if (members.length > 0) return worst(members.map((member) => verdictOn(member, signal, classify)));
   const timedOut = isTimeout(error) || signal?.aborted === true;

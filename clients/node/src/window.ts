@@ -25,10 +25,14 @@ export class Window {
       this.slow -= oldest.slow;
       this.buckets.shift();
     }
-    const { newest } = this;
     this.calls++;
-    newest.calls++;
-    if (failed) [this.failures, newest.failures] = [this.failures + 1, newest.failures + 1];
-    if (slow) [this.slow, newest.slow] = [this.slow + 1, newest.slow + 1];
+    this.newest.calls++;
+    if (failed) this.count("failures");
+    if (slow) this.count("slow");
+  }
+
+  private count(field: "failures" | "slow"): void {
+    this[field]++;
+    this.newest[field]++;
   }
 }

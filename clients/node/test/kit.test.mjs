@@ -134,4 +134,7 @@ test("a bad priority or cost says what to write, uses no fallback, and counts as
   assert.throws(() => withCost(0, never), /whole number/);
   assert.throws(() => withCost(1, Promise.resolve()), /takes a function/);
   assert.deepEqual(breaker.stats, before);
+  const outer = offlineBreaker();
+  await attempt(outer, () => breaker.run(never, { cost: 21 }));
+  assert.deepEqual(outcomes(outer), { ignored: 1 });
 });
