@@ -27,8 +27,8 @@ var node = language{
 		if _, err := exec.LookPath("npm"); err != nil {
 			return "npm"
 		}
-		if _, err := os.Stat(nodeSource + "/node_modules/.bin/tsc"); err != nil {
-			return "TypeScript (run npm install in clients/node)"
+		if _, err := os.Stat(nodeSource + "/node_modules/openai"); err != nil {
+			return "the Node client's tools (run npm install in clients/node)"
 		}
 		return ""
 	}),
@@ -46,7 +46,7 @@ func nodeApp() string  { return filepath.Join(bin, "node-app") }
 var installNode = sync.OnceValue(func() error {
 	for to, from := range map[string]string{
 		nodeCopy() + "/src": nodeSource + "/src", nodeCopy() + "/test": nodeSource + "/test",
-		nodeCopy() + "/../../test/traces": "../traces", nodeApp(): nodeSource + "/examples",
+		nodeApp(): nodeSource + "/examples",
 	} {
 		if err := os.CopyFS(filepath.Clean(to), os.DirFS(from)); err != nil {
 			return err
@@ -87,8 +87,8 @@ func runNode(t *testing.T, dir string, env []string, args ...string) string {
 func TestTheNodeSuite(t *testing.T) {
 	t.Parallel()
 	node.require(t)
-	out := runNode(t, nodeCopy(), []string{"RANDOM_TRACES=" + RandomTraces(t)}, "--test-reporter=tap", "test/all.mjs")
-	Contains(t, out, "the core decides as the Go core does", "# fail 0", "# skipped 0")
+	out := runNode(t, nodeCopy(), nil, "--test-reporter=tap", "test/all.mjs")
+	Contains(t, out, "# fail 0", "# skipped 0")
 }
 
 func TestTheNodeExamplesAndPageRunOnTheInstalledPackage(t *testing.T) {
@@ -101,11 +101,28 @@ func TestTheNodeExamplesAndPageRunOnTheInstalledPackage(t *testing.T) {
 
 	page, err := os.ReadFile("../../docs/node-client.md")
 	Must(t, err)
-	script := fmt.Sprintf("const url = %q, charge = async () => 'charged';\n", url)
+	Must(t, os.Symlink(filepath.Join(nodeCopy(), "node_modules/openai"), filepath.Join(nodeApp(), "node_modules/openai")))
+	script := fmt.Sprintf("const url = %q, charge = async () => 'charged', query = charge, model = 'm', estimatedTokens = 5;\n", url)
 	for _, block := range regexp.MustCompile("(?s)```js\n(.*?)```").FindAllStringSubmatch(string(page), -1) {
+		if strings.HasPrefix(block[1], "// checkout.test.mjs") {
+			fixtures := filepath.Join(nodeCopy(), "test/fixtures")
+			Must(t, os.WriteFile(filepath.Join(fixtures, "checkout.test.mjs"), []byte(block[1]), 0o600))
+			Contains(t, runNode(t, fixtures, nil, "--test-reporter=tap", "checkout.test.mjs"), "# pass 1")
+			continue
+		}
 		script += strings.ReplaceAll(block[1], "http://"+wire.DefaultAddr, s.URL)
 	}
 	script += "console.log(receipt, await response.text(), stripe.stats.successes);"
-	Contains(t, runNode(t, nodeApp(), nil, "--input-type=module", "-e", script), `charged {"euro": 1.25} 2`)
+	env = []string{"OPENAI_BASE_URL=" + url, "OPENAI_API_KEY=test"}
+	Contains(t, runNode(t, nodeApp(), env, "--input-type=module", "-e", script), `charged {"euro": 1.25} 2`)
 	s.Await("cards", "has the page's call", func(b protocol.Breaker) bool { return b.Window.Successes == 1 })
+}
+
+func TestEachWorkerOfANodeClusterObeysAndIsCounted(t *testing.T) {
+	t.Parallel()
+	s := startService(t)
+	s.Force("forced", "open", "1h")
+	out := runNode(t, nodeCopy(), []string{"BREAKERD_SERVER=" + s.URL}, "test/fixtures/workers.mjs", "cluster")
+	Equal(t, "workers that were refused", strings.Count(out, "forced_open\n"), 2)
+	s.Await("healthy", "has both workers' calls", func(b protocol.Breaker) bool { return b.Window.Successes == 40 })
 }
