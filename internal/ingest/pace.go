@@ -24,13 +24,21 @@ type pacer struct {
 	pace  time.Duration
 	since time.Time
 	work  time.Duration
+	least time.Duration
 }
 
 // Pace is how long clients should leave between reports.
 func (p *pacer) Pace() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return max(p.pace, wire.MinPace)
+	return max(p.pace, p.least, wire.MinPace)
+}
+
+// SlowTo keeps the pace at least this slow, as it would be in a far larger fleet.
+func (p *pacer) SlowTo(least time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.least = least
 }
 
 // linger is the least time between flushes: none until clients are being slowed.

@@ -40,6 +40,7 @@ func OnVirtualClock(t *testing.T, test func(*testing.T)) {
 // Fleet is one replica, in a namespace of its own, and the instances that have joined it.
 type Fleet struct {
 	testfleet.Service
+	reports   *ingest.Queue
 	handler   http.Handler
 	front     atomic.Pointer[http.Handler]
 	instances []*Instance
@@ -64,7 +65,7 @@ func Start(t testing.TB, redisURL string) *Fleet {
 	running.Go(func() { reports.Run(ctx) })
 	replica.Mirror.AwaitFirstAttempt()
 
-	f := &Fleet{handler: replica.Router()}
+	f := &Fleet{reports: reports, handler: replica.Router()}
 	f.Service = testfleet.Service{T: t, Endpoint: wire.Endpoint{URL: "http://localhost", HTTP: &http.Client{Transport: network{f.handler, ctx}}}}
 	f.Intercept(nil)
 	f.stop = func() {
@@ -129,6 +130,9 @@ func (i *Instance) Crash() {
 	i.die()
 	_ = i.Client.Close()
 }
+
+// MayAsk reports whether Begin may wait for the service.
+func (i *Instance) MayAsk() bool { return i.State() != client.Closed }
 
 // Begin implements [Guard].
 func (i *Instance) Begin() func(error) {

@@ -11,6 +11,9 @@ const Tick = 10 * time.Millisecond
 // Guard is one instance's breaker. Begin returns nil for a refusal, and otherwise the function that ends the call.
 type Guard interface{ Begin() (end func(error)) }
 
+// asker is a guard that may have to ask the service before it answers.
+type asker interface{ MayAsk() bool }
+
 // Call is one attempt to call the dependency. At is reckoned from the start of the incident, so it is negative before.
 type Call struct {
 	At       time.Duration
@@ -50,9 +53,25 @@ func (t *Traffic) Run(from time.Duration, done func(at time.Duration) bool) {
 	for i := range starts {
 		starts[i] = from + time.Duration(random.Int64N(int64(time.Second)))
 	}
+	settle := func(call Call, end func(error)) {
+		if end == nil {
+			t.Refused(call)
+			return
+		}
+		fate := t.Serve(call)
+		ends := call.At + max(Tick, fate.Takes.Round(Tick))
+		endings[ends] = append(endings[ends], ending{end, fate.Err})
+	}
+	// A call that may ask waits on a goroutine of its own, and is taken up at the next tick.
+	type answer struct {
+		Call
+		end func(error)
+	}
+	answers, asking := make(chan answer), 0
 	began, next := time.Now(), from.Seconds()
-	for at := from; !done(at); at += Tick {
-		if len(endings[at]) == 0 && next >= at.Seconds() && at%(10*Tick) != 0 {
+	for at, over := from, false; !over || asking > 0; at += Tick {
+		over = over || done(at)
+		if len(endings[at]) == 0 && next >= at.Seconds() && at%(10*Tick) != 0 && asking == 0 {
 			continue
 		}
 		time.Sleep(at - from - time.Since(began))
@@ -60,19 +79,24 @@ func (t *Traffic) Run(from time.Duration, done func(at time.Duration) bool) {
 			e.end(e.err)
 		}
 		delete(endings, at)
-		for ; next < at.Seconds(); next += random.ExpFloat64() / (t.Rate(at) * float64(len(t.Guards))) {
+		for waiting := true; waiting; {
+			select {
+			case a := <-answers:
+				a.At, asking = at, asking-1
+				settle(a.Call, a.end)
+			default:
+				waiting = false
+			}
+		}
+		for ; next < at.Seconds() && !over; next += random.ExpFloat64() / (t.Rate(at) * float64(len(t.Guards))) {
 			call := Call{At: at, Instance: random.IntN(len(t.Guards)), Luck: random.Float64()}
-			if at < starts[call.Instance] {
-				continue
+			guard := t.Guards[call.Instance]
+			if limited, ok := guard.(asker); ok && limited.MayAsk() {
+				asking++
+				go func() { answers <- answer{call, guard.Begin()} }()
+			} else if at >= starts[call.Instance] {
+				settle(call, guard.Begin())
 			}
-			end := t.Guards[call.Instance].Begin()
-			if end == nil {
-				t.Refused(call)
-				continue
-			}
-			fate := t.Serve(call)
-			ends := at + max(Tick, fate.Takes.Round(Tick))
-			endings[ends] = append(endings[ends], ending{end, fate.Err})
 		}
 	}
 	for _, later := range endings {

@@ -49,6 +49,7 @@ local DRAIN_TIME = 0.7
 local DEEPEST_DRAIN = 0.25
 -- So many calls at a low rate show the failures that load does not cause.
 local LOW_CALLS = 20
+local LEAST_NOISE = 0.01
 
 local controller = {}
 
@@ -204,9 +205,8 @@ local function review_limit(c, now, fleet)
     return evidence.begin_step(c, now)
   end
   local step = evidence.measure(c, now)
-  local luck = step.judged * c.noise
-  local failing = c.bad >= 2 and (c.bad > luck + 2.5 * sqrt(luck) + 1 + 0.02 * step.judged
-    or step.failed * 100 >= fleet.percent and c.bad > 2 * luck)
+  local luck = step.judged * max(c.noise, LEAST_NOISE)
+  local failing = c.bad >= 2 and (c.bad > luck + 2.5 * sqrt(luck) + 1 or step.failed * 100 >= fleet.percent and c.bad > 2 * luck)
   local resting = c.capacity * (RESTING - FRAGILE_REST * c.fragile)
   local shortest = max((c.capacity == 0 or c.rate < resting / 2) and 0 or STEP, c.usual, fleet.lag)
   local enough = step.judged >= STEP_CALLS or c.good > 0 and step.span > max(1, 2 * c.usual) * (c.good > 1 and 1 or 2)

@@ -110,12 +110,13 @@ local function held_back(k, priority)
 end
 
 -- How many permits a busy member should have in hand, for the calls that will come before it next asks, and for how long.
-local function in_advance(k, want, plenty)
+local function in_advance(k, m, want, plenty)
   if b.state == 'open' or not plenty and quota.limit() > 0 and request.policy.max_wait > 0 then
     return 0, 0
   end
   local horizon = max(request.pace, 1000 * (k[want.priority] - now()))
-  local expected = want.offered * horizon / max(want.over_ms, 100)
+  -- Two calls that happen to come together are no reason to hoard.
+  local expected = horizon * min(want.offered / max(want.over_ms, 100), 1.5 * m.D / 1000000)
   if want.offered < 2 * supply.cost or expected < supply.cost then
     return 0, 0
   elseif plenty or want.priority == 'critical' then
@@ -142,8 +143,8 @@ local function draw(m, want, costs)
     k.cost = in_quota and k.cost + (cost - k.cost) / (k.cost == 0 and 1 or COST_MEMORY) or 0
     k.claim_until = cost >= k.claim and RANK[want.priority] >= k.claim_rank and 0 or k.claim_until
   end
-  local plenty = not is_scarce() and served == #costs and (not in_quota or 2 * (quota.room() - count) > quota.limit())
-  local wanted, valid = in_advance(k, want, plenty)
+  local plenty = supply.burst > 0 and served == #costs and 2 * (quota.room() - count) > quota.limit()
+  local wanted, valid = in_advance(k, m, want, plenty)
   local extra = math.floor(max(0, min(wanted + 0.5, tokens - count, room - count)))
   valid = extra > 0 and math.floor(valid) or in_quota and SPARE_LIFE_IN_QUOTA or SPARE_LIFE
   count = count + extra
