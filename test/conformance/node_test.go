@@ -94,7 +94,10 @@ func TestTheNodeSuite(t *testing.T) {
 func TestTheNodeExamplesAndPageRunOnTheInstalledPackage(t *testing.T) {
 	t.Parallel()
 	s := startService(t)
-	url := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"euro": 1.25}`) })
+	url := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"euro": 1.25}`)
+	})
 	env := []string{"BREAKERD_SERVER=" + s.URL, "RATES_URL=" + url}
 	Contains(t, runNode(t, nodeApp(), env, "outage.mjs"), "1 failed: connection reset", "example:payments has opened", "8 refused")
 	Contains(t, runNode(t, nodeApp(), env, "serverless.cjs"), "euro: 1.25")
