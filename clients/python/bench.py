@@ -45,8 +45,9 @@ def awaiting(function):
 
 
 def measure(client, calls, rounds):
-    window, adaptive = client.breaker("window"), client.breaker("adaptive", adaptive=True)
+    window, adaptive = client.breaker("window", adaptive=False), client.breaker("adaptive")
     bulkhead = client.breaker("bulkhead", max_concurrent=100)
+    quota = client.breaker("quota", rate_limit="1000000000/s", max_wait=5)
 
     def blocks(calls):
         for _ in range(calls):
@@ -60,6 +61,7 @@ def measure(client, calls, rounds):
         "circuitbreaker": ("circuitbreaker", calling(circuitbreaker.circuit(work))),
         "decorator": ("circuitbreaker", calling(window(work))),
         "decorator, adaptive": ("circuitbreaker", calling(adaptive(work))),
+        "decorator, rate_limit": ("circuitbreaker", calling(quota(work))),
         "with block": ("circuitbreaker", blocks),
         "circuitbreaker, async": ("circuitbreaker, async", awaiting(circuitbreaker.circuit(async_work))),
         "decorator, async": ("circuitbreaker, async", awaiting(window(async_work))),

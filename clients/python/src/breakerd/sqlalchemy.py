@@ -82,7 +82,7 @@ class _Steps:
         return self._lead_in(lambda: connect(record), judge_connect)
 
     def _initialize(self, initialize: Callable[[Any], None], connection: Any) -> None:
-        self._run(_UPKEEP, lambda: initialize(connection), self._judge(), IGNORED)
+        self._run(_UPKEEP, lambda: initialize(connection), self._judge(connection.connection), IGNORED)
 
     def _ping(self, ping: Callable[[Any], bool], connection: Any) -> Any:
         """A pooled connection may have died long ago. The pool then makes another, which gives the verdict."""
@@ -108,7 +108,7 @@ class _Steps:
         autocommits = getattr(connection.dbapi_connection, "autocommit", False) is True
         outcomes: set[Outcome] = set() if autocommits else connection.info.setdefault(_TRANSACTION, set())
         options = Options(prepaid=self._take_prepaid(), must_run=bool(outcomes))
-        judge = self._judge(statement, bool(context.execution_options.get("postgresql_readonly")))
+        judge = self._judge(connection, statement, bool(context.execution_options.get("postgresql_readonly")))
         self._run(options, lambda: execute(cursor, statement, *args, **kwargs), judge, SUCCESS, outcomes)
         return None
 
@@ -117,13 +117,13 @@ class _Steps:
         outcomes = _end_transaction(connection)
         worked = Outcome.SUCCESS in outcomes and Outcome.FAILURE not in outcomes
         if outcomes:
-            self._run(_UPKEEP, lambda: commit(connection), self._judge(), SUCCESS if worked else IGNORED)
+            self._run(_UPKEEP, lambda: commit(connection), self._judge(connection), SUCCESS if worked else IGNORED)
         else:
             commit(connection)
 
     def _rollback(self, rollback: Callable[[Any], None], connection: Any) -> None:
         if _end_transaction(connection):
-            self._run(_UPKEEP, lambda: rollback(connection), self._judge(), IGNORED)
+            self._run(_UPKEEP, lambda: rollback(connection), self._judge(connection), IGNORED)
         else:  # the pool rolls back every connection that it gets back, and the driver has nothing to send
             rollback(connection)
 
@@ -132,13 +132,14 @@ class _Steps:
         error = context.original_exception
         if isinstance(error, self._dialect.loaded_dbapi.Error) and not hasattr(error, "_breakerd_judged"):
             call = self._breaker._new_call(_UPKEEP)
-            if (verdict := self._verdict(call, error, self._judge())).outcome == Outcome.FAILURE:
+            verdict = self._verdict(call, error, lambda _: judge_statement(error, context.is_disconnect, "", read_only=False))
+            if verdict.outcome == Outcome.FAILURE:
                 self._admit(call)
                 call.finish(verdict)
 
-    def _judge(self, statement: str = "", read_only: bool = False) -> Judge:
+    def _judge(self, connection: Any, statement: str = "", read_only: bool = False) -> Judge:
         def judge(error: Exception) -> Verdict:
-            lost = isinstance(error, self._dialect.loaded_dbapi.Error) and self._dialect.is_disconnect(error, None, None)
+            lost = isinstance(error, self._dialect.loaded_dbapi.Error) and self._dialect.is_disconnect(error, connection, None)
             return judge_statement(error, lost, statement, read_only)
 
         return judge
@@ -200,5 +201,7 @@ class _Steps:
 
 
 def _end_transaction(connection: Any) -> set[Outcome]:
-    outcomes: set[Outcome] = getattr(connection, "info", {}).pop(_TRANSACTION, set())
-    return outcomes
+    try:
+        return set(connection.info.pop(_TRANSACTION, ()))
+    except (AttributeError, NotImplementedError):  # the pool has not handed this connection out yet
+        return set()
