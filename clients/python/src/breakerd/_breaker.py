@@ -111,7 +111,7 @@ def _read_options(timeout: float | timedelta | None, fallback: object, priority:
         raise ValueError(f"timeout is {timeout!r}; give a number of seconds above 0")
     if fallback is not None and not callable(fallback):
         raise TypeError("fallback takes a function, which is given the error and the call's arguments")
-    return Options(seconds, None if priority is None else read_priority(priority), None if cost is None else read_cost(cost))
+    return Options(seconds, (None if priority is None else read_priority(priority), None if cost is None else read_cost(cost)))
 
 
 def check_breaker(breaker: object) -> None:

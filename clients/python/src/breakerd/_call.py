@@ -8,7 +8,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from ._counts import OTHER_KIND, Ended
-from ._demand import ambient_cost, ambient_rank
+from ._demand import Demand, ambient_cost, ambient_rank
 from ._engine import SOON, Engine, Refusal
 from ._errors import Classifier, Outcome, Refused, Verdict, judge
 from ._gate import Gate
@@ -25,12 +25,11 @@ _trials: ContextVar[tuple["Call", ...]] = ContextVar("breakerd_trials", default=
 
 
 class Options(NamedTuple):
-    """What a caller says of its call. A rank or a cost of None is the ambient one."""
+    """What a caller says of its call."""
 
     # The caller's own limit, in seconds.
     deadline: float | None = None
-    rank: int | None = None
-    cost: int | None = None
+    demand: Demand = (None, None)
     # A later step of work that was admitted needs no second permit, and is not drawn for again.
     prepaid: bool = False
     # A step that must run is never refused and never waits. If it would have been, it is not counted.
@@ -80,9 +79,10 @@ class Call:
 
     def _seek_entry(self, patience: float) -> Generator[Wait, None, Refusal | None]:
         engine, options = self.engine, self._options
-        rank = ambient_rank.get() if options.rank is None else options.rank
+        rank, cost = options.demand
+        rank = ambient_rank.get() if rank is None else rank
         with engine.update() as now:
-            permits = engine.permits_for(options.cost or ambient_cost.get())
+            permits = engine.permits_for(cost or ambient_cost.get())
             refusal = self._refusal(now, draw=not (options.prepaid or options.must_run))
             if engine.on_trial and not (refusal and refusal.reason == "forced_open") and self._is_nested():
                 return None

@@ -15,6 +15,10 @@ ambient_rank = ContextVar("breakerd_priority", default=NORMAL)
 ambient_cost = ContextVar("breakerd_cost", default=1)
 
 
+# A call's rank and cost. Where either is None, the ambient one holds.
+Demand = tuple[int | None, int | None]
+
+
 def read_priority(given: object) -> int:
     name = given.strip().lower() if isinstance(given, str) else None
     if name not in PRIORITIES:

@@ -211,7 +211,7 @@ class Engine:
         if self._circuit.state == HALF_OPEN and not self._fleet.forced:
             self._circuit.probe_out = True
         elif self._is_clear(now):
-            self.gate.clear_until = min([now + COLLECT_EVERY, *(at for at in self._view_changes_at() if at > now)])
+            self.gate.clear(min([now + COLLECT_EVERY, *(at for at in self._view_changes_at() if at > now)]))
         return self.gate.start(now)
 
     def _is_clear(self, now: float) -> bool:
@@ -446,7 +446,7 @@ class Engine:
         if terms != self.gate.terms:
             if terms.limited != self.gate.terms.limited:
                 self.permits.forget(now)
-            self.gate.clear_until = 0
+            self.gate.clear(0)
             self.gate = Gate(self, terms)
         fleet, old = self._fleet, self.state
         if fleet.forced or blocked:
@@ -454,7 +454,7 @@ class Engine:
         else:
             self.state = max(self._circuit.state, CLOSED if self._circuit_decides else fleet.state, key=BY_SEVERITY.index)
         if not self._is_clear(now):
-            self.gate.clear_until = 0
+            self.gate.clear(0)
         local, self._fleet_state = fleet.state == self._fleet_state, fleet.state
         if self.state != old:
             self.host.announce(Change(self.name, old, self.state, local), self.rules.shadow)

@@ -6,7 +6,7 @@ import threading
 from time import monotonic
 from typing import NamedTuple, Protocol
 
-from ._demand import ambient_cost, ambient_rank
+from ._demand import Demand, ambient_cost, ambient_rank
 from ._permits import Permits
 from ._rules import Rules
 
@@ -44,9 +44,8 @@ class Gate:
         self.owner, self.terms, self.rules = owner, terms, terms.rules
         self.slots, self._lanes, self._lock = owner.slots, owner.permits.lanes, owner.lock
         self.bulkhead, self.call_timeout, self._limited = terms.rules.max_concurrent, terms.rules.call_timeout, terms.limited
-        # Until this time a call needs no decision: only counting, and first `reserve` if the gate `reserves`.
-        self.clear_until = 0.0
-        self.reserves = bool(self.bulkhead or terms.limited)
+        # Until the first time a call needs nothing but counting. Until the second it needs only that and `reserve`.
+        self.free_until = self._clear_until = 0.0
         # When each running call began, by its number, and how long each success took, or 0 if it was not timed.
         self.running: dict[int, float] = {}
         self.successes: list[float] = []
@@ -60,6 +59,10 @@ class Gate:
         # The engine knows that there is something to collect.
         self.touched = False
 
+    def clear(self, until: float) -> None:
+        """Lets calls through with no decision, until a time."""
+        self._clear_until, self.free_until = until, 0.0 if self.bulkhead or self._limited else until
+
     def touch(self) -> None:
         self.touched = True
         self.owner.touch(self)
@@ -71,19 +74,23 @@ class Gate:
             return False
         return True
 
-    def reserve(self, now: float, rank: int | None, cost: int | None) -> bool:
+    def reserve(self, now: float, demand: Demand) -> bool:
         """Takes a call's slot and held permits. If that is not simple it takes nothing, and leaves the call to the engine."""
-        if self.bulkhead and not self.take_slot():
+        if now >= self._clear_until or (self.bulkhead and not self.take_slot()):
             return False
         if not self._limited:
             return True
+        rank, cost = demand
         lane, cost = self._lanes[ambient_rank.get() if rank is None else rank], cost or ambient_cost.get()
-        with self._lock:
+        self._lock.acquire()  # a with block would add a tenth to the cost of the call
+        try:
             batch = lane.first
             if cost <= batch.count and now < batch.until and (cost == 1 or cost <= self.rules.max_cost):
                 batch.count -= cost
                 lane.offered += cost
                 return True
+        finally:
+            self._lock.release()
         if self.bulkhead:
             self.slots.pop()
         return False
@@ -129,4 +136,8 @@ class Gate:
 class NoGate:
     """Stands in for the gate of a breaker that has not been used."""
 
-    clear_until = call_timeout = 0.0
+    free_until = call_timeout = 0.0
+
+    @staticmethod
+    def reserve(now: float, demand: Demand) -> bool:
+        return False

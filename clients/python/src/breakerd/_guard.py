@@ -71,11 +71,14 @@ class Guard:
     _call: Call | None
     _deadline: Deadline | None
 
+    def _resume(self, gate: Gate, number: int, began: float) -> Call:
+        return self._breaker._resume(self._options, gate, number, began)
+
     def _full_call(self) -> Call:
         if self._call is None:
             if not self._began:
                 raise RuntimeError("the guard has not been entered; use it in a with block")
-            self._call = self._breaker._resume(self._options, self._gate, self._number, self._began)
+            self._call = self._resume(self._gate, self._number, self._began)
         return self._call
 
     def _misuse(self) -> Exception:
@@ -103,7 +106,7 @@ class Guard:
             raise self._misuse()
         self._gate = gate = self._breaker._gate
         self._began = began = monotonic()
-        if began < gate.clear_until and (not gate.reserves or gate.reserve(began, self._options.rank, self._options.cost)):
+        if began < gate.free_until or gate.reserve(began, self._options.demand):
             self._number = gate.start(began)
         else:
             self._call = self._breaker._new_call(self._options)
@@ -120,7 +123,7 @@ class Guard:
         self._gate = gate = self._breaker._gate
         self._began = began = monotonic()
         self._deadline = None
-        if began < gate.clear_until and (not gate.reserves or gate.reserve(began, self._options.rank, self._options.cost)):
+        if began < gate.free_until or gate.reserve(began, self._options.demand):
             self._number = gate.start(began)
         else:
             self._call = self._breaker._new_call(self._options)
@@ -155,12 +158,12 @@ class Guard:
         return cast("Callable[P, R]", self._wrap_function(function))
 
     def _wrap_function(self, function: Callable[..., object]) -> Callable[..., object]:
-        breaker, options, rank, cost = self._breaker, self._options, self._options.rank, self._options.cost
+        breaker, demand = self._breaker, self._options.demand
 
         # This writes out Gate.start and Gate.succeed, because calling them would add a fifth to the cost of a call.
         def guarded(*args: Any, **kwargs: Any) -> object:
             gate, began = breaker._gate, monotonic()
-            if began >= gate.clear_until or (gate.reserves and not gate.reserve(began, rank, cost)):
+            if began >= gate.free_until and not gate.reserve(began, demand):
                 return self._call_in_full(function, (args, kwargs))
             number = next(gate.numbers)
             gate.running[number] = began
@@ -169,12 +172,12 @@ class Guard:
             try:
                 result = function(*args, **kwargs)
             except BaseException as error:
-                return self._recover(breaker._resume(options, gate, number, began), error, (args, kwargs))
+                return self._recover(self._resume(gate, number, began), error, (args, kwargs))
             if type(result) not in _finished_types:
-                return self._settle(breaker._resume(options, gate, number, began), result, (args, kwargs))
+                return self._settle(self._resume(gate, number, began), result, (args, kwargs))
             if not number % gate.timed_one_in or gate.running.pop(number, None) is None:
                 if not gate.succeed(number, began):
-                    breaker._resume(options, gate, number, began).end(None)
+                    self._resume(gate, number, began).end(None)
                 return result
             gate.successes.append(0.0)
             if began > gate.youngest_ended:
@@ -200,13 +203,13 @@ class Guard:
         return self._settle(call, result, arguments)
 
     def _wrap_coroutine(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        breaker, options, rank, cost = self._breaker, self._options, self._options.rank, self._options.cost
-        has_deadline = bool(options.deadline)
+        breaker, demand = self._breaker, self._options.demand
+        has_deadline = bool(self._options.deadline)
 
         async def guarded(*args: Any, **kwargs: Any) -> object:
             gate, began = breaker._gate, monotonic()
-            if began >= gate.clear_until or (gate.reserves and not gate.reserve(began, rank, cost)):
-                call = breaker._new_call(options)
+            if began >= gate.free_until and not gate.reserve(began, demand):
+                call = breaker._new_call(self._options)
                 try:
                     await run_async(call.admit())
                 except BaseException as error:
@@ -214,15 +217,15 @@ class Guard:
                 return await self._await(call, lambda: function(*args, **kwargs), (args, kwargs))
             number = gate.start(began)
             if has_deadline or gate.call_timeout:
-                call = breaker._resume(options, gate, number, began)
+                call = self._resume(gate, number, began)
                 return await self._await(call, lambda: function(*args, **kwargs), (args, kwargs))
             try:
                 result = await function(*args, **kwargs)
             except BaseException as error:
-                return await _awaited(self._recover(breaker._resume(options, gate, number, began), error, (args, kwargs)))
+                return await _awaited(self._recover(self._resume(gate, number, began), error, (args, kwargs)))
             if type(result) in _finished_types and gate.succeed(number, began):
                 return result
-            return self._settle(breaker._resume(options, gate, number, began), result, (args, kwargs), awaited=True)
+            return self._settle(self._resume(gate, number, began), result, (args, kwargs), awaited=True)
 
         return guarded
 

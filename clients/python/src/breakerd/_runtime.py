@@ -113,7 +113,8 @@ class Runtime:
         # A call that was running at the fork may still end here. It is the parent's to report.
         for engine in [ref() for ref in self._engines.valuerefs()]:
             if engine:
-                engine.lock, engine.gate.clear_until = threading.RLock(), 0
+                engine.lock = threading.RLock()
+                engine.gate.clear(0)
 
     # The link
 
