@@ -53,8 +53,15 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 		t.row(label, fmt.Sprintf("%s (standing override %s, on %s)", o.Summary, o.ID, o.Match))
 	}
 	if a := b.Adaptive; a != nil {
-		t.row("Adaptive", fmt.Sprintf("admits %s of %g calls a second; a call hangs after %s",
-			protocol.FormatPercent(a.SharePercent), a.Demand, state.FormatDuration(a.HangAfter)))
+		held := "not limited"
+		if a.Limit > 0 {
+			held = fmt.Sprintf("held to %s calls a second (%s)", protocol.FormatRate(a.Limit), a.LimitedBy)
+		}
+		t.row("Adaptive", fmt.Sprintf("%s; %s a second wanted, %s served; a call is stuck after %s",
+			held, protocol.FormatRate(a.Demand), protocol.FormatRate(a.Served), state.FormatDuration(a.HangAfter)))
+	}
+	if limit := state.Rate(state.Resolve(b.Policy)[state.RateLimit]); limit > 0 {
+		t.row("Quota", fmt.Sprintf("%s for the whole fleet; %s refused for it in the window", limit, protocol.Plural(w.Refusals[state.RefusedQuota], "call")))
 	}
 	t.row("Window", fmt.Sprintf("%d succeeded, %d failed (%g%%), %d slow, %d ignored, %d refused, %d stale",
 		w.Successes, w.Failures, w.FailurePercent, w.Slow, w.Ignored, w.Refused, w.Stale))
@@ -67,7 +74,7 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 	if m := b.Members; m != nil {
 		t.row("Instances", strings.TrimSuffix(fmt.Sprintf("%d, of which %d failing: %s", m.Count, m.FailingCount, instances(m.Failing)), ": "))
 		if len(m.CutOff) > 0 {
-			t.row("Cut off", instances(m.CutOff))
+			t.row("Locally open", instances(m.CutOff))
 		}
 	}
 	if e := b.Deleted; e != nil {

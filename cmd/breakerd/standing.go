@@ -21,7 +21,7 @@ import (
 // setStanding is force-open and force-closed with --standing or --at.
 func setStanding(cmd *cobra.Command, s *session, service *apiclient.Service, request protocol.StandingRequest, a *action) error {
 	_, err := state.ParsePattern(request.Match)
-	if err = cmp.Or(err, checkAttribution(a.Attribution), service.Needs("standing overrides")); err != nil {
+	if err = cmp.Or(err, checkAttribution(a.Attribution)); err != nil {
 		return err
 	} else if cmd.Flag("if-match").Changed {
 		return errors.New("--if-match is for one breaker's own override, and cannot go with --standing or --at")
