@@ -12,7 +12,7 @@ from dataclasses import asdict
 
 import breakerd
 
-DURATIONS = {name for name, hint in breakerd.Policy.__annotations__.items() if "Duration" in str(hint)}
+DURATIONS = {name for name, hint in breakerd.Policy.__annotations__.items() if "timedelta" in str(hint)}
 
 
 class Planned(Exception):
