@@ -37,9 +37,34 @@ func copyOfPython(t *testing.T) (root, pkg string) {
 func TestThePythonClient(t *testing.T) {
 	quick(t)
 	python := pythonWith(t, "pytest", "requests", "httpx")
+	pytest(t, python, hasBeside(python, "partial"))
+}
+
+func TestThePythonClientOnTheNewestPython(t *testing.T) {
+	Costly(t)
+	quick(t)
+	python := pythonWith(t)
+	if hasBeside(python, "partial") {
+		t.Skip("skipped: .ci/python could install only one Python")
+	}
+	// The servers and drivers are not all built for it, so it skips their tests.
+	pytest(t, Program(t, filepath.Join(python, "../../newest/bin/python")), true)
+}
+
+// hasBeside reports whether .ci/python left a file in an interpreter's environment.
+func hasBeside(python, name string) bool {
+	_, err := os.Stat(filepath.Join(python, "../..", name))
+	return err == nil
+}
+
+// pytest runs the package's tests. Those that lack a package fail when CI=true, unless the environment is partial.
+func pytest(t *testing.T, python string, partial bool) {
 	_, pkg := copyOfPython(t)
 	env := []string{"TEST_BREAKERD=" + binary, "PYTHONDONTWRITEBYTECODE="}
-	t.Log(run(t, pkg, env, python, "-m", "pytest", "-q", "--tb=short"))
+	if partial {
+		env = append(env, "TEST_PARTIAL=true")
+	}
+	t.Log(run(t, pkg, env, python, "-m", "pytest", "-q", "--tb=short", "-rs"))
 }
 
 func TestThePythonPackageInstallsOutsideTheCheckout(t *testing.T) {

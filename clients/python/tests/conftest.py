@@ -54,8 +54,9 @@ def tally(breaker):
 
 
 def lacking(what):
-    """Skips a test, except in CI, which installs everything."""
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+    """Skips a test, except in CI with an environment that should have everything."""
+    complete = os.environ.get("CI") == "true" and not os.environ.get("TEST_PARTIAL")
+    (pytest.fail if complete else pytest.skip)(f"needs {what}")
 
 
 def need(*modules):

@@ -12,9 +12,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from conftest import PACKAGE, WAIT_LIMIT, costly, environment, eventually, forced_open, lacking, need, python
+
+import breakerd.testing
 
 PROGRAMS = PACKAGE / "tests/programs"
 GUNICORN = "-m gunicorn application:wsgi --bind fd://{fd} --workers 2"
@@ -128,3 +131,9 @@ except gevent.Timeout:
     print(dep.stats().failure_kinds)
 """
     assert python("-c", program) == "{'timeout': 1}\n"
+
+
+def test_a_uwsgi_that_has_threads_turned_off_is_told_what_to_change(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "uwsgi", SimpleNamespace(has_threads=0, worker_id=lambda: 1))
+    with breakerd.testing.Client():
+        assert "--enable-threads" in caplog.text

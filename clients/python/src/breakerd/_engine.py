@@ -20,6 +20,7 @@ from ._counts import Counts, Ended, Stats
 from ._demand import read_cost
 from ._gate import Gate, Terms
 from ._json import Json, nonzero
+from ._outbox import Condition, Outbox
 from ._own_permits import Allowance, OwnRate, WholeLimit
 from ._permits import Grant, Permits, Waiter
 from ._policy import Code
@@ -31,9 +32,6 @@ from ._wait import LONGEST_WAIT, Wait
 # How often a busy breaker's gates are collected. It is also how long one call's finding that the way
 # is clear holds for others: that lapses, so that a call notices when its process was frozen or forked.
 COLLECT_EVERY = 0.1
-# The time between reports that bring no starts or outcomes, and before one that follows a lost report.
-SLOW_PACE = 1.0
-DROP_COUNTS_AFTER, IDLE_AFTER = 4.0, 30.0
 # The share of calls that a ramp starts at.
 RAMP_FLOOR = 0.1
 # The waits that a refusal suggests when calls may be admitted at any moment, and when an override has no end.
@@ -55,16 +53,6 @@ class Change:
 class Refusal(NamedTuple):
     reason: str
     retry_after: float
-
-
-class _Reported(NamedTuple):
-    """What the last report said."""
-
-    at: float = 0
-    version: int = 0
-    locally_open: bool = False
-    running: int = 0
-    own_per_second: float = 0
 
 
 class Host(Protocol):
@@ -96,7 +84,7 @@ class Engine:
         self.lock = threading.RLock()
         self.rules = rules_in_code(code)
         self.state: State = CLOSED
-        self.made_at, self.used_at = monotonic(), -math.inf
+        self.made_at = monotonic()
         self.fallbacks = 0
 
         # The view that the service sent, and that view as it stands now.
@@ -121,8 +109,7 @@ class Engine:
         self.gate = Gate(self, Terms(self.rules))
         self._touched: deque[Gate] = deque()
         self._running = Running()
-        self._counts, self._totals = Counts(), Counts()
-        self._reported, self._report_at = _Reported(), 0.0
+        self.outbox, self._totals = Outbox(), Counts()
         self._collecting, self._collected_at, self._wake_at = False, 0.0, math.inf
 
     @contextmanager
@@ -179,11 +166,8 @@ class Engine:
             return Refusal("local_open", circuit.until - now)
         if circuit.probe_out:
             return Refusal("half_open", SOON)
-        if (
-            draw
-            and fleet.ramp_until > now
-            and self.host.random.random() < (1 - RAMP_FLOOR) * (fleet.ramp_until - now) / fleet.ramp
-        ):
+        ramp_left = fleet.ramp_until - now
+        if draw and ramp_left > 0 and self.host.random.random() < (1 - RAMP_FLOOR) * ramp_left / fleet.ramp:
             return Refusal("ramp", min(fleet.ramp / 10, 1))
         return None
 
@@ -222,31 +206,26 @@ class Engine:
 
     def refuse(self, reason: str, shadowed: bool, now: float) -> None:
         self._totals.refusals[reason] += 1
-        counts = self._fresh_counts(now)
+        counts = self.outbox.counts(now)
         counts.refusals[reason] += 1
         counts.shadowed["refused"] += shadowed
+        self.host.keep(self)
 
     def end(self, gate: Gate, number: int, ended: Ended, took: float) -> None:
         """Counts a call's verdict. One that shadow mode let through has no number."""
         with self.update() as now:
             if not number:
                 self._totals.add(self._totals.current, ended)
-                self._fresh_counts(now).add(self._counts.shadowed, ended)
+                counts = self.outbox.counts(now)
+                counts.add(counts.shadowed, ended)
             elif not (flight := self._running.end(gate, number)).failed:
                 if ended.successes:
-                    self._fresh_counts(now).observe(took)
+                    self.outbox.counts(now).observe(took)
                     self._circuit.note_success(now, flight.stuck)
                 self._count(gate.terms, ended, now)
 
-    def _fresh_counts(self, now: float) -> Counts:
-        if now - self._counts.since > DROP_COUNTS_AFTER:
-            self._counts = Counts()
-        self._counts.since, self.used_at = min(self._counts.since, now), now
-        self.host.keep(self)
-        return self._counts
-
     def _count(self, terms: Terms, ended: Ended, now: float) -> None:
-        counts, circuit = self._fresh_counts(now), self._circuit
+        counts, circuit = self.outbox.counts(now), self._circuit
         counts.add(counts.current if terms.fleet_turn == self._fleet_turn else counts.late, ended)
         self._totals.add(self._totals.current, ended)
         if isinstance(self.permits.own, Allowance):
@@ -285,9 +264,9 @@ class Engine:
             started, successes, sample = gate.collect(now)
             running.youngest_ended = max(running.youngest_ended, gate.youngest_ended)
             if started and gate.terms.fleet_turn == self._fleet_turn:
-                self._fresh_counts(now).current["started"] += started
+                self.outbox.counts(now).current["started"] += started
             for took in sample:
-                self._fresh_counts(now).observe(took, round(successes / len(sample)))
+                self.outbox.counts(now).observe(took, round(successes / len(sample)))
             if successes:
                 self._circuit.note_success(max(gate.succeeded_at, gate.youngest_ended), was_stuck=False)
                 self._count(gate.terms, Ended(successes=successes), now)
@@ -317,7 +296,7 @@ class Engine:
             self._needs_view = self.rules.max_cost > 0 or fleet.is_configured(self.name)
             self._set_view(fleet.views.get(self.name) or View(arrived=now), now)
             if rejoin:
-                self._report_at = 0
+                self.outbox.report_at = 0
 
     def take_view(self, view: View) -> None:
         with self.update() as now:
@@ -335,7 +314,7 @@ class Engine:
             self.permits.let_all_ask()
         if not same or held.generation not in ("", self._view.generation):
             self._fleet_turn += 1
-            self._counts.make_late()
+            self.outbox.make_late()
             self._circuit.move(CLOSED)
             self._circuit_decides = self._prompt = False
             if self.host.alone:
@@ -346,7 +325,7 @@ class Engine:
         with self.update() as now:
             self._unheard = not taken
             self._answered |= taken
-            if taken and self._reported.own_per_second:
+            if taken and self.outbox.sent.own_per_second:
                 self._own_per_second = 0
             # Redis can go backwards, so the answer to a report that was sent after the held view arrived applies too.
             if view and (view.version > self._view.version or sent_at > self._view.arrived):
@@ -356,7 +335,7 @@ class Engine:
             else:
                 grant = None
             self._advance(now)
-            overtaken = self._view.version > (view.version if view else self._reported.version)
+            overtaken = self._view.version > (view.version if view else self.outbox.sent.version)
             answers = [answer._replace(ask_after=0) if overtaken else answer for answer in grant.answers] if grant else []
             self.permits.take_answers(answers, now)
 
@@ -365,40 +344,22 @@ class Engine:
     def take_entry(self) -> tuple[Json, float]:
         """Empties the counts. It returns this breaker's part of a report, and the time of its oldest outcome."""
         with self.update() as now:
-            counts, self._counts = self._counts if now - self._counts.since <= DROP_COUNTS_AFTER else Counts(), Counts()
-            running, stuck, just_started = self._running.census()
-            self._reported = _Reported(now, self._view.version, self._circuit.state != CLOSED, running, self._own_per_second)
-            self._report_at = math.inf
-            entry = counts.to_json() | {
-                "name": self.name,
-                "generation": self._view.generation,
-                "version": self._view.version,
-                "running": running,
-                "stuck": stuck,
-                "just_started": just_started,
-                "locally_open": self._reported.locally_open,
-                "idle": now - self.used_at >= IDLE_AFTER and not running,
-                "unused": self.permits.unused,
-                "own_per_second": self._own_per_second,
-                "wants": self.permits.take_wants(now) if self.limited else None,
-            }
+            condition = Condition(
+                self._view.version, self._circuit.state != CLOSED, *self._running.census(), self._own_per_second
+            )
+            entry, oldest = self.outbox.take(now, condition)
+            entry.update(name=self.name, generation=self._view.generation, unused=self.permits.unused)
+            entry["wants"] = self.permits.take_wants(now) if self.limited else None
             self.permits.unused = 0
-        return nonzero(entry) | {"policy": self._code.to_json()}, min(counts.since, now)
+        return nonzero(entry) | {"policy": self._code.to_json()}, oldest
 
     def has_news(self) -> bool:
         with self.update():
-            return self._counts.since < math.inf
+            return self.outbox.has_counts()
 
     def report_within(self, delay: float) -> None:
         with self.update() as now:
-            self._report_at = min(self._report_at, now + delay)
-
-    def _report_due(self) -> float:
-        if self._counts.has_calls() or self._reported.locally_open != (self._circuit.state != CLOSED):
-            return 0
-        if self._counts.refusals or self.permits.unused or self._running or self._reported.running:
-            return min(self._report_at, self._reported.at + SLOW_PACE)
-        return self._report_at
+            self.outbox.report_at = min(self.outbox.report_at, now + delay)
 
     # What time changes
 
@@ -466,9 +427,9 @@ class Engine:
         """Asks for a report if one is due, and sets the timer for the next thing that time alone will change."""
         times = [*self._view_changes_at(), *self.permits.changes_at(now), self.permits.asking_since + LONGEST_WAIT]
         times += [self._circuit.until * (self._circuit.state == OPEN), self._running.check_at * bool(self._running)]
-        if self.permits.must_ask(now) or (self.awaits_view() and not self._report_at):
+        if self.permits.must_ask(now) or (self.awaits_view() and not self.outbox.report_at):
             self.host.report(self, at_once=True)
-        elif (due := self._report_due()) <= now:
+        elif (due := self.outbox.due_at(self._circuit.state != CLOSED, bool(self.permits.unused or self._running))) <= now:
             self.host.report(self, at_once=False)
         else:
             times.append(due)

@@ -12,9 +12,12 @@ import weakref
 from collections.abc import Callable
 from dataclasses import replace
 
+from ._background import logger
 from ._config import MAX_NAME, Config
 from ._runtime import Listener, Runtime
 from ._view import Fleet
+
+NO_THREADS = "uWSGI runs no threads between requests, so overrides come late and outcomes are lost; give it --enable-threads"
 
 _locks: dict[int, "threading.RLock"] = {}
 _members: weakref.WeakSet["Membership"] = weakref.WeakSet()
@@ -61,6 +64,8 @@ class Membership:
             _open[self] = None
             _close_when_celery_exits()
             runtime.start()
+            if not getattr(sys.modules.get("uwsgi"), "has_threads", True):
+                logger.error(NO_THREADS)  # from this thread, since no other may get to run
         return runtime
 
     def _new_runtime(self) -> Runtime:

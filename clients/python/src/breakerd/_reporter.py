@@ -10,9 +10,10 @@ from contextlib import suppress
 from time import monotonic
 
 from ._background import Log
-from ._engine import SLOW_PACE, Engine
+from ._engine import Engine
 from ._json import Json, field, seconds
 from ._link import Link
+from ._outbox import SLOW_PACE
 from ._permits import Grant, read_grant
 from ._replica import describe
 from ._view import read_view

@@ -194,7 +194,7 @@ class Runtime:
 
     def _let_go(self) -> None:
         for engine in self._used():
-            if monotonic() - max(engine.made_at, engine.used_at) > max(LET_GO_AFTER, engine.rules.circuit.window):
+            if monotonic() - max(engine.made_at, engine.outbox.used_at) > max(LET_GO_AFTER, engine.rules.circuit.window):
                 del self._in_use[engine]
 
     def keep(self, engine: Engine) -> None:
