@@ -88,8 +88,10 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 		Leases: decodeLeases(hash["leases"]), ProbeSuccesses: number("probe_successes"),
 		Learned: state.Learned{StuckAfter: number("stuck_after"), FairDeadline: number("fair_deadline")},
 	}
-	for _, member := range members {
-		b.Members = append(b.Members, decodeMember(member, b.Now, number("epoch")))
+	for _, text := range members {
+		if member, counted := decodeMember(text, b.Now, number("epoch")); counted {
+			b.Members = append(b.Members, member)
+		}
 	}
 	b.Declared, b.Conflict, b.Live = decodeLayer(hash["declared"]), decodeLayer(hash["conflict"]), decodeLayer(hash["live"])
 	b.DeclaredAt, b.ConflictAt = number("declared_at"), number("conflict_at")

@@ -30,22 +30,24 @@ func (s *Store) readMembers(ctx context.Context, name string) (pairs []string, e
 	}
 }
 
-// decodeMember reads the object that scripts/lua/lib/members.lua describes.
-func decodeMember(text string, now, epoch int64) state.Member {
+// decodeMember reads the object that scripts/lua/lib/members.lua describes. One that is not counted
+// has left or is past the limit, and is stored only so that its resends are known.
+func decodeMember(text string, now, epoch int64) (m state.Member, counted bool) {
 	var stored struct {
 		Instance  string  `json:"instance"`
 		Marks     string  `json:"marks"`
+		Counted   float64 `json:"counted"`
 		Epoch     float64 `json:"epoch"`
 		VoteUntil float64 `json:"vote_until"`
 		HeldUntil float64 `json:"held_until"`
 	}
 	_ = json.Unmarshal([]byte(text), &stored) // a damaged member has no marks
-	m := state.Member{Instance: decodeInstance(stored.Instance)}
+	m = state.Member{Instance: decodeInstance(stored.Instance)}
 	if int64(stored.VoteUntil) > now {
 		m.Marks = currentMarks(stored.Marks, int64(stored.Epoch), epoch)
 	}
 	if int64(stored.HeldUntil) > now {
 		m.Marks += string(state.MarkConnected)
 	}
-	return m
+	return m, stored.Counted == 1
 }
