@@ -21,7 +21,7 @@ local votes = require('votes')
 local b = record.breaker
 
 local GAUGES = { 'R', 'U', 'J', 'D' }
--- A healthy member's vote lasts for this many of its gaps. So a busy one that has been drained soon has no say.
+-- A healthy vote from before any trouble lasts for this many of its member's gaps. So a busy one that has been drained soon has no say.
 local GAPS_TO_LAPSE = 4
 local GAP_MEMORY = 0.85
 
@@ -161,7 +161,11 @@ function members.cast(m, locally_open)
   local length = request.vote_length
   if trouble == '' then
     -- Processes that left while all was well soon have nothing to say about the present.
-    length = math.min(departed and length / 3 or length, math.max(GAPS_TO_LAPSE * m.gap, 1000 + 2 * request.pace))
+    length = departed and length / 3 or length
+    -- A success beside failing members lasts as long as their votes, or they would win whenever the healthy ones pause.
+    if not votes.had_mark(request.adaptive and 'O' or 'f') then
+      length = math.min(length, math.max(GAPS_TO_LAPSE * m.gap, 1000 + 2 * request.pace))
+    end
   end
   -- Rounding keeps the number of different totals small.
   local slot = 2 ^ math.floor(math.log(math.max(1, length / 8)) / math.log(2))

@@ -82,8 +82,7 @@ local function by_stuck_calls(limit)
 end
 
 local function by_local_circuits()
-  if b.locally_open_at == 0 or votes.count('O') == 0 then
-    b.locally_open_at = 0
+  if b.locally_open_at == 0 then
     return nil
   end
   local percent = request.policy.quorum_percent > 0 and request.policy.quorum_percent or MAJORITY
@@ -118,6 +117,9 @@ end
 
 -- Acts on what has been counted.
 function verdict.reach()
+  if b.locally_open_at > 0 and votes.count('O') == 0 then
+    b.locally_open_at = 0
+  end
   if b.forced == 0 and request.adaptive then
     judge_adaptive()
   elseif b.forced == 0 and b.state == 'closed' then

@@ -73,6 +73,11 @@ function votes.count(mark)
   return counts[mark] or 0
 end
 
+-- Whether any vote of this epoch carried a mark when the script began. It is cheap enough to ask for each report.
+function votes.had_mark(mark)
+  return string.find(b.votes, mark, 1, true) ~= nil and string.find(b.votes, ':' .. digits.text[b.epoch] .. ':v%a*' .. mark) ~= nil
+end
+
 -- A gauge's total, without the work of counting every mark.
 function votes.gauge(mark)
   local sum = 0
