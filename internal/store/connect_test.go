@@ -59,9 +59,9 @@ func TestEveryKindOfRedis(t *testing.T) {
 			defer feed.Close()
 			for i := range 30 {
 				report := calls("a", 0, 20)
-				report.Breaker = fmt.Sprint("dep", i)
-				Must(t, s.Report(ctx, []state.Report{report})[report.Breaker].Err)
-				_, err = s.Force(ctx, Target{Name: report.Breaker}, state.Closed, 0)
+				report.Name = fmt.Sprint("dep", i)
+				Must(t, s.Report(ctx, []state.Report{report}, 0)[0].Err)
+				_, err = s.Force(ctx, Target{Name: report.Name}, state.Closed, 0)
 				Must(t, err)
 			}
 			// A cluster may deliver the heartbeat of Check after the subscription began.

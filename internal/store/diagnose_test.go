@@ -27,7 +27,7 @@ func useEverything(t *testing.T, s *Store) {
 	must := func(_ *Breaker, err error) { t.Helper(); Must(t, err) }
 	_, err := s.Check(ctx)
 	Must(t, err)
-	_, _, err = s.Permit(ctx, state.PermitRequest{Breaker: "dep", Caller: state.Caller{Instance: "a"}, ID: NewID()})
+	_, _, err = s.Permit(ctx, state.PermitRequest{Breaker: "dep", Instance: "a", ID: NewID()})
 	Must(t, err)
 	must(s.Outcome(ctx, calls("a", 0, 20)))
 	must(s.Force(ctx, dep, state.Open, 0))

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -40,7 +39,7 @@ func onBothServers(t *testing.T, test func(*world)) {
 	t.Run("redis", func(t *testing.T) { test(newWorld(t, StartRedis(t).URL(), Options{})) })
 }
 
-// newWorld uses miniredis if url is empty.
+// newWorld uses miniredis if url is empty. Its config file puts "dep" in window mode.
 func newWorld(t *testing.T, url string, opts Options) *world {
 	w := &world{T: t, ctx: t.Context(), holders: map[string]state.Report{}}
 	w.now.Store(startOfTime)
@@ -53,7 +52,16 @@ func newWorld(t *testing.T, url string, opts Options) *world {
 	}
 	Must(t, err)
 	t.Cleanup(func() { Must(t, w.Close()) })
+	w.file(`{"dep":{"adaptive":false}}`)
 	return w
+}
+
+// file publishes the config file's policies.
+func (w *world) file(text string) {
+	w.Helper()
+	var policies state.FilePolicies
+	Must(w, policies.UnmarshalJSON([]byte(text)))
+	w.SetPolicies(policies)
 }
 
 func (w *world) pass(d time.Duration) { w.now.Add(d.Milliseconds()) }
@@ -73,10 +81,19 @@ func (w *world) policy(text string) {
 	Must(w, err)
 }
 
-// calls makes a report of successes followed by failures.
+// calls makes a report of successes followed by failures, from the same member that asks for permits as instance.
 func calls(instance string, successes, failures int64) state.Report {
 	return state.Report{Caller: state.Caller{Instance: instance}, Entry: state.Entry{Name: "dep", Successes: successes, Failures: failures, Run: failures}}
 }
+
+// from gives a report to a connected process, which is a member of its own.
+func from(client string, r state.Report) state.Report {
+	r.Client, r.Stream = client, 1
+	return r
+}
+
+// about makes a report that only names a breaker.
+func about(name string) state.Report { return state.Report{Entry: state.Entry{Name: name}} }
 
 func (w *world) send(reports ...state.Report) (view state.View) {
 	w.Helper()
@@ -84,8 +101,8 @@ func (w *world) send(reports ...state.Report) (view state.View) {
 	for i := range reports {
 		w.sequence++
 		r := &reports[i]
-		if r.Name = "dep"; r.Permit == "" {
-			r.Client, r.Sequence = cmp.Or(r.Client, "client-"+encodeInstance(r.Instance)), w.sequence
+		if r.Name = "dep"; r.Client != "" {
+			r.Sequence = w.sequence
 		}
 	}
 	for _, result := range w.Report(w.ctx, reports, wire.MinPace) {

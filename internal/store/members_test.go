@@ -12,7 +12,7 @@ import (
 
 func (w *world) storedMembers() (n int) {
 	for _, field := range w.client.HKeys(w.ctx, w.keys.breaker("dep")).Val() {
-		if strings.HasPrefix(field, "m:") {
+		if strings.HasPrefix(field, "p:") {
 			n++
 		}
 	}
@@ -59,7 +59,7 @@ func TestAChangeOfTheFilesPolicyIsInTheHistoryOnce(t *testing.T) {
 func TestAMemberIsJudgedOnItsWholeWindowThoughItsLatestReportIsClean(t *testing.T) {
 	failing := func(w *world) int64 {
 		w.send(calls("a", 1, 0))
-		return w.get().Votes.Marks[state.MarkFailureRate]
+		return w.get().Votes.Marks[state.MarkFailing]
 	}
 	endingWell := func(successes, failures int64) state.Report {
 		r := calls("a", successes, failures)
@@ -81,14 +81,6 @@ func TestAMemberIsJudgedOnItsWholeWindowThoughItsLatestReportIsClean(t *testing.
 			w.send(endingWell(6, 3))
 			Equal(w, "failing at first", failing(w), 0)
 			w.policy("failure_percent=20")
-			Equal(w, "failing", failing(w), 1)
-		})
-	})
-	t.Run("a replica of the first release counted its failures", func(t *testing.T) {
-		onBothServers(t, func(w *world) {
-			Equal(w, "failing at first", failing(w), 0)
-			member := fmt.Sprintf("%d,0,0,0|%[1]d,2,9,0,0,0,0,0;", w.now.Load())
-			Must(w, w.client.HSet(w.ctx, w.keys.breaker("dep"), "m:a", member, "indexed_at", w.now.Load()).Err())
 			Equal(w, "failing", failing(w), 1)
 		})
 	})

@@ -53,7 +53,7 @@ func TestForcedClosedCountsAndEndsEmpty(t *testing.T) {
 func TestARollingDeployShowsOnePolicyAndKeepsTheState(t *testing.T) {
 	onBothServers(t, func(w *world) {
 		declare := func(policy string) {
-			w.send(state.Report{Caller: state.Caller{Instance: "a", Declares: new(patch(w, policy).Set)}})
+			w.send(state.Report{Caller: state.Caller{Instance: "a"}, Entry: state.Entry{Policy: new(patch(w, policy).Set)}})
 		}
 		declare("cooldown=1h min_calls=5")
 		w.trip()
@@ -67,7 +67,7 @@ func TestARollingDeployShowsOnePolicyAndKeepsTheState(t *testing.T) {
 		Equal(w, "conflict", w.get().Conflict, patch(w, "cooldown=1h min_calls=7").Set)
 		w.pass(time.Minute)
 		declare("")
-		Equal(w, "policy", w.expect(state.Open).Policy(), state.Resolve(patch(w, "failure_percent=90").Set))
+		Equal(w, "policy", w.expect(state.Open).Policy(), state.Resolve(patch(w, "failure_percent=90 adaptive=false").Set))
 	})
 }
 
@@ -107,9 +107,9 @@ func TestOnlyIdleBreakersWithNothingToKeepExpire(t *testing.T) {
 func TestClientsCannotCreatePastTheLimitButOperatorsCan(t *testing.T) {
 	onBothServers(t, func(w *world) {
 		w.opts.MaxBreakers = 2
-		results := w.Report(w.ctx, []state.Report{{Breaker: "a"}, {Breaker: "b"}, {Breaker: "c"}})
-		Must(w, errors.Join(results["a"].Err, results["b"].Err))
-		Equal(w, "the third is refused", errors.Is(results["c"].Err, ErrFull), true)
+		results := w.Report(w.ctx, []state.Report{about("a"), about("b"), about("c")}, 0)
+		Must(w, errors.Join(results[0].Err, results[1].Err))
+		Equal(w, "the third is refused", errors.Is(results[2].Err, ErrFull), true)
 		w.force(state.Open, 0)
 		names, _ := w.AllNames(w.ctx)
 		Equal(w, "names", fmt.Sprint(names), "[a b dep]")
@@ -174,7 +174,9 @@ func TestMemoryDoesNotGrowWithOutcomes(t *testing.T) {
 	w := newWorld(t, StartRedis(t).URL(), Options{})
 	bytesAfter := func(callsPerReport int64) int64 {
 		for range 1000 {
-			w.send(calls(fmt.Sprint("i", w.sequence/10), callsPerReport, 0))
+			r := calls("web", callsPerReport, 0)
+			r.Client = fmt.Sprint("client", w.sequence/10)
+			w.send(r)
 			w.pass(time.Second)
 		}
 		return w.client.MemoryUsage(w.ctx, w.keys.breaker("dep"), 0).Val()
@@ -191,10 +193,10 @@ func TestABatchSendsAScriptsTextOnce(t *testing.T) {
 	var reports []state.Report
 	for i := range 50 {
 		report := calls("a", 1, 0)
-		report.Breaker = fmt.Sprint("dep", i)
+		report.Name = fmt.Sprint("dep", i)
 		reports = append(reports, report)
 	}
-	for _, result := range w.Report(w.ctx, reports) {
+	for _, result := range w.Report(w.ctx, reports, 0) {
 		Must(t, result.Err)
 	}
 	_, stats, _ := strings.Cut(redis.Info(w.ctx, "commandstats").Val(), "cmdstat_eval:calls=")

@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"math"
 	"testing"
 	"time"
 
@@ -128,7 +129,7 @@ func TestTheRampLetsAWeakDependencyRecover(t *testing.T) {
 		var before int64
 		for second := range int64(21) {
 			view := w.get().View
-			admitted := demand * state.RampShare(view.Ramp, view.RampLeft) / state.RandomRange
+			admitted := int64(math.Round(demand * state.RampShare(view.Ramp, view.RampLeft)))
 			if admitted <= before || second == 0 && admitted != demand/10 {
 				w.Fatalf("second %d admitted %d after %d", second, admitted, before)
 			}

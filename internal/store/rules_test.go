@@ -12,12 +12,15 @@ import (
 
 func (w *world) counts(instance string, counts state.Counts) {
 	w.Helper()
-	w.send(state.Report{Caller: state.Caller{Instance: instance}, Outcomes: state.Outcomes{Counts: counts}})
+	w.send(state.Report{Caller: state.Caller{Instance: instance}, Entry: state.Entry{
+		Started: counts.Started, Successes: counts.Successes, Failures: counts.Failures, Slow: counts.Slow, Ignored: counts.Ignored,
+		Refused: counts.Refused, Run: counts.Failures,
+	}})
 }
 
 func (w *world) failing() string {
 	b := w.get()
-	return fmt.Sprint(b.MemberList(b.Now).Failing)
+	return fmt.Sprint(b.MemberList().Failing)
 }
 
 // fresh deletes the breaker, so that a test can run several scenarios.
@@ -207,7 +210,9 @@ func TestRealTrafficThatMustNotTrip(t *testing.T) {
 func TestMembersPastTheLimitAreOnlyPooled(t *testing.T) {
 	onBothServers(t, func(w *world) {
 		w.opts.MaxMembers = 3
-		w.everyone(10, func(int) (int64, int64) { return 1, 0 })
+		for i := range 5 {
+			w.send(calls(fmt.Sprint("i", i), 1, 0), from(fmt.Sprint("client", i), calls("web", 1, 0)))
+		}
 		b := w.get()
 		Equal(w, "members", len(b.Members), 3)
 		Equal(w, "successes", b.Sum().Successes, 10)

@@ -98,14 +98,14 @@ func TestStandingOverridesSetAtOnceOnAClusterAreAllKeptUpToTheLimit(t *testing.T
 
 	var idle []state.Report
 	for i := range 30 {
-		idle = append(idle, state.Report{Breaker: fmt.Sprint("idle:", i)})
+		idle = append(idle, about(fmt.Sprint("idle:", i)))
 	}
-	w.Report(w.ctx, idle)
+	w.Report(w.ctx, idle, 0)
 	w.stand("idle:*", state.Open, 0, 0)
 	Must(t, w.ApplyStandings(w.ctx, state.Patterns{"idle:*"}))
 	for _, r := range idle {
-		Equal(t, "what is stored for "+r.Breaker, w.client.HGet(w.ctx, w.keys.breaker(r.Breaker), "state").Val(), "open")
-		Equal(t, "it still expires when idle", w.client.TTL(w.ctx, w.keys.breaker(r.Breaker)).Val() > 0, true)
+		Equal(t, "what is stored for "+r.Name, w.client.HGet(w.ctx, w.keys.breaker(r.Name), "state").Val(), "open")
+		Equal(t, "it still expires when idle", w.client.TTL(w.ctx, w.keys.breaker(r.Name)).Val() > 0, true)
 	}
 
 	for len(w.Standings()) < MaxStanding {

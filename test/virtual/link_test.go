@@ -42,13 +42,19 @@ func TestAClientWhoseReportsOnceFailedStillAsksToProbe(t *testing.T) {
 		ErrorContains(f, status.Err, "report was not counted", "503")
 
 		var asked atomic.Int64
-		f.intercept("/permits", func(http.ResponseWriter, *http.Request) bool { asked.Add(1); return false })
+		f.intercept("/reports", func(_ http.ResponseWriter, r *http.Request) bool {
+			body, _ := io.ReadAll(r.Body)
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			asked.Add(int64(bytes.Count(body, []byte(`"costs"`))))
+			return false
+		})
 		time.Sleep(time.Hour)
 		Must(f, only.Client.Status().Err)
 		f.Force("dep", "open", "1s")
 		time.Sleep(2 * time.Second)
 		Must(f, only.Return(nil))
 		Equal(f, "requests for a probe", asked.Load(), 1)
+		time.Sleep(10 * time.Millisecond) // the probe is reported
 		Equal(f, "state", f.Peek("dep").State, state.Closed)
 	})
 }
@@ -101,7 +107,8 @@ func TestAnInnerCallOnTheSameBreakerIsPartOfTheProbe(t *testing.T) {
 		time.Sleep(time.Minute)
 		var leaked context.Context
 		made, before := 0, only.Client.Stats()[0]
-		for made == 0 {
+		// A refusal from memory takes no time, and permits come only as time passes.
+		for ; made == 0; time.Sleep(100 * time.Millisecond) {
 			_ = only.Do(f.Context(), func(ctx context.Context) error {
 				leaked = ctx
 				return only.Do(ctx, func(context.Context) error { made++; return nil })

@@ -16,6 +16,7 @@ func TestShadowInCodeIsEachProcessesOwn(t *testing.T) {
 	for name, policy := range map[string]client.Policy{"the others declare nothing": {}, "the others declare a policy": {Cooldown: time.Hour}} {
 		t.Run(name, func(t *testing.T) {
 			onFleet(t, func(f fleet) {
+				f.Change("PATCH", "dep/policy?create=true", `{"adaptive":false}`)
 				all := f.join("web", 3, policy)
 				f.timeUntilOpen(10*time.Millisecond, func() { each(all, errDown) })
 				canary := f.join("canary", 1, client.Policy{Shadow: true})
@@ -50,7 +51,7 @@ func TestAQuietProcessIsNotDisarmedWhenEveryCallerIsInShadowMode(t *testing.T) {
 	})
 }
 
-func TestADeclarationHoldsWhileItsOwnerIsConnectedAndForAMinuteAfter(t *testing.T) {
+func TestAPolicyInCodeHoldsWhileItsOwnerIsConnectedAndForAMinuteAfter(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		owner, other := f.join("owner", 1, client.Policy{FailurePercent: 90}), f.join("other", 1, client.Policy{})
 		each(owner, nil)
@@ -96,7 +97,7 @@ func TestAProcessThatMakesNoCallDoesNotChangeThePolicy(t *testing.T) {
 	}
 }
 
-func TestAChangeOfDeclarationIsInTheHistoryWithItsSource(t *testing.T) {
+func TestAChangeOfThePolicyInCodeIsInTheHistoryWithItsSource(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		each(f.join("web", 1, client.Policy{}), nil)
 		time.Sleep(time.Second)

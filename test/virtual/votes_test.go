@@ -17,14 +17,15 @@ import (
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
-func TestOneSickInstanceAmongQuietOnesIsCutOffAlone(t *testing.T) {
+func TestOneSickInstanceAmongQuietOnesStopsAlone(t *testing.T) {
 	inBothModes(t, func(f fleet, policy client.Policy) {
 		quiet, sick := f.join("quiet", 9, policy), f.join("sick", 1, policy)
 		each(quiet, nil)
 		for _, silence := range []time.Duration{31 * time.Second, 40 * time.Minute} {
 			time.Sleep(silence)
 			every(100*time.Millisecond, 10*time.Second, func() { each(sick, errDown) })
-			Equal(f, "the sick instance", sick[0].State(), client.Open)
+			each(sick, errDown) // it takes any probe that is due
+			Equal(f, "the sick instance", testfleet.Reason(sick[0].Return(errDown)), client.ReasonLocalOpen)
 			Equal(f, "healthy calls refused", each(quiet, nil), 0)
 			Equal(f, "history", f.Causes("dep"), "")
 			Contains(f, f.Peek("dep").Summary, "1 of 10 instances has stopped calling: sick0")
@@ -61,7 +62,7 @@ func TestJobsThatNeverCallDoNotKeepTheCircuitClosed(t *testing.T) {
 			defer running.Wait()
 			startJob := func() {
 				jobs++
-				job := f.Join(fmt.Sprint("job", jobs), windowed)
+				job := f.Join(fmt.Sprint("job", jobs), client.Policy{})
 				running.Go(func() { time.Sleep(10*time.Millisecond + lifetime); job.Exit() })
 			}
 			every(500*time.Millisecond, 20*time.Second, startJob)
@@ -169,6 +170,7 @@ func TestASickInstanceCannotTakeEveryProbeFromQuietOnes(t *testing.T) {
 				}
 			})
 			Equal(f, "healthy calls refused", each(quiet[:1], nil), 0)
+			time.Sleep(10 * time.Millisecond) // the probe is reported
 			Equal(f, "state", f.Peek("dep").State, state.Closed)
 		})
 	}
@@ -255,7 +257,7 @@ func (c *churn) change() {
 
 func TestAHealthyMajorityIsNeverRefusedAndATotalOutageOpensTheFleet(t *testing.T) {
 	forEachSeed(t, func(f fleet, seed uint64) {
-		c := &churn{fleet: f, random: rand.New(rand.NewPCG(9, seed)), policy: client.Policy{Adaptive: seed%2 == 1}}
+		c := &churn{fleet: f, random: rand.New(rand.NewPCG(9, seed)), policy: []client.Policy{windowed, adaptive}[seed%2]}
 		for range 2 + c.random.IntN(5) {
 			c.add(&c.healthy)
 		}
