@@ -113,7 +113,8 @@ class Runtime:
         # A call that was running at the fork may still end here. It is the parent's to report.
         for engine in [ref() for ref in self._engines.valuerefs()]:
             if engine:
-                engine.lock, engine.gate.clear_until = threading.RLock(), 0
+                engine.lock = threading.RLock()
+                engine.gate.clear(0)
 
     # The link
 
@@ -193,7 +194,7 @@ class Runtime:
 
     def _let_go(self) -> None:
         for engine in self._used():
-            if monotonic() - max(engine.made_at, engine.used_at) > max(LET_GO_AFTER, engine.rules.circuit.window):
+            if monotonic() - max(engine.made_at, engine.outbox.used_at) > max(LET_GO_AFTER, engine.rules.circuit.window):
                 del self._in_use[engine]
 
     def keep(self, engine: Engine) -> None:
