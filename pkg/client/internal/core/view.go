@@ -78,7 +78,7 @@ func (b *Breaker) fleet(now int64) fleet {
 	if v.Left > 0 {
 		ends = b.viewAt + v.Left
 	}
-	f := fleet{state: v.State, forced: v.Forced && (ends == 0 || now < ends)}
+	f := fleet{state: v.State, forced: v.Forced && (v.Forever || now < ends)}
 	if !f.forced || v.Standing {
 		for _, o := range b.standing {
 			if o.From <= now && (o.Until == 0 || now < o.Until) {
