@@ -136,7 +136,7 @@ func loseOneReply(t *testing.T, upstream string, request *regexp.Regexp, matched
 func TestALostReplyCountsNothingTwice(t *testing.T) {
 	quick(t)
 	var firstHop, secondHop atomic.Int64
-	s := newReplica(t, "--redis", "redis://"+loseOneReply(t, StartRedis(t).Addr, regexp.MustCompile(`\n0,[1-9],0,`), &secondHop)).start()
+	s := newReplica(t, "--redis", "redis://"+loseOneReply(t, StartRedis(t).Addr, regexp.MustCompile(`"failures":[1-9]`), &secondHop)).start()
 	only := Join(1, client.Policy{Window: time.Hour}, At(t, "http://"+loseOneReply(t, s.Addr, regexp.MustCompile(`"failures":`), &firstHop)))[0]
 	for range 3 {
 		Equal(t, "error", only.Return(ErrDown), ErrDown)
@@ -147,7 +147,7 @@ func TestALostReplyCountsNothingTwice(t *testing.T) {
 	Equal(t, "failures", b.Window.Failures, 3)
 }
 
-func TestFailuresFromWhileCutOffOpenNothingLater(t *testing.T) {
+func TestFailuresFromWhileDisconnectedOpenNothingLater(t *testing.T) {
 	quick(t)
 	s, h := newReplica(t).start(), &hop{T: t}
 	only := Join(1, client.Policy{Window: time.Hour}, At(t, "http://"+h.proxy(s.Addr)))[0]

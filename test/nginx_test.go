@@ -44,7 +44,7 @@ func TestNginxTakesABadReplicaOut(t *testing.T) {
 			s := newReplica(t, "--redis", storeURL).start()
 			return s.Addr, func() { s.Signal(syscall.SIGSTOP) }
 		},
-		"cut off from Redis": func(t *testing.T, _ string) (string, func()) {
+		"disconnected from Redis": func(t *testing.T, _ string) (string, func()) {
 			own := StartRedis(t)
 			return newReplica(t, "--redis", own.URL()).start().Addr, own.Kill
 		},

@@ -40,7 +40,7 @@ func TestAStoreThatTakesNoWritesIsStillReadAndObeyed(t *testing.T) {
 
 				started := NewInstance(t, "new", client.Policy{}, s.URL)
 				Eventually(t, "a new client obeys", func() bool { return Reason(started.Return(nil)) == client.ReasonForcedOpen })
-				Eventually(t, "it says why it is cut off", func() bool { return strings.Contains(fmt.Sprint(started.Client.Status().Err), "takes no writes") })
+				Eventually(t, "it says why it is disconnected", func() bool { return strings.Contains(fmt.Sprint(started.Client.Status().Err), "takes no writes") })
 			}
 			status, detail := late.Try("DELETE", "/v1/breakers/dep/override", "")
 			Contains(t, fmt.Sprint(status, detail), "503", "takes no writes", fault.code)
