@@ -45,17 +45,17 @@ func BenchmarkCallSuccess(b *testing.B) {
 		return err == nil
 	})
 	everyCore(b, "impl=breakerd", true, func() bool { return dep.Do(ctx, succeed) == nil })
-	adaptive := r.breakers(r.clients(1), "adaptive", client.WithPolicy(client.Policy{Adaptive: true}))[0]
-	everyCore(b, "impl=adaptive", true, func() bool { return adaptive.Do(ctx, succeed) == nil })
+	quota := r.breakers(r.clients(1), "quota", client.WithPolicy(client.Policy{RateLimit: "1000000000/s"}))[0]
+	everyCore(b, "impl=far-below-rate_limit", true, func() bool { return quota.Do(ctx, succeed) == nil })
 	// A call with a deadline is timed once healthy calls are known to take a while, in case the deadline is too short to be fair.
-	slow := r.breakers(r.clients(1), "slow", client.WithPolicy(client.Policy{Adaptive: true}))[0]
+	slow := r.breakers(r.clients(1), "slow")[0]
 	r.Await("slow", "has learned how long calls take", func(b protocol.Breaker) bool {
 		_ = slow.Do(ctx, func(context.Context) error { time.Sleep(5 * time.Millisecond); return nil })
 		return b.Adaptive != nil && b.Adaptive.HangAfter == 1000
 	})
 	limited, cancel := context.WithTimeout(ctx, time.Hour)
 	defer cancel()
-	everyCore(b, "impl=adaptive-deadline", true, func() bool { return slow.Do(limited, succeed) == nil })
+	everyCore(b, "impl=with-deadline", true, func() bool { return slow.Do(limited, succeed) == nil })
 }
 
 func BenchmarkCallRefusal(b *testing.B) {

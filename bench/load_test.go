@@ -5,7 +5,6 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
-	"path/filepath"
 	"runtime"
 	"sync/atomic"
 	"testing"
@@ -25,12 +24,6 @@ func BenchmarkFleetLoad(b *testing.B) {
 	for _, size := range [][2]int{{100, 20}, {500, 20}, {500, 200}, {1000, 20}} {
 		b.Run(fmt.Sprintf("clients=%d/rate=%d", size[0], size[1]), func(b *testing.B) { load(b, newRig(b), scaled(size[0]), size[1]) })
 	}
-	b.Run("last-release,clients=1000/rate=20", func(b *testing.B) {
-		if testing.Short() {
-			b.Skip("skipped: it builds another binary")
-		}
-		load(b, newRigOf(b, filepath.Join(BuildReleased(b), "breakerd")), 1000, 20)
-	})
 }
 
 func load(b *testing.B, r rig, n, rate int) {

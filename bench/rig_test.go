@@ -45,9 +45,7 @@ type rig struct {
 	redis *Redis
 }
 
-func newRig(b *testing.B) rig { return newRigOf(b, binary) }
-
-func newRigOf(b *testing.B, binary string) rig {
+func newRig(b *testing.B) rig {
 	redis := StartRedis(b)
 	return rig{testfleet.NewDaemon(b, binary, "--redis", redis.URL()).Serve().Service, redis}
 }

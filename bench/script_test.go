@@ -11,6 +11,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 // scripts is a store whose breaker "dep" has many busy members.
@@ -40,14 +41,16 @@ func (s *scripts) report(from, to int, successes, failures int64) (after state.S
 	var reports []state.Report
 	for i := from; i < to; i++ {
 		s.sequence++
-		counts := state.Counts{Started: successes + failures, Successes: successes, Failures: failures}
 		reports = append(reports, state.Report{
-			Breaker: "dep", Sequence: s.sequence, Outcomes: state.Outcomes{Counts: counts, Run: failures}, Latency: state.Latency{30: successes},
-			Caller: state.Caller{Instance: fmt.Sprint("web-", i), Client: fmt.Sprint("client-", i), Stream: 1, Declares: &state.Layer{}},
+			Entry: state.Entry{
+				Name: "dep", Policy: &state.Layer{}, Latency: state.Latency{30: successes},
+				Started: successes + failures, Successes: successes, Failures: failures, Run: failures,
+			},
+			Caller: state.Caller{Instance: fmt.Sprint("web-", i), Client: fmt.Sprint("client-", i), Stream: 1}, Sequence: s.sequence,
 		})
 	}
 	for some := range slices.Chunk(reports, 1000) { // more would outlast the store's timeout on a slow machine
-		result := s.Report(s.Context(), some)["dep"]
+		result := s.Report(s.Context(), some, wire.MaxPace)[len(some)-1]
 		Must(s, result.Err)
 		after = result.View.State
 	}

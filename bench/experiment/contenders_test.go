@@ -25,14 +25,12 @@ type contender struct {
 
 const (
 	adaptive        = "adaptive"
-	defaultPolicy   = "default policy"
 	matchedBreaker  = "gobreaker"
 	matchedFailsafe = "failsafe-go"
 )
 
 var contenders = []contender{
-	{name: adaptive, policy: &client.Policy{Adaptive: true}},
-	{name: defaultPolicy, policy: &client.Policy{}},
+	{name: adaptive, policy: &client.Policy{}},
 	{name: matchedBreaker, build: twoStep(peers.Settings())},
 	{name: matchedFailsafe, build: func() simulate.Guard { return withPermits(peers.Failsafe()) }},
 	{name: "gobreaker defaults", build: twoStep(gobreaker.Settings{})},
@@ -94,11 +92,11 @@ func (c contender) start(t *testing.T, redisURL string, instances int) (guards [
 	}
 }
 
-// trace prints the seconds since the trial began and the percentage admitted, whenever that changes.
+// trace prints the seconds since the trial began and the limit, whenever that changes.
 func trace(ctx context.Context, fleet *simulate.Fleet) {
-	for began, last := time.Now(), 100.0; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
-		if a := fleet.Peek("dep").Adaptive; a != nil && a.SharePercent != last {
-			last = a.SharePercent
+	for began, last := time.Now(), 0.0; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		if a := fleet.Peek("dep").Adaptive; a != nil && a.Limit != last {
+			last = a.Limit
 			fmt.Printf("%.1f:%.3g ", time.Since(began).Seconds(), last)
 		}
 	}

@@ -16,11 +16,10 @@ import (
 
 var (
 	full    = flag.Bool("full", false, "run every fleet through every incident")
-	quick   = flag.Bool("quick", false, "the same for adaptive mode alone, on the smaller fleets and with fewer trials, for tuning")
+	quick   = flag.Bool("quick", false, "the same for breakerd alone, on the smaller fleets and with fewer trials, for tuning")
 	only    = flag.String("only", "", "run only the cells that match this, as in 'total 100x1 adaptive'")
 	results = flag.String("results", "", "keep the results in this CSV file, replacing the cells that are run")
-	chart   = flag.String("chart", "", "draw the total outage in this SVG file")
-	verbose = flag.Bool("trace", false, "print each trial's share as it changes, and its counts")
+	verbose = flag.Bool("trace", false, "print each trial's limit as it changes, and its counts")
 	most    = flag.Int("trials", math.MaxInt, "run at most this many trials of breakerd in a cell")
 )
 
@@ -116,7 +115,7 @@ func TestFleets(t *testing.T) {
 			return
 		}
 		f, total := fleet{10, 1}, incidents[0]
-		together, alone := measure(t, redis, contenders[0], f, total, 4), measure(t, redis, contenders[2], f, total, 16)
+		together, alone := measure(t, redis, contenders[0], f, total, 4), measure(t, redis, contenders[1], f, total, 16)
 		if together.mean > 0.7*alone.mean {
 			t.Errorf("adaptive mode: %+v\na breaker per instance: %+v", together, alone)
 		}
@@ -129,8 +128,6 @@ func planned(c contender, f fleet, in incident) int {
 	case !regexp.MustCompile(*only).MatchString(fmt.Sprint(in.name, " ", f, " ", c.name)):
 		return 0
 	case *quick && (c.name != adaptive || reportsPerSecond(f) > 100):
-		return 0
-	case c.name == defaultPolicy && (in.name != "total" || reportsPerSecond(f) > 100):
 		return 0
 	case c.policy == nil && in.unit == servedUnit && f.instances > 10: // ten cannot stand for more, as they share the dependency
 		return 0
@@ -159,9 +156,6 @@ func runAll(t *testing.T, redis *Redis) {
 		cells = keep(t, *results, cells)
 	}
 	printRatios(cells)
-	if *chart != "" {
-		Must(t, draw(*chart, cells))
-	}
 }
 
 func (in incident) allFleets() []fleet {

@@ -1,4 +1,4 @@
-// Package peers builds other breakers. Unless a function says otherwise, they have breakerd's default policy: open at
+// Package peers builds other breakers. Unless a function says otherwise, they have the defaults of breakerd's window mode: open at
 // 50% of at least 20 calls in 30 s, wait 30 s, and close after one good probe.
 package peers
 

@@ -20,7 +20,7 @@ func demoCommand() *cobra.Command {
 	opts := server.Options{Version: version(), Log: slog.New(slog.DiscardHandler)}
 	var length time.Duration
 	cmd := withoutSession(&cobra.Command{
-		Use: "demo", Short: "Watch a fleet ride out an outage and an overload, beside per-instance breakers", Args: takes(0, 0),
+		Use: "demo", Short: "Watch a fleet ride out an overload and an outage, beside per-instance breakers", Args: takes(0, 0),
 		Example: "  breakerd demo\n  breakerd demo --for 20s",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if length < 0 {

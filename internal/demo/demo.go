@@ -1,5 +1,5 @@
 // Package demo puts two fleets through the same incidents, and narrates what each loses.
-// One shares an adaptive breaker. The other has a breaker in each instance.
+// One shares a breaker. The other has a breaker in each instance.
 package demo
 
 import (
@@ -16,10 +16,12 @@ import (
 )
 
 const (
-	instances = 20
-	callEvery = 125 * time.Millisecond
-	demand    = instances * int(time.Second/callEvery)
-	star      = "payments"
+	instances    = 20
+	callEvery    = 160 * time.Millisecond
+	demand       = int(instances * time.Second / callEvery)
+	deadline     = time.Second
+	star         = "payments"
+	paymentTakes = 50 * time.Millisecond
 	// sick is the one instance that cannot reach search.
 	sick = "web-3"
 )
@@ -28,13 +30,13 @@ const (
 type act struct {
 	name, story         string
 	calm, length, after time.Duration
-	// capacity is the calls a second that payments can serve meanwhile.
-	capacity int
+	// workers is how many payments has meanwhile.
+	workers int
 }
 
 var acts = []act{
+	{name: "overload", story: "payments can serve only 60 calls a second, and queues the rest", calm: 3 * time.Second, length: 12 * time.Second, after: 6 * time.Second, workers: 3},
 	{name: "outage", story: "payments is down", calm: 3 * time.Second, length: 6 * time.Second, after: 6 * time.Second},
-	{name: "overload", story: "payments can serve only 30% of the calls", length: 15 * time.Second, after: 9 * time.Second, capacity: demand * 3 / 10},
 }
 
 type demo struct {
@@ -51,8 +53,8 @@ func Run(ctx context.Context, serverURL string, out io.Writer) error {
 	d := &demo{began: time.Now(), service: wire.Endpoint{URL: serverURL, HTTP: http.DefaultClient}, shared: newFleet(), apart: newFleet(), out: out}
 	defer d.shared.close()
 	defer d.apart.close()
-	fmt.Fprintf(out, "Two fleets of %d instances each make %d calls a second to payments.\n", instances, demand)
-	fmt.Fprintf(out, "One shares a breaker with adaptive: true. The other has a gobreaker in each instance (6 failures in a row, %s open).\n", peerCooldown)
+	fmt.Fprintf(out, "Two fleets of %d instances each make %d calls a second to payments, with a deadline of %s.\n", instances, demand, deadline)
+	fmt.Fprintf(out, "One shares a breaker, with no settings. The other has a gobreaker in each instance (6 failures in a row, %s open).\n", peerCooldown)
 	fmt.Fprintf(out, "The first also calls postgres, which is healthy, and search, which fails for %s alone.\n\n", sick)
 	fmt.Fprintf(out, "%9s%-*s%s\n", "", columnWidth, "breakerd  (# served, x failed, . refused)", "a breaker in each instance")
 	for i := range instances {
@@ -75,27 +77,27 @@ func (d *demo) play(ctx context.Context, a act) {
 		return
 	}
 	d.say("-- %s: %s", a.name, a.story)
-	before := d.setCapacity(a.capacity)
+	before := d.setWorkers(a.workers)
 	if !pause(ctx, a.length) {
 		return
 	}
 	d.say("-- payments has healed")
-	healed := d.setCapacity(unlimited)
+	healed := d.setWorkers(plenty)
 	if !pause(ctx, a.after) {
 		return
 	}
 	for i, end := range d.totals() {
 		during, after := healed[i].minus(before[i]), end.minus(healed[i])
-		d.say("-- the %s with %-15s %4d served, %4d failed, %4d refused after it was over",
-			a.name, [...]string{"breakerd:", "a breaker each:"}[i], during.served, during.failed, after.refused)
+		d.say("-- the %s with %-15s %4d served in %s each, %4d failed, %4d refused after it was over",
+			a.name, [...]string{"breakerd:", "a breaker each:"}[i], during.served, during.latency(), during.failed, after.refused)
 	}
 }
 
 func (d *demo) totals() [2]counts { return [2]counts{d.shared.totals(), d.apart.totals()} }
 
-func (d *demo) setCapacity(perSecond int) [2]counts {
-	d.shared.payments.setCapacity(perSecond)
-	d.apart.payments.setCapacity(perSecond)
+func (d *demo) setWorkers(n int) [2]counts {
+	d.shared.payments.setWorkers(n)
+	d.apart.payments.setWorkers(n)
 	return d.totals()
 }
 
@@ -108,7 +110,7 @@ func pause(ctx context.Context, length time.Duration) bool {
 	}
 }
 
-const columnWidth = 46
+const columnWidth = 54
 
 // narrate prints a line for each second's calls.
 func (d *demo) narrate(ctx context.Context) {
@@ -126,8 +128,8 @@ func (d *demo) narrate(ctx context.Context) {
 		shown := string(b.State)
 		if b.Override != nil {
 			shown = "forced " + shown
-		} else if b.Adaptive != nil && b.AdmitPercent < 100 {
-			shown += " " + protocol.FormatPercent(b.Adaptive.SharePercent)
+		} else if b.Adaptive != nil && b.Adaptive.Limit > 0 {
+			shown += " " + protocol.FormatRate(b.Adaptive.Limit) + "/s"
 		}
 		now := d.totals()
 		d.say("%-*s%s", columnWidth, now[0].minus(last[0]).bar()+" "+shown, now[1].minus(last[1]).bar())
@@ -141,7 +143,11 @@ func (c counts) bar() string {
 	all := max(1, c.served+c.failed+c.refused)
 	failed := (c.failed*width + all - 1) / all
 	served := min((c.served*width+all/2)/all, width-failed)
-	return strings.Repeat("#", served) + strings.Repeat("x", failed) + strings.Repeat(".", width-served-failed)
+	bar := strings.Repeat("#", served) + strings.Repeat("x", failed) + strings.Repeat(".", width-served-failed)
+	if c.served == 0 {
+		return bar + "       "
+	}
+	return fmt.Sprintf("%s %6s", bar, c.latency())
 }
 
 func (d *demo) say(format string, args ...any) {

@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math"
 	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
 	"sync"
 	"time"
 
@@ -20,52 +18,18 @@ import (
 // peerCooldown is far shorter than gobreaker's own minute, which would outlast the demo's incidents.
 const peerCooldown = 5 * time.Second
 
-const unlimited = math.MaxInt32
-
-type counts struct{ served, failed, refused int }
+type counts struct {
+	served, failed, refused int
+	// waited is the time that the served calls took in all.
+	waited time.Duration
+}
 
 func (c counts) minus(earlier counts) counts {
-	return counts{c.served - earlier.served, c.failed - earlier.failed, c.refused - earlier.refused}
+	return counts{c.served - earlier.served, c.failed - earlier.failed, c.refused - earlier.refused, c.waited - earlier.waited}
 }
 
-// dependency answers HTTP in memory. It fails the calls that exceed its capacity.
-type dependency struct {
-	latency time.Duration
-
-	mu sync.Mutex
-	// room is how many calls it could take at roomAt. It can save up a quarter of a second's.
-	capacity, room float64
-	roomAt         time.Time
-}
-
-func healthy(latency time.Duration) *dependency {
-	return &dependency{latency: latency, capacity: unlimited}
-}
-
-func (d *dependency) setCapacity(perSecond int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.capacity = float64(perSecond)
-}
-
-func (d *dependency) takes() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.room, d.roomAt = min(d.room+d.capacity*time.Since(d.roomAt).Seconds(), d.capacity/4), time.Now()
-	if d.room < 1 {
-		return false
-	}
-	d.room--
-	return true
-}
-
-func (d *dependency) RoundTrip(*http.Request) (*http.Response, error) {
-	reply := httptest.NewRecorder()
-	if !d.takes() {
-		reply.WriteHeader(http.StatusServiceUnavailable)
-	}
-	time.Sleep(time.Duration(float64(d.latency) * (0.6 + 0.4*rand.ExpFloat64())))
-	return reply.Result(), nil
+func (c counts) latency() time.Duration {
+	return (c.waited / time.Duration(max(1, c.served))).Round(time.Millisecond)
 }
 
 // fleet is instances that call their own copy of payments.
@@ -80,7 +44,7 @@ type fleet struct {
 }
 
 func newFleet() *fleet {
-	f := &fleet{payments: healthy(30 * time.Millisecond)}
+	f := &fleet{payments: healthy(paymentTakes)}
 	f.running, f.stop = context.WithCancel(context.Background())
 	return f
 }
@@ -102,17 +66,17 @@ func (f *fleet) addClient(serverURL, instance string) error {
 	})
 	search := healthy(12 * time.Millisecond)
 	if instance == sick {
-		search.setCapacity(0)
+		search.setWorkers(0)
 	}
 	for name, dep := range map[string]*dependency{star: f.payments, "postgres": healthy(3 * time.Millisecond), "search": search} {
-		b, err := c.Breaker(name, client.WithPolicy(client.Policy{Adaptive: true}))
+		b, err := c.Breaker(name)
 		if err != nil {
 			return err
 		}
 		guarded := client.Transport(b, dep)
 		f.keepCalling(func() {
-			if err := f.get(guarded); name == star {
-				f.count(err, errors.Is(err, client.ErrRefused))
+			if began, err := time.Now(), f.get(guarded); name == star {
+				f.count(began, err, errors.Is(err, client.ErrRefused))
 			}
 		})
 	}
@@ -123,32 +87,35 @@ func (f *fleet) addClient(serverURL, instance string) error {
 func (f *fleet) addPeer() {
 	b := gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{Timeout: peerCooldown})
 	f.keepCalling(func() {
+		began := time.Now()
 		done, err := b.Allow()
 		if done != nil {
 			err = f.get(f.payments)
 			done(err)
 		}
-		f.count(err, done == nil)
+		f.count(began, err, done == nil)
 	})
 }
 
 func (f *fleet) keepCalling(call func()) {
 	f.callers.Go(func() {
 		for next := time.Now().Add(rand.N(callEvery)); pause(f.running, time.Until(next)); next = next.Add(callEvery/2 + rand.N(callEvery)) {
-			call()
+			f.callers.Go(call)
 		}
 	})
 }
 
 func (f *fleet) get(through http.RoundTripper) error {
-	response, err := wire.Endpoint{URL: "http://dependency.invalid", HTTP: &http.Client{Transport: through}}.Send(f.running, http.MethodGet, "/", nil)
+	ctx, cancel := context.WithTimeout(f.running, deadline)
+	defer cancel()
+	response, err := wire.Endpoint{URL: "http://dependency.invalid", HTTP: &http.Client{Transport: through}}.Send(ctx, http.MethodGet, "/", nil)
 	if err != nil {
 		return err
 	}
 	return response.Body.Close()
 }
 
-func (f *fleet) count(err error, refused bool) {
+func (f *fleet) count(began time.Time, err error, refused bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	switch {
@@ -158,6 +125,7 @@ func (f *fleet) count(err error, refused bool) {
 		f.counts.failed++
 	default:
 		f.counts.served++
+		f.counts.waited += time.Since(began)
 	}
 }
 

@@ -24,6 +24,8 @@ local COST_MEMORY = 50
 -- How long a permit for a waiting call is good for, should that call have gone. Under a quota that time is lost.
 local SPARE_LIFE = 500
 local SPARE_LIFE_IN_QUOTA = 10
+-- While the quota has plenty, the members together hold at most one part in this many of it.
+local PLENTY_SHARES = 5
 local LONGEST_PROBE_WAIT = 1000
 -- Under this many calls a second, each outcome is worth a report.
 local PROMPT_RATE = 50
@@ -115,14 +117,23 @@ local function in_advance(k, m, want, plenty)
     return 0, 0
   end
   local horizon = max(request.pace, 1000 * (k[want.priority] - now()))
+  if plenty then
+    -- A caller that waits for each permit cannot show its demand, so its batches start small and grow.
+    local expected = horizon * want.offered / max(want.over_ms, 1)
+    local part = quota.limit() / (PLENTY_SHARES * (votes.count('c') + 1))
+    local wanted = min(2 * expected + 3 * math.sqrt(expected * supply.cost), 4 * want.offered, part)
+    return expected >= supply.cost and wanted - want.held or 0, 4 * horizon
+  end
   -- Two calls that happen to come together are no reason to hoard.
   local expected = horizon * min(want.offered / max(want.over_ms, 100), 1.5 * m.D / 1000000)
   if want.offered < 2 * supply.cost or expected < supply.cost then
     return 0, 0
-  elseif plenty or want.priority == 'critical' then
-    return 2 * expected + 3 * math.sqrt(expected * supply.cost) - want.held, (plenty and 4 or 2) * horizon
+  elseif quota.limit() > 0 then -- a permit holds its place in the quota for as long as it may be spent
+    return expected - want.held, 1.2 * horizon
+  elseif want.priority == 'critical' then
+    return 2 * expected - want.held, 2 * horizon
   end
-  return (quota.limit() > 0 and 1 or 1.5) * expected - want.held, (quota.limit() > 0 and 1.2 or 3) * horizon
+  return 1.5 * expected - want.held, 3 * horizon
 end
 
 local function draw(m, want, costs)
@@ -215,9 +226,10 @@ function permits.ask(m, member, want, lease)
   return count, SPARE_LIFE, wait, reason
 end
 
--- Takes back permits that expired unspent. The quota does not, since it cannot tell when they were given.
+-- Takes back permits that expired unspent.
 function permits.take_back(count)
   load().tokens = memory.tokens + count
+  quota.refund(count)
 end
 
 -- What a member should do for itself: 1 to report each outcome at once; and its own rate and the most that it may reach.

@@ -12,6 +12,7 @@ local SLICES = 64
 -- Room for the network's jitter, as a share of the period and at most.
 local JITTER_SHARE = 0.03
 local LONGEST_JITTER = 1000
+local SHORTEST_REFUNDED = 10000
 
 local quota = {}
 local slices
@@ -70,6 +71,22 @@ function quota.spend(count, valid)
   local ends = math.ceil((request.now + valid + span()) / slice) * slice
   slices[ends] = (slices[ends] or 0) + count
   used = used + count
+end
+
+-- Takes back permits that expired unspent. It cannot tell when they were given, so it frees the oldest, which errs on the safe side.
+-- In a short period they may have stopped counting before the report came.
+function quota.refund(count)
+  local left = quota.period() >= SHORTEST_REFUNDED and count or 0
+  while left > 0 and quota.room() < quota.limit() do
+    local oldest = math.huge
+    for ends in pairs(slices) do
+      oldest = math.min(oldest, ends)
+    end
+    local freed = math.min(left, slices[oldest])
+    slices[oldest] = slices[oldest] > freed and slices[oldest] - freed or nil
+    used = used - freed
+    left = left - freed
+  end
 end
 
 function quota.save()
