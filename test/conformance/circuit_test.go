@@ -140,7 +140,7 @@ func TestWithNoPolicyEachLanguageTripsKeepsToATrickleAndRecovers(t *testing.T) {
 	// Each worker has a breaker that only its own calls can open and close.
 	own := func(w *worker) string { return "dep." + w.name }
 	for _, w := range f {
-		fleet{w}.create(own(w), nil)
+		fleet{w}.create(own(w), policy{})
 		between(t, "the calls of 100 that "+w.name+" made", w.call(own(w), "failure", 100).Made, 12, 30)
 		Equal(t, "the mode", s.AwaitState(own(w), state.Open).Mode, "adaptive")
 		w.awaitRefusal(own(w), "failure", "open")
@@ -165,9 +165,9 @@ func TestWithNoPolicyEachLanguageTripsKeepsToATrickleAndRecovers(t *testing.T) {
 
 func TestAFixedPoolThatHangsOpensTheCircuit(t *testing.T) {
 	t.Parallel()
-	for name, p := range map[string]policy{"no policy": nil, "hang_after": {"hang_after": 300}, "window mode": {"hang_after": 300, "cooldown": hour}} {
+	for name, p := range map[string]policy{"no policy": {}, "hang_after": {"hang_after": 300}, "window mode": {"hang_after": 300, "cooldown": hour}} {
 		t.Run(name, func(t *testing.T) {
-			if p == nil { // a call is stuck only after 10 s
+			if len(p) == 0 { // a call is stuck only after 10 s
 				Costly(t)
 			}
 			t.Parallel()
@@ -195,7 +195,7 @@ func TestSlowSuccessesBesideQuickOnesRefuseNothing(t *testing.T) {
 		}
 	}
 	for _, w := range f {
-		fleet{w}.join(own(w), nil)
+		fleet{w}.join(own(w), policy{})
 	}
 	quickCalls(2 * time.Second)
 	for range 30 {
@@ -237,7 +237,7 @@ func TestTheLongerRetryAfterWinsThoughItsCallWasInFlightAtTheTrip(t *testing.T) 
 	t.Parallel()
 	s := startService(t)
 	for _, w := range connectFleet(t, s.URL) {
-		for mode, p := range map[string]policy{"window": {"consecutive_failures": 1, "cooldown": 1000}, "adaptive": nil} {
+		for mode, p := range map[string]policy{"window": {"consecutive_failures": 1, "cooldown": 1000}, "adaptive": {}} {
 			name := mode + "." + w.name
 			fleet{w}.join(name, p)
 			w.hold(name)

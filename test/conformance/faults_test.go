@@ -137,7 +137,7 @@ func TestALimitedFleetKeepsToItsRateWithoutTheService(t *testing.T) {
 			s := startService(t)
 			f := connectFleet(t, s.URL)
 			f.join("quota", policy{"rate_limit": fmt.Sprint(limit, "/s")})
-			f.join("recovering", nil)
+			f.join("recovering", policy{})
 			hammer := func(*worker) command { return calls("quota", "success", 5) }
 			f.load(2*time.Second, hammer)
 			s.halfOpen("recovering")

@@ -39,12 +39,12 @@ func TestRetryingRefusalsGainsNoPermits(t *testing.T) {
 	f := connectFleet(t, s.URL)
 	for _, greedy := range f {
 		name := "dep." + greedy.name
-		f.join(name, policy{"rate_limit": "30/s"})
-		offer := func(w *worker) command { return calls(name, "success", map[bool]int{true: 100, false: 2}[w == greedy]) }
+		f.join(name, policy{"rate_limit": "20/s"})
+		offer := func(w *worker) command { return calls(name, "success", map[bool]int{true: 20, false: 2}[w == greedy]) }
 		f.load(time.Second, offer) // until the limit is first reached, whoever comes first may have all of it
 		got := f.load(2*time.Second, offer)
 		total := got.total()
-		between(t, "the fleet's calls", total.made, 20, total.most(30))
+		between(t, "the fleet's calls", total.made, 15, total.most(20))
 		between(t, fmt.Sprint("the part of ", greedy.name, " in ", total.made, " calls"), got[greedy].made, 1, total.made/2)
 		Equal(t, "refusals for rate_limit", got[greedy].refused["rate_limit"] > 0, true)
 	}
@@ -84,7 +84,7 @@ func TestALimitFromTheServiceAppliesAndBadTermsSayWhatToWrite(t *testing.T) {
 	s := startService(t)
 	s.Change("PATCH", "dep/policy?create=true", `{"rate_limit":"100/h"}`)
 	f := connectFleet(t, s.URL)
-	f.join("dep", nil)
+	f.join("dep", policy{})
 	for _, w := range f {
 		Contains(t, w.ask(command{Do: "breaker", Name: "bad", Policy: policy{"rate_limit": "20"}}).Error, `"20/s"`)
 		for advice, c := range map[string]command{
