@@ -2,17 +2,15 @@ package testenv
 
 import (
 	"bytes"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 )
 
 // releasedCommit is the latest release, whose clients must go on working with this service.
 const releasedCommit = "a02dcbf"
 
-// BuildReleased builds breakerd and the Go conformance worker as they were released, from git history, and returns their directory.
-// Each of programs is the directory of a main package, which is built there too, against the released client.
+// BuildReleased builds programs as they were released, from git history, and returns the directory that holds them.
+// Each is named by its path from the repository's root. With none it builds breakerd.
 func BuildReleased(t testing.TB, programs ...string) (bin string) {
 	t.Helper()
 	git, source := Program(t, "git"), t.TempDir()
@@ -24,11 +22,13 @@ func BuildReleased(t testing.TB, programs ...string) (bin string) {
 	unpack := exec.Command(Program(t, "tar"), "-x", "-C", source)
 	unpack.Stdin = bytes.NewReader(archive)
 	mustRun(t, unpack)
-	for _, program := range programs {
-		Must(t, os.CopyFS(filepath.Join(source, "cmd", filepath.Base(program)), os.DirFS(program)))
+	if len(programs) == 0 {
+		programs = []string{"cmd/breakerd"}
 	}
 	bin = t.TempDir()
-	mustRun(t, exec.Command("go", "-C", source, "build", "-buildvcs=false", "-o", bin, "./cmd/...", "./test/conformance/goworker"))
+	for _, program := range programs {
+		mustRun(t, exec.Command("go", "-C", source, "build", "-buildvcs=false", "-o", bin, "./"+program))
+	}
 	return bin
 }
 

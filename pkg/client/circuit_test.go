@@ -50,6 +50,17 @@ func TestTheFixedCircuitOpensOnARunOfFailuresAndProbesEveryTwoSeconds(t *testing
 	})
 }
 
+func TestTheFixedCircuitNeedsARunAsLongAsTheCallsThatItOvertook(t *testing.T) {
+	onFakeClock(t, client.Policy{}, func(t *testing.T, b *clienttest.Breaker) {
+		start(t, b, 30)
+		for range 30 {
+			pass(10 * time.Millisecond)
+			Equal(t, "error", b.Do(t.Context(), fail), ErrDown)
+		}
+		Equal(t, "state", b.State(), client.Open)
+	})
+}
+
 func TestOneProbeAtATimeAndAFailedOneLengthensTheCooldown(t *testing.T) {
 	policy := client.Policy{FailureCount: 1, Cooldown: 20 * time.Second, JitterPercent: client.Off}
 	onFakeClock(t, policy, func(t *testing.T, b *clienttest.Breaker) {

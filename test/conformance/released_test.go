@@ -13,7 +13,7 @@ import (
 func TestTheReleasedGoClientObeysThisService(t *testing.T) {
 	Costly(t)
 	t.Parallel()
-	argv := []string{filepath.Join(BuildReleased(t), "goworker")}
+	argv := []string{filepath.Join(BuildReleased(t, "test/conformance/goworker"), "goworker")}
 	for mode, p := range map[string]policy{"window": {"cooldown": 1000, "ramp": 0}, "adaptive": {"adaptive": true}, "no policy": {}} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()

@@ -36,7 +36,11 @@ func (b *Breaker) Count(now int64, o Outcomes) {
 		return
 	}
 	// Calls that have run as long as one that has ended count, or quick failures among slow healthy calls would look like an outage.
-	b.local.count(now, b.circuitSettings(), o, max(0, b.Running.All-b.Running.Stuck-b.Running.JustStarted))
+	settings, pending := b.circuitSettings(), max(0, b.Running.All-b.Running.Stuck-b.Running.JustStarted)
+	if b.policy.Circuit == nil {
+		settings.ConsecutiveFailures = max(settings.ConsecutiveFailures, pending)
+	}
+	b.local.count(now, settings, o, pending)
 }
 
 // CountRefusals takes calls that were refused, or in shadow mode would have been.
