@@ -1,4 +1,4 @@
-import type { CircuitPolicy, State } from "./protocol.js";
+import { type CircuitPolicy, FIXED_CIRCUIT, type State } from "./protocol.js";
 import type { Running } from "./running.js";
 import type { Ticket } from "./ticket.js";
 import type { Outcome } from "./verdict.js";
@@ -93,9 +93,15 @@ export class LocalCircuit {
     if (this.failureRun === 1) this.failingSince = now;
     if (
       this.reaches(window.failures, policy.failure_percent) || this.reaches(window.slow, policy.slow_percent) ||
-      (policy.failure_count > 0 && window.failures >= policy.failure_count) ||
-      (policy.consecutive_failures > 0 && this.failureRun >= policy.consecutive_failures && now - this.failingSince >= policy.consecutive_for_ms)
+      (policy.failure_count > 0 && window.failures >= policy.failure_count) || this.runIsLong(now)
     ) this.trip(now);
+  }
+
+  /** Nobody chose the fixed circuit's run, so it must also match the calls that may yet succeed: failures are often the first to end. */
+  private runIsLong(now: number): boolean {
+    const { policy, failureRun } = this;
+    const needed = Math.max(policy.consecutive_failures, policy === FIXED_CIRCUIT ? this.running.hopeful : 0);
+    return policy.consecutive_failures > 0 && failureRun >= needed && now - this.failingSince >= policy.consecutive_for_ms;
   }
 
   /** Calls still running count, or quick failures among slow healthy calls would look like an outage. */

@@ -98,7 +98,7 @@ function readPolicy(json: unknown): Partial<Policy> | undefined {
   if (!isObject(json)) return undefined;
   const present = Object.entries(PROCESS_POLICY).filter(([field]) => (json[field] ?? null) !== null);
   const fields = read(json, { ...FLEET_POLICY, ...Object.fromEntries(present) });
-  const circuit = read(json.circuit ?? FIXED_CIRCUIT, CIRCUIT);
+  const circuit = json.circuit ? read(json.circuit, CIRCUIT) : FIXED_CIRCUIT;
   return fields && circuit && { ...fields, circuit };
 }
 

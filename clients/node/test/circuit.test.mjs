@@ -23,6 +23,20 @@ test("with no policy, 12 failures in a row open it once they span 100 ms, for ab
   }
 });
 
+test("with no policy, a run of failures must match the slow calls still running, and one that was chosen need not", async (t) => {
+  const move = fakeTime(t);
+  for (const [options, opensAt] of [[{}, 15], [{ consecutiveFailures: 12 }, 12]]) {
+    const breaker = offlineBreaker(options);
+    for (let i = 0; i < 15; i++) hold(breaker);
+    const states = await repeat(opensAt, async () => {
+      move(20);
+      await failTimes(breaker, 1);
+      return breaker.state;
+    });
+    assert.deepEqual(states.slice(-2), ["closed", "open"]);
+  }
+});
+
 test("with no policy, it opens at 90% of 20 calls, and with failurePercent off never", async (t) => {
   fakeTime(t);
   for (const [options, successes, state] of [[{}, 2, "open"], [{}, 3, "closed"], [{ failurePercent: false }, 0, "closed"], [{ failurePercent: 50 }, 10, "closed"]]) {

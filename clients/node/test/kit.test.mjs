@@ -52,6 +52,7 @@ for (const apis of [["setTimeout"], ["setTimeout", "Date"], ["setTimeout", "setI
     const call = attempt(breaker, never);
     move(5000);
     move(5000);
+    assert.equal(breaker.stats.failures, 1);
     assert.deepEqual([(await call).name, await tryCall(breaker)], ["TimeoutError", "local_open"]);
     move(120_000);
     assert.deepEqual([await tryCall(breaker), breaker.state], ["made", "closed"]);

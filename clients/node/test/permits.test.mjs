@@ -64,9 +64,13 @@ describe("a limited breaker", () => {
     const { service, client, breaker } = await start(t, { state: "half_open" }, () => ({ count: 1, ask_after_ms: HOUR, reason: "half_open" }), { prompt: true });
     const { answer } = service;
     service.answer = (body) => ({ ...answer(body), pace_ms: 2000 });
-    assert.deepEqual([await breaker.run(() => tryCall(breaker), { cost: 500 }), await tryCall(breaker)], ["made", "half_open"]);
-    await client.flush();
-    assert.deepEqual([service.wants[0].costs, service.total("successes")], [[1], 1]);
+    const call = await breaker.run(async () => {
+      await tryCall(client.breaker("paced"));
+      return tryCall(breaker);
+    }, { cost: 500 });
+    assert.deepEqual([call, await tryCall(breaker), service.wants[0].costs], ["made", "half_open", [1]]);
+    await eventually(() => service.total("successes") > 0);
+    assert.deepEqual(service.posts.find(({ breakers }) => breakers.some(({ successes }) => successes)).breakers.map(({ name }) => name), ["dep"]);
   });
 
   test("serves a burst that is larger than one want can list", async (t) => {
