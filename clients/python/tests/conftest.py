@@ -252,7 +252,7 @@ def forced_open(name="dep"):
 @pytest.fixture
 def long_waits(monkeypatch):
     """With no limit on a wait, one that blocked the loop would never end, and a slow machine cannot cut one short."""
-    for module in ("_runtime", "_engine", "_call"):
+    for module in ("_runtime", "_engine", "_call", "_permits"):
         monkeypatch.setattr(f"breakerd.{module}.LONGEST_WAIT", HOUR)
     monkeypatch.setattr("breakerd._link.ATTEMPT_TIMEOUT", WAIT_LIMIT)
 

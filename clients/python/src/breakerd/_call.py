@@ -64,7 +64,7 @@ class Call:
         """Raises Refused, or leaves the call to be ended."""
         engine, host = self.engine, self.engine.host
         self.entered = self.began = monotonic()
-        if host.disabled:
+        if host.disabled or self._go_straight_through():
             return
         patience = 0 if self._options.must_run else min(LONGEST_WAIT, (self._options.deadline or math.inf) / 4)
         if wait := host.wait_for_link():
@@ -76,6 +76,12 @@ class Call:
                 yield Wait(wait.done, min(wait.until, self.entered + patience))
         if refusal := (yield from self._seek_entry(patience)):
             raise Refused(engine.name, *refusal)
+
+    def _go_straight_through(self) -> bool:
+        gate, now = self.gate, self.began
+        if now < gate.free_until or (not self._options.prepaid and gate.reserve(now, self._options.demand)):
+            self.resume(gate, gate.start(now), now)
+        return bool(self._number)
 
     def _seek_entry(self, patience: float) -> Generator[Wait, None, Refusal | None]:
         engine, options = self.engine, self._options

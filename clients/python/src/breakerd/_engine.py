@@ -110,15 +110,18 @@ class Engine:
         self._touched: deque[Gate] = deque()
         self._running = Running()
         self.outbox, self._totals = Outbox(), Counts()
-        self._collecting, self._collected_at, self._wake_at = False, 0.0, math.inf
+        self._collecting, self._collected_at = False, 0.0
+        # When time alone will next change something, and when the timer is set for.
+        self._changes_at, self._wake_at = 0.0, math.inf
+        self._host_was_connected = False
 
     @contextmanager
     def update(self) -> Iterator[float]:
         """Holds the lock for a change, and gives the time. What happened meanwhile is counted first."""
         with self.lock:
             now = monotonic()
-            self._collect(now)
-            self._advance(now)
+            if self._collect(now) or now >= self._changes_at or self.host.connected != self._host_was_connected:
+                self._advance(now)
             yield now
             self._advance(now)
             self._schedule(now)
@@ -256,8 +259,11 @@ class Engine:
         self._collecting, self._collected_at = False, monotonic()
         self.tick()
 
-    def _collect(self, now: float) -> None:
+    def _collect(self, now: float) -> bool:
+        """Returns False if there was nothing to count."""
         running = self._running
+        if not self._touched and now < running.check_at:
+            return False
         while self._touched:
             gate = self._touched.popleft()
             running.gates[gate] = None
@@ -273,6 +279,7 @@ class Engine:
         running.gates = {gate: None for gate in list(running.gates) if gate.running}
         for flight, failed in running.overdue(now, self.rules):
             self._count_overdue(flight, failed, now)
+        return True
 
     def _count_overdue(self, flight: Flight, failed: bool, now: float) -> None:
         if failed:
@@ -364,7 +371,7 @@ class Engine:
     # What time changes
 
     def _advance(self, now: float) -> None:
-        self._fleet = in_force(self._view, self._overrides, now)
+        self._fleet, self._host_was_connected = in_force(self._view, self._overrides, now), self.host.connected
         if now >= min(self.permits.asking_since + LONGEST_WAIT, self._view_wait.until if self._view_wait else math.inf):
             self._unheard = True
         if self._view_wait and not self.awaits_view():
@@ -373,7 +380,8 @@ class Engine:
         self._choose_source(now)
         self._circuit.advance(now)
         blocked = self._fleet.state != CLOSED and self._fleet.until > now
-        if blocked or not self.limited or (self._circuit.state == OPEN and not self._fleet.forced) or self.host.closing:
+        locally_open = self._circuit.state == OPEN and not self._fleet.forced
+        if not self.permits.idle and (blocked or locally_open or not self.limited or self.host.closing):
             self.permits.dismiss_all()
         self._prompt &= self.limited
         self._publish(now, blocked)
@@ -421,11 +429,11 @@ class Engine:
             self.host.announce(Change(self.name, old, self.state, local), self.rules.shadow)
 
     def _view_changes_at(self) -> list[float]:
-        return [self._view.until, *(at for override in self._overrides for at in (override.start, override.until))]
+        return [self._view.until] + [at for override in self._overrides for at in (override.start, override.until)]
 
     def _schedule(self, now: float) -> None:
         """Asks for a report if one is due, and sets the timer for the next thing that time alone will change."""
-        times = [*self._view_changes_at(), *self.permits.changes_at(now), self.permits.asking_since + LONGEST_WAIT]
+        times = [*self._view_changes_at(), *self.permits.changes_at(now), self._view_wait.until if self._view_wait else 0]
         times += [self._circuit.until * (self._circuit.state == OPEN), self._running.check_at * bool(self._running)]
         if self.permits.must_ask(now) or (self.awaits_view() and not self.outbox.report_at):
             self.host.report(self, at_once=True)
@@ -433,7 +441,8 @@ class Engine:
             self.host.report(self, at_once=False)
         else:
             times.append(due)
-        if (soonest := min((at for at in times if at >= now), default=math.inf) + 0.001) < self._wake_at:
+        self._changes_at = min([at for at in times if at >= now], default=math.inf)
+        if (soonest := self._changes_at + 0.001) < self._wake_at:
             self._wake_at = soonest
             self.host.timer.at(soonest, lambda: self._wake(soonest))
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from . import _json
 from ._demand import PRIORITIES
 from ._own_permits import Allowance, OwnRate, WholeLimit
+from ._wait import LONGEST_WAIT
 
 MAX_WAITERS, MAX_WANTED_COSTS = 10_000, 256
 # The least time between two asks, when the first brought nothing.
@@ -100,6 +101,8 @@ class Permits:
         self.unused = 0
         # Since when a waiting call has had an ask to be answered.
         self.asking_since = math.inf
+        # Nothing is held and no call waits, so there is nothing to serve. That is the usual case, and should cost little.
+        self.idle = True
 
     def _batches(self, rank: int) -> list[Batch]:
         return sorted((batch for lane in self.lanes[rank:] for batch in lane.held if batch.count), key=lambda batch: batch.until)
@@ -130,7 +133,7 @@ class Permits:
         if self.next_chance(rank, cost, now) > max(now, until) or sum(len(lane.waiting) for lane in self.lanes) >= MAX_WAITERS:
             return None
         waiter = Waiter(rank, cost, until)
-        self.lanes[rank].waiting[waiter] = None
+        self.lanes[rank].waiting[waiter], self.idle = None, False
         self.serve(now)
         return waiter
 
@@ -145,6 +148,8 @@ class Permits:
 
     def serve(self, now: float) -> None:
         """Gives permits to the waiting calls, by priority and then in order."""
+        if self.idle:
+            return
         for lane in self.lanes:
             self.unused += sum(batch.count for batch in lane.held if batch.until < now)
             lane.held = [batch for batch in lane.held if batch.count and batch.until >= now]
@@ -157,6 +162,7 @@ class Permits:
             self.asking_since = math.inf
         else:
             self.asking_since = min(self.asking_since, now)
+        self.idle = not any(lane.held or lane.waiting for lane in self.lanes)
 
     def _head(self) -> Waiter | None:
         return next((waiter for lane in self.lanes for waiter in lane.waiting), None)
@@ -171,11 +177,13 @@ class Permits:
         self.serve(now)
 
     def must_ask(self, now: float) -> bool:
-        return not self.own and any(lane.waiting and not lane.asking and lane.ask_at <= now for lane in self.lanes)
+        return not (self.idle or self.own) and any(lane.waiting and not lane.asking and lane.ask_at <= now for lane in self.lanes)
 
     def changes_at(self, now: float) -> list[float]:
         """Returns the times at which `serve` will have something new to do."""
-        times = [batch.until for lane in self.lanes for batch in lane.held]
+        if self.idle:
+            return []
+        times = [self.asking_since + LONGEST_WAIT, *(batch.until for lane in self.lanes for batch in lane.held)]
         if self.own and (waiter := self._head()):
             return [*times, self.own.ready_at(waiter.cost, now)]
         return times + [lane.ask_at for lane in self.lanes if lane.waiting]
@@ -206,6 +214,7 @@ class Permits:
                 lane.held.append(Batch(answer.permits, now + answer.valid))
                 lane.ask_at = now + (answer.ask_after or (0 if answer.permits else ASK_AGAIN_AFTER))
                 lane.asking, lane.reason, self.asking_since = False, answer.reason, math.inf
+                self.idle = False
         self.serve(now)
         self.refuse_hopeless(now)
 
