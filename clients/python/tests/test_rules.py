@@ -46,6 +46,13 @@ def test_the_fixed_circuit_needs_twelve_failures_that_last_a_tenth_of_a_second()
     assert 101.71 <= burst.until <= 102.51
 
 
+def test_in_the_fixed_circuit_alone_a_run_must_also_outnumber_the_running_calls():
+    fixed = circuit()
+    feed(fixed, "f", now=99)
+    assert [feed(fixed, "f" * 12, running=14), feed(fixed, "f", running=14)] == ["closed", "open"]
+    assert feed(circuit(consecutive_failures=2), "ff", running=14) == "open"
+
+
 def test_percentages_are_halfway_to_100_while_connected_and_divide_by_running_calls_too():
     assert feed(circuit(min_calls=4), "ssff") == "open"
     assert feed(circuit(min_calls=4), "ssff", lenient=True) == "closed"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from random import Random
 
-from ._rules import CircuitRules
+from ._rules import FIXED_CIRCUIT, CircuitRules
 from ._view import CLOSED, HALF_OPEN, OPEN, State
 
 WINDOW_BUCKETS = 10
@@ -87,9 +87,10 @@ class Circuit:
             # Running calls count, or quick failures among slow healthy calls would look like an outage.
             return part * 100 >= needed * (finished + still_running())
 
+        run_is_long = 0 < rules.consecutive_failures <= self._run and now - self._run_since >= rules.consecutive_for
         if self.state == CLOSED and (
             0 < rules.failure_count <= failures
-            or (0 < rules.consecutive_failures <= self._run and now - self._run_since >= rules.consecutive_for)
+            or (run_is_long and (rules is not FIXED_CIRCUIT or self._run >= still_running()))
             or reaches(failures, rules.failure_percent)
             or reaches(sum(bucket.slow for bucket in self._window), rules.slow_percent)
         ):
