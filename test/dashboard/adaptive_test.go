@@ -75,7 +75,7 @@ func TestATripByInstancesThatAreLocallyOpen(t *testing.T) {
 	s := start(t)
 	declare(s.Service, "stripe")
 	for _, instance := range []string{"web-1", "web-2"} {
-		(&reporter{Service: s.Service, instance: instance}).send("stripe", `"refused":5,"locally_open":true`)
+		(&reporter{Service: s.Service, instance: instance}).send("stripe", `"started":1,"failures":1,"refused":5,"locally_open":true`)
 	}
 	b := open(t, s.URL+"/#breaker=stripe")
 	b.sees("#overview .why", "had stopped their own calls")

@@ -54,6 +54,19 @@ func TestAClosedBreakerSaysWhatItWaitsFor(t *testing.T) {
 	b.sees("#overview .who", "web-1", "1 of 3 instances")
 }
 
+func TestCallsThatAreStuckBesideOthersThatSucceedAreShown(t *testing.T) {
+	s := start(t)
+	declare(s.Service, "stripe")
+	b, web := open(t, s.URL+"/#breaker=stripe"), &reporter{Service: s.Service, instance: "web"}
+	// A count of running calls lasts only while it is repeated.
+	Eventually(t, "the page tells of them", func() bool {
+		web.send("stripe", `"started":1,"successes":1,"running":600,"stuck":600`)
+		return strings.Contains(b.value(node("#overview .why")+"?.innerText"), "600 calls not finishing")
+	})
+	b.sees("#overview", "Degraded Closed", "Calls are not finishing", "It opens if no call succeeds")
+	Contains(t, runbookRow(t, b.value(node("#overview .explanation")+".innerText")), "hang_after=")
+}
+
 func TestFailingInstancesAreNamedWhateverTheHealth(t *testing.T) {
 	s := start(t)
 	declare(s.Service, "stripe")

@@ -26,6 +26,8 @@ type outage struct {
 	fault   fault
 	health  protocol.Health
 	trouble protocol.Trouble
+	// earlier is a trouble that comes first, and may last long enough to begin the incident.
+	earlier protocol.Trouble
 	// row and page say what is wrong, for whom, why and what happens next.
 	row, page []string
 	// advice is part of the runbook's row for what the page says.
@@ -66,10 +68,10 @@ var outages = map[string]outage{
 			}
 			return http.StatusOK
 		},
-		health: protocol.Degraded, trouble: protocol.Hanging,
-		row:     []string{"Degraded Closed", "Calls are not finishing", "Across the fleet", "It opens if no call succeeds"},
-		page:    []string{"Losing calls for", "For whom Across the fleet", "Why 6 calls not finishing", "hang_after"},
-		advice:  "hang_after=",
+		health: protocol.Down, trouble: protocol.Tripped, earlier: protocol.Hanging,
+		row:     []string{"Down", "6 calls got no answer", "probe"},
+		page:    []string{"Down for", "For whom The whole fleet", "Why 6 calls got no answer"},
+		advice:  "The dependency is down",
 		clients: times(6, experience{Hung: true}),
 	},
 	"two sick instances": {
@@ -117,7 +119,9 @@ func TestOnCallIsToldOfAnOutageFromStartToEnd(t *testing.T) {
 			s.Change("PATCH", "dep/policy", `{"window":"3s"}`)
 			ended := incidentIn(t, inbox.Await(2), "incident.ended")
 			Equal(t, "the incident that ended", ended.ID, started.ID)
-			Equal(t, "its cause", ended.Cause, outage.trouble)
+			if outage.earlier == "" || ended.Cause != outage.earlier {
+				Equal(t, "its cause", ended.Cause, outage.trouble)
+			}
 			Equal(t, "its health at worst", ended.Health, outage.health)
 			calls.locked(func() {
 				// Calls that end after a circuit has opened are stale, and are not counted.

@@ -9,7 +9,7 @@ const NAMES_IN_BRIEF = 4;
 // The causes of a trip that are not named after a field of the policy.
 const TRIP_NOTES = {
   instances_cut_off: 'that is a quorum, so the whole fleet followed',
-  stuck_calls: 'a hang needs no setting to be noticed',
+  stuck_calls: 'tripped by stuck calls',
   throttled: 'when the limit began',
   backlog: 'when the limit began',
 };
