@@ -66,12 +66,14 @@ def test_a_web_server(stand_in, tmp_path, server):
     modules, command, variables = SERVERS[server]
     need(*modules)
     stand_in.snapshot()
-    results = []
+    results, held = [], set()
 
     def get(_):
         with closing(http.client.HTTPConnection(*listener.getsockname(), timeout=WAIT_LIMIT)) as connection:
             connection.request("GET", "/")
-            return json.load(connection.getresponse())
+            result, ports = json.load(connection.getresponse())
+        held.update((result[0], port) for port in ports)
+        return result
 
     def both_workers_say(refused):
         results.extend(pool.map(get, range(4)))
@@ -89,8 +91,7 @@ def test_a_web_server(stand_in, tmp_path, server):
             stand_in.push("view", **forced_open("forced"))
             eventually(lambda: both_workers_say(refused=True))
             eventually(lambda: successes_by_process(stand_in) == calls_by_process(results))
-    streams = [request.headers["Breakerd-Stream"] for request in stand_in.streams]
-    assert len(streams) == len(set(streams)) <= 3, "a parent's stream lived on in a worker"
+    assert len(held) == len({port for _, port in held}) >= 2, "both workers hold their parent's stream"
 
 
 @pytest.mark.parametrize("method", [pytest.param("fork", marks=costly), pytest.param("spawn", marks=costly), "forkserver"])

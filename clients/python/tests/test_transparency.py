@@ -193,8 +193,9 @@ def test_a_copy_of_a_session_keeps_its_breaker_and_a_pickle_says_why_it_cannot(o
     "read",
     [
         lambda raw: raw.read(),
-        lambda raw: b"".join(iter(lambda: raw.read1(3), b"")),
+        lambda raw: b"".join(iter(lambda: getattr(raw, "read1", raw.read)(3), b"")),
         lambda raw: b"".join(raw),
+        lambda raw: setattr(raw, "auto_close", False) or "".join(io.TextIOWrapper(raw)).encode(),
         lambda raw: b"".join(raw.stream(3)),
         lambda raw: setattr(raw, "auto_close", False) or io.BufferedReader(raw).read(),
     ],

@@ -135,8 +135,10 @@ class _Watched(urllib3.HTTPResponse):
     def read(self, *args: Any, **kwargs: Any) -> Any:
         return self._watch(super().read, *args, **kwargs)
 
-    def read1(self, *args: Any, **kwargs: Any) -> Any:
-        return self._watch(super().read1, *args, **kwargs)
+    if hasattr(urllib3.HTTPResponse, "read1"):  # it came in version 2.2, and io's wrappers use it wherever they see it
+
+        def read1(self, *args: Any, **kwargs: Any) -> Any:
+            return self._watch(super().read1, *args, **kwargs)
 
     def read_chunked(self, *args: Any, **kwargs: Any) -> Any:
         chunks = super().read_chunked(*args, **kwargs)

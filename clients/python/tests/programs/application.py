@@ -8,9 +8,11 @@ if os.environ.get("PATCH_EARLY"):
 
     monkey.patch_all()
 
+import _socket
 import json
+import stat
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import breakerd
 
@@ -32,15 +34,31 @@ def work(_=None):
     return os.getpid(), True
 
 
+def connections():
+    """Returns the local port of each of this process's connections to the service."""
+    ports, service = [], int(os.environ["BREAKERD_SERVER"].rpartition(":")[2])
+    for descriptor in range(3, 128):
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                with closing(_socket.socket(fileno=os.dup(descriptor))) as copy:
+                    if copy.family == _socket.AF_INET and copy.getpeername()[1] == service:
+                        ports.append(copy.getsockname()[1])
+    return ports
+
+
+def answer():
+    return json.dumps([work(), connections()]).encode()
+
+
 def wsgi(_, start_response):
-    body = json.dumps(work()).encode()
+    body = answer()
     start_response("200 OK", [("Content-Length", str(len(body)))])
     return [body]
 
 
 async def asgi(_scope, _receive, send):
     await send({"type": "http.response.start", "status": 200})
-    await send({"type": "http.response.body", "body": json.dumps(work()).encode()})
+    await send({"type": "http.response.body", "body": answer()})
 
 
 if __name__ == "__main__":
