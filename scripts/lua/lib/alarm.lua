@@ -1,6 +1,7 @@
 -- Watches a fleet that is free: it learns what is usual, and notices failures, throttling and a backlog.
 -- It is the first half of the controller, whose memory it shares. Its own fields are:
 --   backlog, backlog_at   the calls that were running when a backlog last grew, and when it began
+--   queued                the successes of the steps in a row that have looked like a queue
 local evidence = require('evidence')
 
 local max = math.max
@@ -22,6 +23,8 @@ local LONGEST_STEP = 10
 -- A backlog has grown when it is this much larger. One that has not for this long is no queue.
 local GROWTH = 1.3
 local PLATEAU = 5
+-- Over fewer successes than this, a slower dependency can look like a queue by chance.
+local QUEUED_CALLS = 12
 local LEARNING = 0.05
 
 local alarm = {}
@@ -73,7 +76,8 @@ function alarm.check(c, now, fleet)
     c.backlog = 0
     learn(c, step)
   elseif fleet.running > GROWTH * c.backlog + 2 * sqrt(c.backlog) then
-    if is_queue(c, step) then
+    c.queued = is_queue(c, step) and c.queued + c.good or 0
+    if c.queued >= QUEUED_CALLS then
       c.backlog = 0
       c.latency = step.latency
       return 'backlog', step.served

@@ -8,7 +8,7 @@
 --   capacity, gain         what the dependency was last seen to serve, or 0; the latest rise past it, as a share of it
 --   fragile                from 0 to 1, how badly the dependency has lately taken a small excess
 --   cuts, settled_at       the cuts in a row, and when the last will have taken hold
---   worst, floored_at      the longest latency of those cuts, and since when they have been as deep as they go
+--   peak, worst, halved_at since calls were last quick: the goodput then, the longest latency, and when the rate fell to half of it
 --   low_good, low_bad      the latest calls that were made at far less than the capacity
 --   sent, served, latency  what the last step measured
 --   wanted_at              when a call last went without a permit
@@ -37,6 +37,8 @@ local SETTLE = 0.2
 local RESTING = 0.98
 local FIRST_GAIN = 0.03
 local GAIN_GROWTH = 1.6
+-- It is at most this many times what is being served.
+local LEAD = 1.4
 -- A sturdy dependency is cut to this share of its capacity. A fragile one is cut deeper, and rests lower.
 local CUT_TO = 0.92
 local FRAGILE_CUT = 0.45
@@ -44,9 +46,12 @@ local FRAGILE_REST = 0.08
 local FRAGILE_MEMORY = 0.85
 
 -- A backlog is drained to this many times the calls that would be running with no queue, in about this time.
-local SHORT_QUEUE = 1.3
+local SHORT_QUEUE = 1.2
 local DRAIN_TIME = 0.7
 local DEEPEST_DRAIN = 0.25
+local LATENCY_DOUBT = 0.5
+-- A queue that is sent half of what it serves is gone within twice its wait.
+local HELP_LATENCIES = 2.5
 -- So many calls at a low rate show the failures that load does not cause.
 local LOW_CALLS = 20
 local LEAST_NOISE = 0.01
@@ -75,7 +80,7 @@ end
 
 -- Lets the fleet go, and forgets the incident.
 function controller.free(c, now)
-  for _, name in ipairs({ 'trickling', 'capacity', 'gain', 'fragile', 'cuts', 'settled_at', 'low_good', 'low_bad', 'woke' }) do
+  for _, name in ipairs({ 'trickling', 'capacity', 'gain', 'fragile', 'cuts', 'settled_at', 'low_good', 'low_bad', 'woke', 'peak' }) do
     c[name] = 0
   end
   c.sent = c.traffic
@@ -134,31 +139,37 @@ local function drain(c, now, fleet)
   local unqueued = c.capacity * c.usual
   local backlog = fleet.running - SHORT_QUEUE * unqueued - sqrt(unqueued) - 0.5
   local rate = (c.capacity - backlog / max(DRAIN_TIME, 2 * c.usual, 3 * fleet.lag)) * 0.9 ^ max(0, c.cuts - 2)
-  local floor = max(DEEPEST_DRAIN * c.capacity, trickle(c, now))
-  c.worst = max(c.cuts > 0 and c.worst or 0, c.latency)
-  c.floored_at = rate > 1.5 * floor and 0 or c.cuts > 0 and c.floored_at > 0 and c.floored_at or now
   c.fragile = 1
-  return cut(c, now, 'backlog', max(rate, floor), 0)
+  return cut(c, now, 'backlog', max(rate, DEEPEST_DRAIN * c.capacity), 0)
+end
+
+local function is_piling_up(c, step)
+  return c.started > 1.3 * (step.judged + c.lingering) + 2
+end
+
+-- Whether calls have stayed slow although the fleet has long been sending less than half of what was served. Then load is not the cause.
+local function cuts_do_not_help(c, now, step, slow)
+  if not slow or c.peak == 0 or is_piling_up(c, step) then
+    c.peak = max(c.goodput, c.cuts > 0 and not slow and c.capacity or 0)
+    c.worst = 0
+    c.halved_at = 0
+  end
+  c.worst = max(c.worst, step.latency)
+  if slow and c.halved_at == 0 and c.rate <= max(c.peak / 2, 1.1 * trickle(c, now)) then
+    c.halved_at = c.step_at
+  end
+  return c.halved_at > 0 and now - c.halved_at > 1 + HELP_LATENCIES * step.latency and step.latency > c.worst / 2
 end
 
 local function answer_queue(c, now, step, fleet)
-  local piling_up = c.started > 1.3 * (step.judged + c.lingering) + 2
-  if c.cuts > 0 and c.floored_at > 0 and now - c.floored_at > 1 + 2 * step.latency and step.latency > 0.6 * c.worst and not piling_up then
-    -- The deepest cut has not helped, so load is not the cause.
-    c.usual = step.latency
-    c.capacity = 0
-    c.cuts = 0
-    set_rate(c, now, max(c.traffic, 2 * c.rate))
-    return nil
-  end
   local serving = max(c.goodput, min(step.served, 1.5 * c.goodput))
-  c.capacity = (c.cuts == 0 or piling_up) and serving or max(c.capacity, c.goodput)
-  c.floored_at = piling_up and 0 or c.floored_at
+  c.capacity = (c.cuts == 0 or is_piling_up(c, step)) and serving or max(c.capacity, c.goodput)
   return drain(c, now, fleet)
 end
 
 local function answer_failures(c, now, step, fleet)
   local rate
+  c.peak = 0
   if c.cuts == 0 and c.goodput * evidence.goodput_memory(c) >= STEP_CALLS / 2 then
     c.capacity = max(c.goodput / (1 - c.noise), 0.6 * min(c.rate, c.capacity))
     c.fragile = c.fragile * FRAGILE_MEMORY
@@ -196,8 +207,9 @@ local function climb(c, now, step, resting)
     c.gain = c.gain == 0 and FIRST_GAIN or c.gain * GAIN_GROWTH
     rate = c.rate + c.capacity * c.gain
   end
-  -- A rate that was not used has not been tried.
-  set_rate(c, now, min(rate, max(1.2 * c.rate, 4 * step.sent)))
+  -- The successes must keep up, or a queue would be deep before it showed.
+  local proven = c.capacity > 0 and LEAD * (c.goodput + step.served) / 2 or QUICK_CLIMB * step.served
+  set_rate(c, now, min(rate, max(1.05 * c.rate, resting, proven / (1 - c.noise))))
 end
 
 local function review_limit(c, now, fleet)
@@ -215,16 +227,29 @@ local function review_limit(c, now, fleet)
   end
 
   c.latency = step.latency
-  learn_noise(c, step, fleet)
-  local unqueued = c.goodput * c.usual
-  if failing then
+  -- The mean of a few calls' latency is off by about this share.
+  local doubt = LATENCY_DOUBT / sqrt(max(1, c.timed))
+  local slow = c.usual > 0 and step.latency > (SHORT_QUEUE + doubt) * c.usual
+  local unqueued = max(c.goodput, c.why == 'backlog' and 0 or step.sent) * c.usual
+  -- Calls that time out in a queue are part of it.
+  local queued = slow and fleet.running > 1.2 * unqueued + (c.why == 'backlog' and 1 or 2) * sqrt(unqueued) + 0.5
+  if not queued then
+    learn_noise(c, step, fleet)
+  end
+  if failing and not queued then
     return answer_failures(c, now, step, fleet)
-  elseif c.usual > 0 and step.latency > SHORT_QUEUE * c.usual and fleet.running > 1.2 * unqueued + sqrt(unqueued) + 0.5 then
+  elseif cuts_do_not_help(c, now, step, slow and not failing) then
+    c.usual = step.latency
+    c.capacity = 0
+    c.cuts = 0
+    c.peak = 0
+    return set_rate(c, now, max(2 * c.traffic, 2 * c.rate))
+  elseif queued then
     return answer_queue(c, now, step, fleet)
   end
   c.cuts = 0
-  if c.usual == 0 or c.timed >= 5 and step.latency < c.usual then
-    c.usual = c.usual + (step.latency - c.usual) * (c.usual == 0 and 1 or step.latency < c.usual / 3 and 0.3 or 0.05)
+  if c.usual == 0 or step.latency < (1 - 1.5 * doubt) * c.usual then
+    c.usual = c.usual + (step.latency - c.usual) * (c.usual == 0 and 1 or 0.2)
   end
   if c.refused + c.denied > 0 then
     c.wanted_at = now
@@ -265,6 +290,7 @@ function controller.review(c, now, fleet)
   if sign == 'backlog' then
     c.capacity = serving
     c.goodput = serving
+    c.peak = serving
     return drain(c, now, fleet)
   end
   c.goodput = min(c.goodput, serving)
