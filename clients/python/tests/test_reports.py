@@ -126,3 +126,17 @@ def test_a_view_that_cannot_be_read_costs_no_other(stand_in):
     stand_in.snapshot(view("melting"), view("open", name="odd", policy={"max_cost": "many"}), "junk", forced_open("good"))
     with stand_in.connect() as client:
         assert [refusal(client.breaker(name)) for name in ("dep", "odd", "good")] == [None, None, "forced_open"]
+
+
+def test_a_prompt_grant_brings_each_outcome_without_the_pace(stand_in, monkeypatch):
+    monkeypatch.setattr("breakerd._reporter.MIN_PACE", HOUR)
+    monkeypatch.setattr("breakerd._reporter.MAX_PACE", HOUR)
+    permits = [{"priority": "normal", "count": 9, "valid_ms": HOUR * 1000}]
+    stand_in.snapshot(view(policy={"max_cost": 9}))
+    stand_in.on_report = lambda _: {
+        "grants": [{"name": "dep", "generation": "generation-closed", "prompt": True, "permits": permits}]
+    }
+    with stand_in.connect() as client:
+        for calls in (1, 2, 3):
+            client.breaker("dep").call(int)
+            eventually(lambda calls=calls: stand_in.total("successes") == calls)

@@ -8,6 +8,7 @@ import itertools
 import logging
 import queue
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from time import monotonic
 # How far a listener or the log may fall behind before it loses its oldest events.
 BACKLOG = 4096
 CHANGE_LINES_PER_MINUTE = 100
+STEP_ASIDE_FOR = 0.0001
 
 logger = logging.getLogger("breakerd")
 
@@ -30,6 +32,31 @@ def start_thread(name: str, job: Job) -> threading.Thread | None:
     except RuntimeError:
         return None
     return thread
+
+
+class FairLock:
+    """A reentrant lock that steps aside for those who wait.
+
+    With Python's own, a caller that retries refusals in a loop takes it again before a waiter has woken. That
+    starves the client's threads, whose reports then seem unanswered.
+    """
+
+    def __init__(self) -> None:
+        self.inner = threading.RLock()
+        self._waiters: list[None] = []
+
+    def __enter__(self) -> None:
+        if not self.inner.acquire(blocking=False):
+            self._waiters.append(None)
+            try:
+                self.inner.acquire()
+            finally:
+                self._waiters.pop()
+
+    def __exit__(self, *_: object) -> None:
+        self.inner.release()
+        if self._waiters:
+            time.sleep(STEP_ASIDE_FOR)
 
 
 class Lane:

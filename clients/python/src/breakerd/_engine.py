@@ -4,7 +4,6 @@ docs/protocol.md ends with the rules that it follows.
 """
 
 import math
-import threading
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -14,7 +13,7 @@ from random import Random
 from time import monotonic
 from typing import NamedTuple, Protocol
 
-from ._background import Log, Timer
+from ._background import FairLock, Log, Timer
 from ._circuit import Circuit
 from ._counts import Counts, Ended, Stats
 from ._demand import read_cost
@@ -81,7 +80,7 @@ class Engine:
         # While the client keeps the engine, the application's handle and its options are kept too.
         self._owner = owner
         # Reentrant, since a finalizer or a signal handler may end a call on a thread that holds it.
-        self.lock = threading.RLock()
+        self.lock = FairLock()
         self.rules = rules_in_code(code)
         self.state: State = CLOSED
         self.made_at = monotonic()
@@ -203,7 +202,7 @@ class Engine:
 
     def _is_clear(self, now: float) -> bool:
         free = self.state == CLOSED and self._fleet.ramp_until <= now
-        return free and self.host.timer.running and not (self.host.closing or self._prompt or self.awaits_view())
+        return free and self.host.timer.running and not (self.host.closing or self.awaits_view())
 
     # Counting
 
@@ -252,7 +251,7 @@ class Engine:
         self.host.keep(self)
         if not self._collecting or not self.host.timer.running:
             self._collecting = True
-            if not self.host.timer.at(self._collected_at + COLLECT_EVERY, self._collect_on_time):
+            if not self.host.timer.at(0 if self._prompt else self._collected_at + COLLECT_EVERY, self._collect_on_time):
                 self._collect_on_time()
 
     def _collect_on_time(self) -> None:

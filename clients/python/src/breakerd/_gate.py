@@ -2,10 +2,10 @@
 
 import itertools
 import math
-import threading
 from time import monotonic
 from typing import NamedTuple, Protocol
 
+from ._background import FairLock
 from ._demand import Demand, ambient_cost, ambient_rank
 from ._permits import Permits
 from ._rules import Rules
@@ -26,7 +26,7 @@ class Terms(NamedTuple):
 class Owner(Protocol):
     """What a gate shares with the other gates of its breaker."""
 
-    lock: "threading.RLock"
+    lock: FairLock
     permits: Permits
     # It has an item for each call in the bulkhead.
     slots: list[None]
@@ -42,7 +42,7 @@ class Gate:
 
     def __init__(self, owner: Owner, terms: Terms) -> None:
         self.owner, self.terms, self.rules = owner, terms, terms.rules
-        self.slots, self._lanes, self._lock = owner.slots, owner.permits.lanes, owner.lock
+        self.slots, self._lanes, self._lock = owner.slots, owner.permits.lanes, owner.lock.inner
         self.bulkhead, self.call_timeout, self._limited = terms.rules.max_concurrent, terms.rules.call_timeout, terms.limited
         # Until the first time a call needs nothing but counting. Until the second it needs only that and `reserve`.
         self.free_until = self._clear_until = 0.0

@@ -12,7 +12,7 @@ from functools import partial
 from random import Random
 from time import monotonic
 
-from ._background import Job, Lane, Log, Timer, start_thread
+from ._background import FairLock, Job, Lane, Log, Timer, start_thread
 from ._config import Config
 from ._engine import Change, Engine
 from ._json import Json
@@ -113,7 +113,7 @@ class Runtime:
         # A call that was running at the fork may still end here. It is the parent's to report.
         for engine in [ref() for ref in self._engines.valuerefs()]:
             if engine:
-                engine.lock = threading.RLock()
+                engine.lock = FairLock()
                 engine.gate.clear(0)
 
     # The link
