@@ -168,3 +168,11 @@ def test_a_call_is_refused_once_no_ask_can_come_in_time_but_is_owed_one():
     permits.take_answers([Answer(NORMAL, 0, 0, 4, "rate_limit")], 0.02)
     assert [waiter.done.done() for waiter in (hasty, patient, unasked)] == [True, False, False]
     assert permits.enqueue(NORMAL, 1, 3, 0.02) is None
+
+
+def test_permits_that_were_lent_and_not_spent_come_back():
+    permits = Permits()
+    permits.take_answers([Answer(NORMAL, 10, 9, 0, "")], 0)
+    assert [permits.spend_first((NORMAL, 2), 0), next(permits.loan.calls)] == [True, True]
+    permits.recall()
+    assert [(want["offered"], want["held"]) for want in permits.take_wants(1)] == [(4, 6)]

@@ -8,7 +8,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from ._counts import OTHER_KIND, Ended
-from ._demand import Demand, ambient_cost, ambient_rank
+from ._demand import AMBIENT, GivenDemand, resolve
 from ._engine import SOON, Engine, Refusal
 from ._errors import Classifier, Outcome, Refused, Verdict, judge
 from ._gate import Gate
@@ -29,7 +29,7 @@ class Options(NamedTuple):
 
     # The caller's own limit, in seconds.
     deadline: float | None = None
-    demand: Demand = (None, None)
+    demand: GivenDemand = AMBIENT
     # A later step of work that was admitted needs no second permit, and is not drawn for again.
     prepaid: bool = False
     # A step that must run is never refused and never waits. If it would have been, it is not counted.
@@ -85,10 +85,9 @@ class Call:
 
     def _seek_entry(self, patience: float) -> Generator[Wait, None, Refusal | None]:
         engine, options = self.engine, self._options
-        rank, cost = options.demand
-        rank = ambient_rank.get() if rank is None else rank
+        rank, cost = resolve(options.demand)
         with engine.update() as now:
-            permits = engine.permits_for(cost or ambient_cost.get())
+            permits = engine.permits_for(cost)
             refusal = self._refusal(now, draw=not (options.prepaid or options.must_run))
             if engine.on_trial and not (refusal and refusal.reason == "forced_open") and self._is_nested():
                 return None

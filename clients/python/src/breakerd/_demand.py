@@ -9,14 +9,19 @@ from ._policy import MAX_COUNT
 Priority = Literal["critical", "normal", "background"]
 # A priority's rank is its place here.
 PRIORITIES: tuple[Priority, ...] = get_args(Priority)
-NORMAL = PRIORITIES.index("normal")
 
-ambient_rank = ContextVar("breakerd_priority", default=NORMAL)
-ambient_cost = ContextVar("breakerd_cost", default=1)
+# A call's rank and cost, and those that its caller gave. Where one of these is None, the ambient one holds.
+Demand = tuple[int, int]
+GivenDemand = tuple[int | None, int | None]
+AMBIENT: GivenDemand = (None, None)
+_ORDINARY = (PRIORITIES.index("normal"), 1)
+
+ambient: ContextVar[Demand] = ContextVar("breakerd_demand", default=_ORDINARY)
 
 
-# A call's rank and cost. Where either is None, the ambient one holds.
-Demand = tuple[int | None, int | None]
+def resolve(given: GivenDemand) -> Demand:
+    rank, cost = ambient.get()
+    return rank if given[0] is None else given[0], given[1] or cost
 
 
 def read_priority(given: object) -> int:
@@ -44,23 +49,23 @@ def read_cost(given: object, limit: int = 0) -> int:
 class Ambient:
     """Sets a value for one `with` block. It is no decorator, since that would end before a coroutine had begun."""
 
-    _token: Token[int]
+    _token: Token[Demand]
 
-    def __init__(self, variable: ContextVar[int], value: int) -> None:
-        self._variable, self._value = variable, value
+    def __init__(self, given: GivenDemand) -> None:
+        self._given = given
 
     def __enter__(self) -> None:
-        self._token = self._variable.set(self._value)
+        self._token = ambient.set(resolve(self._given))
 
     def __exit__(self, *_: object) -> None:
-        self._variable.reset(self._token)
+        ambient.reset(self._token)
 
 
 def priority(name: Priority) -> Ambient:
     """`with breakerd.priority("critical"):` gives that priority to each call in the block, and in the tasks that it starts."""
-    return Ambient(ambient_rank, read_priority(name))
+    return Ambient((read_priority(name), None))
 
 
 def cost(permits: int) -> Ambient:
     """`with breakerd.cost(500):` makes each call in the block, and in the tasks that it starts, take so much of a rate_limit."""
-    return Ambient(ambient_cost, read_cost(permits))
+    return Ambient((None, read_cost(permits)))

@@ -119,6 +119,7 @@ class Engine:
         """Holds the lock for a change, and gives the time. What happened meanwhile is counted first."""
         with self.lock:
             now = monotonic()
+            self.permits.recall()
             if self._collect(now) or now >= self._changes_at or self.host.connected != self._host_was_connected:
                 self._advance(now)
             yield now

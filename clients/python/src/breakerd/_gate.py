@@ -6,7 +6,7 @@ from time import monotonic
 from typing import NamedTuple, Protocol
 
 from ._background import FairLock
-from ._demand import Demand, ambient_cost, ambient_rank
+from ._demand import AMBIENT, GivenDemand, ambient, resolve
 from ._permits import Permits
 from ._rules import Rules
 
@@ -42,7 +42,7 @@ class Gate:
 
     def __init__(self, owner: Owner, terms: Terms) -> None:
         self.owner, self.terms, self.rules = owner, terms, terms.rules
-        self.slots, self._lanes, self._lock = owner.slots, owner.permits.lanes, owner.lock.inner
+        self.slots, self._permits, self._lock = owner.slots, owner.permits, owner.lock.inner
         self.bulkhead, self.call_timeout, self._limited = terms.rules.max_concurrent, terms.rules.call_timeout, terms.limited
         # Until the first time a call needs nothing but counting. Until the second it needs only that and `reserve`.
         self.free_until = self._clear_until = 0.0
@@ -74,23 +74,18 @@ class Gate:
             return False
         return True
 
-    def reserve(self, now: float, demand: Demand) -> bool:
+    def reserve(self, now: float, given: GivenDemand) -> bool:
         """Takes a call's slot and held permits. If that is not simple it takes nothing, and leaves the call to the engine."""
         if now >= self._clear_until or (self.bulkhead and not self.take_slot()):
             return False
         if not self._limited:
             return True
-        rank, cost = demand
-        lane, cost = self._lanes[ambient_rank.get() if rank is None else rank], cost or ambient_cost.get()
-        self._lock.acquire()  # a with block would add a tenth to the cost of the call
-        try:
-            batch = lane.first
-            if cost <= batch.count and now < batch.until and (cost == 1 or cost <= self.rules.max_cost):
-                batch.count -= cost
-                lane.offered += cost
+        demand, loan = ambient.get() if given is AMBIENT else resolve(given), self._permits.loan
+        if demand == loan.demand and now < loan.batch.until and next(loan.calls, False):
+            return True
+        with self._lock:
+            if demand[1] <= max(1, self.rules.max_cost) and self._permits.spend_first(demand, now):
                 return True
-        finally:
-            self._lock.release()
         if self.bulkhead:
             self.slots.pop()
         return False
@@ -139,5 +134,5 @@ class NoGate:
     free_until = call_timeout = 0.0
 
     @staticmethod
-    def reserve(now: float, demand: Demand) -> bool:
+    def reserve(now: float, given: GivenDemand) -> bool:
         return False

@@ -1,18 +1,21 @@
 """The permits that a limited breaker holds, and the calls that wait for more."""
 
 import math
+import operator
 from collections import OrderedDict
+from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, repeat
 from typing import NamedTuple
 
 from . import _json
-from ._demand import PRIORITIES
+from ._demand import PRIORITIES, Demand
 from ._own_permits import Allowance, OwnRate, WholeLimit
 from ._wait import LONGEST_WAIT
 
 MAX_WAITERS, MAX_WANTED_COSTS = 10_000, 256
+CALLS_PER_LOAN = 64
 # The least time between two asks, when the first brought nothing.
 ASK_AGAIN_AFTER = 0.01
 
@@ -71,7 +74,17 @@ class Waiter:
     served: bool = False
 
 
+@dataclass(slots=True)
+class Loan:
+    """Permits that are set aside for so many calls of one demand. Taking the next of `calls` is atomic, so it needs no lock."""
+
+    demand: Demand
+    batch: Batch
+    calls: Iterator[bool]
+
+
 _NO_BATCH = Batch(0, 0)
+_NO_LOAN = Loan((0, 0), _NO_BATCH, repeat(True, 0))
 
 
 @dataclass(slots=True)
@@ -98,6 +111,7 @@ class Permits:
         self.lanes = [Lane() for _ in PRIORITIES]
         # Where permits come from while there is no service to ask.
         self.own: Allowance | WholeLimit | None = None
+        self.loan = _NO_LOAN
         self.unused = 0
         # Since when a waiting call has had an ask to be answered.
         self.asking_since = math.inf
@@ -123,6 +137,27 @@ class Permits:
         """Takes a call's permits, if they are there and it is the call's turn."""
         self.lanes[rank].offered += cost
         return not any(lane.waiting for lane in self.lanes[: rank + 1]) and self._spend(rank, cost, now)
+
+    def spend_first(self, demand: Demand, now: float) -> bool:
+        """Does what `spend` would, if one batch is enough, and lends what the next calls like this one will need."""
+        rank, cost = demand
+        lane = self.lanes[rank]
+        if cost > lane.first.count or now >= lane.first.until:
+            return False
+        calls = 1
+        if not operator.length_hint(self.loan.calls):
+            calls = min(lane.first.count // cost, CALLS_PER_LOAN)
+            self.loan = Loan(demand, lane.first, repeat(True, calls - 1))
+        lane.first.count -= calls * cost
+        lane.offered += calls * cost
+        return True
+
+    def recall(self) -> None:
+        """Takes back what is left of the loan. That comes before any method but `spend_first`."""
+        if (loan := self.loan) is not _NO_LOAN:
+            self.loan, left = _NO_LOAN, sum(loan.calls) * loan.demand[1]
+            loan.batch.count += left
+            self.lanes[loan.demand[0]].offered -= left
 
     def next_chance(self, rank: int, cost: int, now: float) -> float:
         """Returns the earliest time at which more permits can be asked for, or made."""
