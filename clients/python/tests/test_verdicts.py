@@ -72,7 +72,11 @@ def test_a_generator_that_is_returned_is_judged_at_its_end_and_an_async_one_is_a
         list(dep.call(lambda: (6 / by for by in (2, 0))))
     with pytest.raises(TypeError, match="async generator"):
         dep.call(lambda: rows())
-    assert tally(dep) == {"successes": 1, "failures": 1, "ignored": 1}
+    with pytest.raises(ZeroDivisionError):
+        list(dep.call(map, (6).__truediv__, [0]))
+    with pytest.raises(TypeError, match="context manager"):
+        dep.call(handed_on, dep)
+    assert tally(dep) == {"successes": 1, "failures": 2, "ignored": 2}
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 """The ways to guard a call: a block, or a function."""
 
 import asyncio
+import contextlib
 import functools
 import inspect
 import logging
@@ -10,7 +11,7 @@ from collections.abc import Awaitable, Callable, Generator
 from concurrent import futures
 from datetime import timedelta
 from time import monotonic
-from types import TracebackType
+from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
 from typing import Any, ParamSpec, Protocol, TypeVar, cast
 
 from ._call import Call, Options
@@ -27,6 +28,8 @@ Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 # The types of result that are known to leave no work to do. Looking one up here is much quicker than inspecting it.
 _finished_types: set[type] = set()
 MAX_FINISHED_TYPES = 1000
+# These do their work later, and cannot be wrapped without changing what their caller may do with them.
+_CANNOT_BE_JUDGED = (AsyncGeneratorType, contextlib._GeneratorContextManagerBase)
 
 
 class Guarded(Protocol):
@@ -41,9 +44,7 @@ class Guarded(Protocol):
 def _is_finished(result: object, awaited: bool) -> bool:
     """Says whether a function has done its work, or has returned something that will do it."""
     sort = type(result)
-    if inspect.iscoroutine(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
-        return False
-    if issubclass(sort, asyncio.Future | futures.Future):
+    if issubclass(sort, (CoroutineType, GeneratorType, map, filter, asyncio.Future, futures.Future, *_CANNOT_BE_JUDGED)):
         return False
     if issubclass(sort, Awaitable):
         return awaited  # a pool or a client can be awaited again after it has connected
@@ -252,9 +253,11 @@ class Guard:
             call.covers_inner_calls = False
             result.add_done_callback(lambda done: call.finish(IGNORED) if done.cancelled() else call.end(done.exception()))
             return result
-        if inspect.isasyncgen(result):
+        if isinstance(result, _CANNOT_BE_JUDGED):
             call.finish(IGNORED)
-            raise TypeError("the function returned an async generator; put an `async with breaker.guard()` block inside that")
+            raise TypeError(
+                "an async generator or a context manager does its work later; put a breaker.guard() block around that"
+            )
         rest = self._await(call, lambda: result, arguments) if inspect.isawaitable(result) else _iterate(call, result)
         weakref.finalize(rest, call.abandon)
         return rest

@@ -1,5 +1,6 @@
 """Breakers for tests, which need no service. They run their policies on their local circuits, and enforce a rate_limit whole."""
 
+import abc
 import itertools
 import math
 import weakref
@@ -14,7 +15,7 @@ __all__ = ["Client", "Isolation", "isolate"]
 _versions = itertools.count(1)
 
 
-class _Operator:
+class _Operator(abc.ABC):
     def force_open(self, name: str) -> None:
         """Makes a breaker refuse every call, whether or not it exists yet."""
         self._force(name, OPEN, math.inf)
@@ -32,8 +33,8 @@ class _Operator:
         Config().check_name(name)
         self._push(View(name, version=next(_versions), state=state, forced=until > 0, until=until))
 
-    def _push(self, view: View) -> None:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _push(self, view: View) -> None: ...
 
 
 class Client(_client.Client, _Operator):
