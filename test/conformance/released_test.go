@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
@@ -43,9 +44,12 @@ func (f fleet) obeyAnOutageAndOverrides(s *replica) {
 		w.makes("dep", "success", 20)
 	}
 	callUntil("failure", state.Open)
+	// To that client an open circuit with no time left is half-open, so it gets an adaptive trickle by asking for probes.
 	for _, w := range f {
-		w.awaitRefusal("dep", "failure", "open")
+		Eventually(s.T, w.name+" has heard of the trip", func() bool { return w.ask(command{Do: "state", Name: "dep"}).State != state.Closed })
 	}
+	outage := f.load(2*time.Second, func(*worker) command { return calls("dep", "failure", 20) }).total()
+	between(f[0].t, "the calls that reach a dead dependency", outage.made, 0, outage.most(6))
 	callUntil("success", state.Closed)
 	f.awaitState("dep", state.Closed)
 	for _, w := range f {
