@@ -29,6 +29,20 @@ func ExampleWithClassifier() {
 	// Output: card declined closed
 }
 
+func ExampleContextWithCost() {
+	c := clienttest.NewClient(nil)
+	defer c.Close()
+	model, _ := c.Breaker("model", client.WithPolicy(client.Policy{RateLimit: "1000/h"}))
+	ctx := client.ContextWithPriority(context.Background(), client.Critical)
+	for _, tokens := range []int{700, 700, 300} {
+		fmt.Println(tokens, model.Do(client.ContextWithCost(ctx, tokens), func(context.Context) error { return nil }))
+	}
+	// Output:
+	// 700 <nil>
+	// 700 breakerd: model refused the call: rate_limit
+	// 300 <nil>
+}
+
 func ExampleTransport() {
 	c := clienttest.NewClient(nil)
 	defer c.Close()

@@ -129,6 +129,7 @@ func TestALocallyOpenInstanceIsHeardAgainAfterARestart(t *testing.T) {
 }
 
 func TestALimitedFleetKeepsToItsRateWithoutTheService(t *testing.T) {
+	Costly(t)
 	t.Parallel()
 	for fault, strike := range strikes {
 		t.Run("which is "+fault, func(t *testing.T) {

@@ -34,6 +34,7 @@ func TestARateLimitHoldsAcrossTheFleetAndServesCriticalCallsFirst(t *testing.T) 
 }
 
 func TestRetryingRefusalsGainsNoPermits(t *testing.T) {
+	Costly(t)
 	t.Parallel()
 	s := startService(t)
 	f := connectFleet(t, s.URL)

@@ -49,7 +49,8 @@ func (f fleet) obeyAnOutageAndOverrides(s *replica) {
 		Eventually(s.T, w.name+" has heard of the trip", func() bool { return w.ask(command{Do: "state", Name: "dep"}).State != state.Closed })
 	}
 	outage := f.load(2*time.Second, func(*worker) command { return calls("dep", "failure", 20) }).total()
-	between(f[0].t, "the calls that reach a dead dependency", outage.made, 0, outage.most(6))
+	// The trickle grows with the root of the traffic, which was under 100 calls a second.
+	between(f[0].t, "the calls that reach a dead dependency", outage.made, 0, outage.most(10))
 	callUntil("success", state.Closed)
 	f.awaitState("dep", state.Closed)
 	for _, w := range f {

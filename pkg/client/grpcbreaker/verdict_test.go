@@ -91,9 +91,9 @@ func TestAStreamIsJudgedByItsEndUnlessItStaysHealthy(t *testing.T) {
 		old := greeted()
 		time.Sleep(time.Hour)
 		Equal(t, "counts after an hour", tally(m.breaker), "1 ok, 0 failed, 0 ignored")
-		young := greeted()
+		recent := greeted()
 		m.server.Stop()
-		for _, stream := range []health.Health_WatchClient{old, young} {
+		for _, stream := range []health.Health_WatchClient{old, recent} {
 			_, err := stream.Recv()
 			Equal(t, "code", status.Code(err), codes.Unavailable)
 		}
