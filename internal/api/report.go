@@ -63,7 +63,7 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, receipt)
 }
 
-// reportsOf returns a report for each good entry. Late ones keep only who sent them.
+// reportsOf returns a report for each good entry. Late ones lose their counts, and keep what holds now.
 func reportsOf(report *wire.Report, late bool) []state.Report {
 	reports := make([]state.Report, 0, len(report.Entries))
 	for _, e := range report.Entries {
@@ -72,7 +72,10 @@ func reportsOf(report *wire.Report, late bool) []state.Report {
 		}
 		r := state.Report{Entry: e.Entry, Caller: state.Caller{Instance: report.Instance, Client: report.Client, Stream: report.Stream}, Sequence: report.Sequence}
 		if late {
-			r.Entry = state.Entry{Name: e.Name, Generation: e.Generation, Idle: e.Idle}
+			r.Entry = state.Entry{
+				Name: e.Name, Generation: e.Generation, Idle: e.Idle, Running: e.Running, Stuck: e.Stuck, JustStarted: e.JustStarted,
+				LocallyOpen: e.LocallyOpen, Wants: e.Wants, OwnPerSecond: e.OwnPerSecond,
+			}
 		}
 		if e.Policy != nil {
 			r.Policy = new(e.Policy.Declaration())
