@@ -117,8 +117,10 @@ paths:
               properties:
                 instance: {$ref: "#/components/schemas/Instance"}
                 policy: {$ref: "#/components/schemas/PolicyInput"}
+                priority: {type: string, description: 'critical, normal or background. When permits are scarce a higher one is served first. It is normal if left out.'}
+                cost: {type: integer, format: int64, minimum: 1, maximum: 1000000000, description: 'The permits that the call takes of a rate_limit; 1 if left out. One that the limit can never grant is a 400.'}
                 lease:
-                  description: For a caller that reports in batches. A probe is leased under this id, nothing is counted, and the reply has a view.
+                  description: For a caller that counts its own calls. A probe is leased under this id, nothing is counted, and the reply has a view.
                   allOf: [$ref: "#/components/schemas/ID"]
             example: {instance: web-1, policy: {failure_percent: 30}}
       responses:
@@ -135,7 +137,7 @@ paths:
                   probe: {type: boolean}
                   reason:
                     type: string
-                    enum: ["", open, forced_open, half_open, ramp]
+                    enum: ["", open, forced_open, half_open, ramp, rate_limit]
                     description: Why the call is refused or, in shadow mode, would have been.
                   retry_after_ms: {type: integer, format: int64}
                   view: {$ref: "#/components/schemas/View"}
@@ -430,7 +432,7 @@ paths:
   /v1/reports:
     post:
       operationId: sendReport
-      summary: Report a client's outcomes for many breakers
+      summary: Report a client's outcomes for many breakers, and ask for permits
       description: Send one report at a time. After a 5xx or no reply, send the same one again, to any replica; it counts once.
       x-role: client
       x-scope: filter
@@ -446,8 +448,8 @@ paths:
                 client: {$ref: "#/components/schemas/ID"}
                 sequence: {type: integer, format: int64, minimum: 1, description: Rises with each new report of this client.}
                 at_ms: {type: integer, format: int64, description: 'The time of the oldest outcome on the clock of now_ms. Over 5 s ago, the outcomes are dropped.'}
-                stream: {type: integer, format: int64, description: Level 2. The number of the stream that the client holds open.}
-                leaving: {type: boolean, description: Level 2. This is the client's last report.}
+                stream: {type: integer, format: int64, description: The number of the stream that the client holds open.}
+                leaving: {type: boolean, description: This is the client's last report.}
                 breakers: {type: array, maxItems: 1000, items: {$ref: "#/components/schemas/Entry"}}
             example:
               instance: web-1
@@ -464,13 +466,14 @@ paths:
                 required: [now_ms, pace_ms]
                 properties:
                   now_ms: {type: integer, format: int64, description: The store's time.}
-                  protocol: {$ref: "#/components/schemas/Level"}
+                  protocol: {$ref: "#/components/schemas/Protocol"}
                   pace_ms: {type: integer, format: int64, description: Leave this long between reports.}
                   late: {type: boolean, description: The outcomes were dropped.}
                   views:
                     type: array
                     description: The breakers whose version or generation differs from the entry's.
                     items: {$ref: "#/components/schemas/View"}
+                  grants: {type: array, description: One for each breaker that is limited., items: {$ref: "#/components/schemas/Grant"}}
                   rejected:
                     type: array
                     description: Entries that were not counted. Run these breakers on their local circuits.
@@ -629,10 +632,19 @@ components:
     Name: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._:-]{0,199}$", example: "stripe:charge"}
     ID: {type: string, pattern: "^[A-Za-z0-9-]{8,40}$", description: Random.}
     Instance: {type: string, maxLength: 200, description: A stable name for the caller. Callers that give none are one member together.}
-    Level: {type: integer, description: The replica's protocol level. Without it the level is 1; send such a replica no field marked level 2.}
+    Protocol: {type: integer, description: Always 2.}
     State: {type: string, enum: [closed, open, half_open]}
     Forcing: {type: string, pattern: '^(open|closed)$', description: open or closed.}
     Health: {type: string, enum: [ok, degraded, down], description: Whether calls are being lost.}
+    Reason:
+      type: string
+      description: 'Why a call is refused: open, forced_open, half_open, ramp, rate_limit, local_open or bulkhead. More may be added.'
+    Refusals:
+      type: object
+      description: Refused calls by Reason. In a report, one that is not known is skipped.
+      additionalProperties: {type: integer, format: int64}
+      example: {rate_limit: 12}
+    Priority: {type: string, enum: [critical, normal, background]}
     Trouble:
       type: string
       description: |
@@ -666,7 +678,7 @@ components:
         role: {type: string, enum: [viewer, client, operator], x-enum-varnames: [RoleViewer, RoleClient, RoleOperator]}
         token: {type: string, description: The name of the caller's token.}
         match: {type: array, items: {type: string}, description: The patterns that it is limited to.}
-        protocol: {$ref: "#/components/schemas/Level"}
+        protocol: {$ref: "#/components/schemas/Protocol"}
         stored_format: {type: integer}
         policy_warning: {type: string, description: 'Present while the file policies in force are not this replica''s, or no replica''s.'}
       example: {version: v1.0.0, namespace: default, store: "redis://127.0.0.1:6379", store_up: true, role: operator}
@@ -779,7 +791,7 @@ components:
         cause_summary: {type: string, description: The breaker's health_summary when it first reached its worst health.}
         shadow: {type: boolean, description: No call was really refused.}
         kinds: {$ref: "#/components/schemas/Kinds"}
-        instances: {type: array, maxItems: 20, description: Those that were failing or cut off., items: {type: string}}
+        instances: {type: array, maxItems: 20, description: Those that were failing or locally open., items: {type: string}}
         failed: {type: integer, format: int64}
         refused: {type: integer, format: int64}
         would_refuse: {type: integer, format: int64, description: The calls that only shadow mode let through.}
@@ -817,9 +829,11 @@ components:
         shadow: {type: boolean}
         adaptive: {type: boolean}
         hang_after: {type: string}
+        rate_limit: {type: string, description: 'Permits for the whole fleet in a period, such as 20/s, 3000/m or 100/10s.'}
+        max_wait: {type: string}
     Breaker:
       type: object
-      required: [name, namespace, state, summary, now, since, admit_percent, override, probes, window, policy, policy_sources]
+      required: [name, namespace, state, summary, now, since, admit_percent, override, probes, window, mode, mode_reason, policy, policy_sources]
       properties:
         name: {$ref: "#/components/schemas/Name"}
         namespace: {type: string}
@@ -830,7 +844,7 @@ components:
         health_summary: {type: string, description: 'What is wrong, for whom, why, and what happens next. Its wording may change.'}
         shadow: {type: boolean, description: Calls are made even when the breaker would refuse them.}
         lost_percent: {type: number, format: double, description: 'The share of the window''s calls that failed, hang, or were really refused.'}
-        hanging_calls: {type: integer, format: int64, description: 'How many calls, at least, have run for much longer than healthy ones do.'}
+        hanging_calls: {type: integer, format: int64, description: 'How many calls have run for much longer than healthy ones do.'}
         cut_off_instances: {type: integer, description: How many instances have stopped their own calls.}
         deleted: {$ref: "#/components/schemas/Event"}
         ramp:
@@ -849,11 +863,14 @@ components:
         adaptive:
           type: object
           description: Present in adaptive mode.
-          required: [share_percent, demand_per_second, hang_after_ms, ignored_fields]
+          required: [share_percent, demand_per_second, served_per_second, hang_after_ms, ignored_fields]
           properties:
-            share_percent: {type: number, format: double, description: 'The share of calls admitted, however small.'}
+            limit_per_second: {type: number, format: double, description: 'The calls a second that the fleet is held to. Absent while it is free.'}
+            limited_by: {type: string, description: 'The sign that last cut the limit, as an event''s cause.'}
+            served_per_second: {type: number, format: double, description: Calls that succeed across the fleet.}
+            share_percent: {type: number, format: double, description: 'The limit as a share of the demand, however small.'}
             demand_per_second: {type: number, format: double, description: Calls made or refused across the fleet.}
-            hang_after_ms: {type: integer, format: int64, description: 'When a running call counts as a failure, as set or learned.'}
+            hang_after_ms: {type: integer, format: int64, description: 'When a running call counts as stuck, as set or learned.'}
             ignored_fields: {type: array, items: {type: string}, description: The policy's fields that this mode replaces.}
         trip: {$ref: "#/components/schemas/Event"}
         override:
@@ -907,6 +924,7 @@ components:
             slow_percent: {type: number, format: double}
             consecutive_failures: {type: integer, format: int64}
             kinds: {$ref: "#/components/schemas/Kinds"}
+            refusals: {$ref: "#/components/schemas/Refusals"}
             shadowed: {$ref: "#/components/schemas/Shadowed"}
         latency:
           type: object
@@ -916,6 +934,8 @@ components:
             p50_ms: {type: number, format: double}
             p99_ms: {type: number, format: double}
             suggested_call_timeout: {type: string}
+        mode: {type: string, description: adaptive or window.}
+        mode_reason: {type: string, description: 'Why that mode is in force, for people. Its wording may change.'}
         policy: {$ref: "#/components/schemas/Policy"}
         policy_sources:
           type: object
@@ -960,8 +980,10 @@ components:
         override: null
         probes: {in_flight: [], successes: 0}
         window: {successes: 9, failures: 31, slow: 0, started: 40, ignored: 0, refused: 52, stale: 1, failure_percent: 77.5, slow_percent: 0, consecutive_failures: 31}
+        mode: window
+        mode_reason: the code sets window
         policy: {window: 30s, failure_percent: 30}
-        policy_sources: {window: default, failure_percent: code}
+        policy_sources: {window: code, failure_percent: code}
     Event:
       type: object
       description: from equals to when the state was kept, as for a policy edit.
@@ -973,11 +995,12 @@ components:
         cause:
           type: string
           enum: [failure_percent, slow_percent, failure_count, consecutive_failures, cooldown_ended, probe_failed, probe_succeeded,
-            forced, released, override_expired, reset, policy_edited, policy_declared, policy_file, instances_cut_off, deleted]
+            forced, released, override_expired, reset, policy_edited, policy_declared, policy_file, instances_cut_off, deleted,
+            throttled, backlog, stuck_calls, recovered]
         summary: {type: string, description: For people. Its wording may change.}
         calls: {type: integer, format: int64}
         failures: {type: integer, format: int64}
-        slow: {type: integer, format: int64}
+        slow: {type: integer, format: int64, description: 'The calls that were slow or, for backlog and stuck_calls, still running.'}
         failing_members: {type: integer}
         members: {type: integer}
         cooldown_ms: {type: integer, format: int64}
@@ -1000,39 +1023,78 @@ components:
       required: [name]
       properties:
         name: {$ref: "#/components/schemas/Name"}
-        generation: {type: string, description: 'The generation that admitted the calls, if known.'}
-        version: {type: integer, format: int64, description: The version of the view that the client holds.}
+        generation: {type: string, description: That of the view that the client holds.}
+        version: {type: integer, format: int64, description: That of the view that the client holds.}
         policy: {$ref: "#/components/schemas/PolicyInput"}
-        lease: {type: string, description: Marks the entry as the one outcome of a probe.}
+        lease: {type: string, description: Marks the entry as the one outcome of a permit from the permits route.}
+        idle: {type: boolean, description: 'The client still holds the breaker, and has not used it lately.'}
         started: {$ref: "#/components/schemas/Count"}
         successes: {$ref: "#/components/schemas/Count"}
         failures: {$ref: "#/components/schemas/Count"}
         slow: {$ref: "#/components/schemas/Count"}
         ignored: {$ref: "#/components/schemas/Count"}
-        refused: {$ref: "#/components/schemas/Count"}
-        stale: {$ref: "#/components/schemas/Count"}
         failure_run: {type: integer, description: How many of the failures came after the last success.}
-        retry_after_ms: {type: integer, format: int64}
-        idle: {type: boolean, description: 'Level 2. The client still holds the breaker, and has not used it lately.'}
-        young: {$ref: "#/components/schemas/Count"}
-        cut_off: {type: boolean, description: Level 2. The client's local circuit has stopped its calls.}
-        overdue: {$ref: "#/components/schemas/Count"}
-        kinds: {description: Level 2. The kinds of failures and of shadowed.failures., allOf: [$ref: "#/components/schemas/Kinds"]}
-        shadowed: {description: Level 2., allOf: [$ref: "#/components/schemas/Shadowed"]}
-        trial:
+        late:
           type: object
-          description: Level 2. The calls that one step of an adaptive breaker admitted. A slow call is among the failures.
-          required: [step]
+          description: The outcomes of calls that were admitted under an earlier generation.
           properties:
-            step: {type: integer, format: int64}
-            started: {$ref: "#/components/schemas/Count"}
             successes: {$ref: "#/components/schemas/Count"}
             failures: {$ref: "#/components/schemas/Count"}
-            failure_run: {$ref: "#/components/schemas/Count"}
+        refused: {$ref: "#/components/schemas/Count"}
+        refusals: {$ref: "#/components/schemas/Refusals"}
+        shadowed: {$ref: "#/components/schemas/Shadowed"}
+        kinds: {description: 'Of all failures, late and shadowed too.', allOf: [$ref: "#/components/schemas/Kinds"]}
+        retry_after_ms: {type: integer, format: int64, description: The longest wait that any of those asked for.}
+        running: {description: 'The admitted calls that are running now.', allOf: [$ref: "#/components/schemas/Count"]}
+        stuck: {description: 'Those of running that are past stuck_after_ms.', allOf: [$ref: "#/components/schemas/Count"]}
+        just_started: {description: 'Those of running that started after every call that has ended.', allOf: [$ref: "#/components/schemas/Count"]}
+        locally_open: {type: boolean, description: The client's local circuit is not closed now.}
+        unused: {description: 'Permits that have expired unspent.', allOf: [$ref: "#/components/schemas/Count"]}
+        own_per_second: {type: number, format: double, minimum: 0, description: The max_per_second by which the client has made its own permits while disconnected.}
+        wants:
+          type: array
+          maxItems: 3
+          description: The client's demand for permits, at most one for each priority.
+          items:
+            type: object
+            required: [priority]
+            properties:
+              priority: {$ref: "#/components/schemas/Priority"}
+              costs: {type: array, maxItems: 256, description: 'Those of the calls that are waiting, in order.', items: {type: integer, format: int64, minimum: 1, maximum: 1000000000}}
+              offered: {type: integer, format: int64, description: 'The cost of all its calls, made or refused, since its last want.'}
+              over_ms: {type: integer, format: int64, description: The time since its last want.}
+              held: {type: integer, format: int64, description: The permits that it still holds.}
         latency:
           type: object
           description: Successful calls by bucket, 0 to 80. Bucket i holds durations up to 0.125 ms x 2^(i/4).
           additionalProperties: {$ref: "#/components/schemas/Count"}
+    Grant:
+      type: object
+      description: The answer to an entry about a limited breaker. It holds only in its generation.
+      required: [name, generation]
+      properties:
+        name: {$ref: "#/components/schemas/Name"}
+        generation: {type: string}
+        prompt: {type: boolean, description: Report each outcome at once.}
+        own_rate:
+          type: object
+          description: The permits that the client may give itself if it is disconnected.
+          required: [per_second]
+          properties:
+            per_second: {type: number, format: double, description: Where it starts. 0 means that there is no such rate.}
+            max_per_second: {type: number, format: double, description: 'How far it may rise, if there is a limit.'}
+        permits:
+          type: array
+          description: The answers to the entry's wants. Durations run from the moment they arrive.
+          items:
+            type: object
+            required: [priority]
+            properties:
+              priority: {$ref: "#/components/schemas/Priority"}
+              count: {type: integer, format: int64}
+              valid_ms: {type: integer, format: int64}
+              ask_after_ms: {type: integer, format: int64, description: 'Until then, a call that finds no permit left is refused for reason.'}
+              reason: {$ref: "#/components/schemas/Reason"}
     View:
       type: object
       description: What a client needs to decide calls. Durations run from the moment it arrives.
@@ -1045,32 +1107,51 @@ components:
         forced: {type: boolean}
         forever: {type: boolean}
         standing: {type: boolean, description: 'The override is a standing one, and not the breaker''s own.'}
-        left_ms: {type: integer, format: int64, description: What remains of the cooldown or the override.}
+        left_ms: {type: integer, format: int64, description: 'What remains of the override, or of the time in which no call may be made.'}
         ramp_ms: {type: integer, format: int64}
         ramp_left_ms: {type: integer, format: int64}
-        probe_in_ms: {type: integer, format: int64, description: Positive while every probe slot is taken.}
-        down_ms: {type: integer, format: int64, description: Time since the circuit was last closed.}
-        share_ppm: {type: integer, description: 'While an adaptive breaker is not closed, the calls to admit out of a million.'}
-        step: {type: integer, format: int64, description: Changes with the share. A trial names it.}
-        pause_ms: {type: integer, format: int64, description: Refuse every call for this long before applying the share.}
-        prompt: {type: boolean, description: Report each outcome at once.}
-        hang_after_ms: {type: integer, format: int64, description: The learned time after which a running call is a failure.}
-        usual_ms: {type: integer, format: int64, description: Ignore a call that misses a deadline shorter than this.}
-        declared: {$ref: "#/components/schemas/Policy"}
-        live: {$ref: "#/components/schemas/Policy"}
+        plain: {type: boolean, description: A client that does not use the name need not keep the view.}
+        policy: {$ref: "#/components/schemas/ClientPolicy"}
+        live: {description: 'The live edits, for people who watch.', allOf: [$ref: "#/components/schemas/Policy"]}
+        shadow: {type: boolean, description: 'Every caller is in shadow mode. It is for people who watch; a client goes by policy.'}
+    ClientPolicy:
+      type: object
+      description: The part of the policy in force that a client acts on. A number that is left out is 0.
+      properties:
+        stuck_after_ms: {type: integer, format: int64, description: When a running call counts as stuck.}
+        fair_deadline_ms: {type: integer, format: int64, description: A call that misses its caller's deadline in less than this is ignored.}
+        hang_after_ms: {type: integer, format: int64}
+        slow_call_ms: {type: integer, format: int64}
+        max_wait_ms: {type: integer, format: int64}
+        max_cost: {type: integer, format: int64, description: 'There is a rate_limit, of so many permits in its period.'}
+        call_timeout_ms: {type: integer, format: int64, description: Present only if it beats the process's own.}
+        max_concurrent: {type: integer, description: Present only if it beats the process's own.}
+        shadow: {type: boolean, description: Present only if it beats the process's own.}
+        circuit:
+          type: object
+          description: The settings of the local circuit. Without them it is the fixed one.
+          properties:
+            window_ms: {type: integer, format: int64}
+            failure_percent: {type: integer}
+            slow_percent: {type: integer}
+            min_calls: {type: integer}
+            failure_count: {type: integer}
+            consecutive_failures: {type: integer}
+            consecutive_for_ms: {type: integer, format: int64}
+            cooldown_ms: {type: integer, format: int64}
+            jitter_percent: {type: integer}
+            backoff_percent: {type: integer}
+            max_cooldown_ms: {type: integer, format: int64}
     Snapshot:
       type: object
       required: [now_ms, views]
       properties:
         now_ms: {type: integer, format: int64}
-        protocol: {$ref: "#/components/schemas/Level"}
-        identity: {type: string, description: Changes when the store has been wiped.}
-        read_only: {type: boolean, description: The store takes no writes. Obey the views and otherwise act as if cut off; no heartbeat follows.}
-        policies:
-          type: object
-          description: The config file's policies, by pattern.
-          additionalProperties: {$ref: "#/components/schemas/Policy"}
-        views: {type: array, description: 'Every breaker that is open, half-open, forced, ramping or edited.', items: {$ref: "#/components/schemas/View"}}
+        protocol: {$ref: "#/components/schemas/Protocol"}
+        identity: {type: string, description: 'Changes when the store has been wiped, and with the config file''s policies.'}
+        read_only: {type: boolean, description: The store takes no writes. Obey the views and otherwise count as disconnected; no heartbeat follows.}
+        configured: {type: array, description: The patterns for which the config file has a policy., items: {type: string}}
+        views: {type: array, description: 'Every breaker that is open, half-open, forced, ramping or edited, or has a rate_limit in code.', items: {$ref: "#/components/schemas/View"}}
         standing:
           type: array
           description: The standing overrides that are not over. Each beats those after it. Durations run from the moment it arrives.
