@@ -3,7 +3,6 @@ package health_test
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"github.com/breakerd/breakerd/internal/health"
 	"github.com/breakerd/breakerd/internal/protocol"
@@ -19,9 +18,9 @@ func timed(instance string, successes int64) state.Report {
 	return r
 }
 
-func cutOff(instance string) state.Report {
+func locallyOpen(instance string) state.Report {
 	r := Counted(instance, state.Counts{Refused: 50})
-	r.CutOff = true
+	r.LocallyOpen = true
 	return r
 }
 
@@ -44,12 +43,14 @@ func TestHealthSaysWhetherCallsAreLostAndWhatHappensNext(t *testing.T) {
 		}, verdict{protocol.OK, "", 0}, nil},
 		{"a total outage", func(w *World) { w.Send(Calls("a", 0, 20)) },
 			verdict{protocol.Down, protocol.Tripped, 100}, []string{"Every call but the probes is refused", "(timeout 20)", "Next probe in"}},
-		{"two of four have cut themselves off", func(w *World) { w.Send(Calls("a", 50, 0), Calls("b", 50, 0), cutOff("c"), cutOff("d")) },
+		{"two of four are locally open", func(w *World) { w.Send(Calls("a", 50, 0), Calls("b", 50, 0), locallyOpen("c"), locallyOpen("d")) },
 			verdict{protocol.Degraded, protocol.CutOff, 50}, []string{"2 of 4 instances have stopped calling: c and d"}},
 		{"every call hangs", func(w *World) {
-			w.Send(timed("a", 112), Counted("a", state.Counts{Started: 112}))
-			w.Pass(15 * time.Second)
-		}, verdict{protocol.Degraded, protocol.Hanging, 50}, []string{"Calls are not finishing: at least 112", "hang_after or call_timeout"}},
+			w.Send(timed("a", 112))
+			r := Counted("a", state.Counts{Started: 112})
+			r.Running, r.Stuck = 112, 112
+			w.Send(r)
+		}, verdict{protocol.Degraded, protocol.Hanging, 50}, []string{"Calls are not finishing: 112 have run for over 1s", "It opens if no call succeeds"}},
 		{"no quorum", func(w *World) { w.Send(Calls("a", 5, 0), Calls("b", 4, 0), Calls("c", 0, 91)) },
 			verdict{protocol.Degraded, protocol.AwaitsQuorum, 91}, []string{"91 of 100 calls failed", "1 of 3 instances: c", "more than 50% of instances"}},
 		{"under min_calls", func(w *World) { w.Send(Calls("a", 0, 14)) },
@@ -65,6 +66,12 @@ func TestHealthSaysWhetherCallsAreLostAndWhatHappensNext(t *testing.T) {
 		{"a third fail", func(w *World) { w.Send(Calls("a", 70, 30)) }, verdict{protocol.Degraded, protocol.Failing, 30}, []string{"It opens at 50% failures"}},
 		{"refusals at max_concurrent", func(w *World) { w.Send(Counted("a", state.Counts{Started: 60, Successes: 60, Refused: 40})) },
 			verdict{protocol.Degraded, protocol.Refusing, 40}, []string{"Instances refused 40 of 100 calls"}},
+		{"refusals at the rate_limit", func(w *World) {
+			w.SetPolicy("rate_limit=2/s")
+			r := Counted("a", state.Counts{Started: 60, Successes: 60, Refused: 40})
+			r.Refusals = map[state.Reason]int64{state.RefusedQuota: 40}
+			w.Send(r)
+		}, verdict{protocol.OK, "", 0}, []string{"at its rate_limit of 2/s, which refused 40 calls"}},
 		{"a ramp that the outage cuts short", func(w *World) {
 			w.SetPolicy("ramp=2m cooldown=33s jitter_percent=0")
 			w.Send(Calls("a", 0, 2000))
@@ -81,6 +88,7 @@ func TestHealthSaysWhetherCallsAreLostAndWhatHappensNext(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
 			w := NewWorld(t, "", nil)
+			w.SetPolicy("adaptive=false")
 			c.play(w)
 			got := health.Assess(w.Read())
 			Equal(t, got.Explanation, verdict{got.Health, got.Trouble, got.LostPercent}, c.want)

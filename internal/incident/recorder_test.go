@@ -127,19 +127,21 @@ func TestTheOddFailureIsNoIncident(t *testing.T) {
 func TestAnIncidentNeedsNoOpenCircuit(t *testing.T) {
 	t.Parallel()
 	sick, shadowed := calls("sick", 0, 3), calls("a", 0, 0)
-	sick.CutOff, sick.Refused = true, 7
-	shadowed.Counts, shadowed.Shadowed = state.Counts{Refused: 10, Stale: 10}, state.Shadowed{Refused: 10, Successes: 4, Failures: 6}
+	stuck := testfleet.Counted("a", state.Counts{Started: 8})
+	stuck.Running, stuck.Stuck = 8, 8
+	sick.LocallyOpen, sick.Refused = true, 7
+	shadowed.Refused, shadowed.Shadowed = 10, state.Shadowed{Refused: 10, Successes: 4, Failures: 6}
 	for name, c := range map[string]struct {
 		play func(*world)
 		want toll
 		says string
 	}{
-		"a cut-off instance": {
+		"a locally open instance": {
 			func(w *world) { w.run(4, calls("a", 20, 0), calls("b", 20, 0), sick) },
 			toll{Cause: protocol.CutOff, Failed: 12, Refused: 28}, "- Failing instances: sick",
 		},
 		"a hang, after which no report comes": {
-			func(w *world) { w.run(1, testfleet.Counted("a", state.Counts{Started: 8})); w.run(3) },
+			func(w *world) { w.run(1, stuck); w.run(3) },
 			toll{Cause: protocol.Hanging}, "at least 8 hung",
 		},
 		"shadow mode": {

@@ -24,17 +24,17 @@ func TestReportsThatWaitTogetherShareAScript(t *testing.T) {
 	Must(t, err)
 	defer s.Close()
 	q := New(s.Store)
-	done := make(chan map[string]store.Result, 50)
+	done := make(chan []store.Result, 50)
 	for i := range 50 {
-		a := state.Report{Breaker: "a", Caller: state.Caller{Instance: fmt.Sprint("i", i)}, Outcomes: state.Outcomes{Counts: state.Counts{Successes: 3}}}
+		a := state.Report{Entry: state.Entry{Name: "a", Successes: 3}, Caller: state.Caller{Instance: fmt.Sprint("i", i)}}
 		b := a
-		b.Breaker = "b"
+		b.Name = "b"
 		q.waiting = append(q.waiting, submission{t.Context(), []state.Report{a, b}, done})
 	}
 	q.flush(t.Context())
 	Equal(t, "scripts", scripts.Load(), 2)
 	Equal(t, "successes", successes.Load(), 300)
-	Equal(t, "the view that a report gets", (<-done)["b"].View.Name, "b")
+	Equal(t, "the view that a report gets", (<-done)[1].View.Name, "b")
 }
 
 func TestABurstIsSentInPartsAndALeaveWaitsForItsClientsReports(t *testing.T) {
@@ -47,7 +47,7 @@ func TestABurstIsSentInPartsAndALeaveWaitsForItsClientsReports(t *testing.T) {
 	for i := range clients {
 		var reports []state.Report
 		for j := range breakers {
-			reports = append(reports, state.Report{Breaker: fmt.Sprint("dep", j), Caller: state.Caller{Client: fmt.Sprint("client", i), Stream: 1}})
+			reports = append(reports, state.Report{Entry: state.Entry{Name: fmt.Sprint("dep", j)}, Caller: state.Caller{Client: fmt.Sprint("client", i), Stream: 1}})
 		}
 		waiting.Go(func() { _, _ = q.Submit(ctx, reports, nil) })
 		<-q.wake
@@ -65,16 +65,16 @@ func TestABurstIsSentInPartsAndALeaveWaitsForItsClientsReports(t *testing.T) {
 	Equal(t, "reports and leaves", len(sent), (clients+1)*breakers)
 	for i, report := range sent {
 		Equal(t, "whose report", report.Client, fmt.Sprint("client", min(i/breakers, clients-1)))
-		Equal(t, "it is a leave", report.Presence == state.Disconnected, i >= clients*breakers)
+		Equal(t, "it is a leave", report.Left, i >= clients*breakers)
 	}
 	Equal(t, "still queued", q.queued, 0)
 }
 
 func TestTheRosterTellsEachBreakerOnceOfAStreamThatEnded(t *testing.T) {
 	r, now := New(nil).roster, time.Now()
-	report := func(stream int64) state.Report {
+	report := func(stream int64) (leaves []state.Report) {
 		caller := state.Caller{Instance: "web", Client: "client", Stream: stream}
-		return r.enrol(now, []state.Report{{Breaker: "dep", Caller: caller}})[0]
+		return r.enrol(now, []state.Report{{Entry: state.Entry{Name: "dep"}, Caller: caller}})
 	}
 	report(1)
 	report(2)
@@ -82,8 +82,8 @@ func TestTheRosterTellsEachBreakerOnceOfAStreamThatEnded(t *testing.T) {
 	for _, want := range []int{1, 0} {
 		Equal(t, "leaves", len(r.leave(now, store.Departure{Client: "client", Stream: 2})), want)
 	}
-	Equal(t, "who an overtaken report counts for", report(2).Instance, state.Departed)
-	Equal(t, "who a later stream's report counts for", report(3).Instance, "web")
+	Equal(t, "leaves after a report that the end of its stream overtook", len(report(2)), 1)
+	Equal(t, "leaves after a later stream's report", len(report(3)), 0)
 	r.tidy(now.Add(wire.HoldLength + time.Second))
 	Equal(t, "what is remembered in the end", r.size+len(r.clients), 0)
 }
