@@ -52,6 +52,7 @@ for (const apis of [["setTimeout"], ["setTimeout", "Date"], ["setTimeout", "setI
     const call = attempt(breaker, never);
     move(5000);
     move(5000);
+    assert.equal(breaker.stats.failures, 1);
     assert.deepEqual([(await call).name, await tryCall(breaker)], ["TimeoutError", "local_open"]);
     move(120_000);
     assert.deepEqual([await tryCall(breaker), breaker.state], ["made", "closed"]);
@@ -134,4 +135,7 @@ test("a bad priority or cost says what to write, uses no fallback, and counts as
   assert.throws(() => withCost(0, never), /whole number/);
   assert.throws(() => withCost(1, Promise.resolve()), /takes a function/);
   assert.deepEqual(breaker.stats, before);
+  const outer = offlineBreaker();
+  await attempt(outer, () => breaker.run(never, { cost: 21 }));
+  assert.deepEqual(outcomes(outer), { ignored: 1 });
 });

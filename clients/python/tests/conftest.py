@@ -54,8 +54,9 @@ def tally(breaker):
 
 
 def lacking(what):
-    """Skips a test, except in CI, which installs everything."""
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"needs {what}")
+    """Skips a test, except in CI with an environment that should have everything."""
+    complete = os.environ.get("CI") == "true" and not os.environ.get("TEST_PARTIAL")
+    (pytest.fail if complete else pytest.skip)(f"needs {what}")
 
 
 def need(*modules):
@@ -251,7 +252,7 @@ def forced_open(name="dep"):
 @pytest.fixture
 def long_waits(monkeypatch):
     """With no limit on a wait, one that blocked the loop would never end, and a slow machine cannot cut one short."""
-    for module in ("_runtime", "_engine", "_call"):
+    for module in ("_runtime", "_engine", "_call", "_permits"):
         monkeypatch.setattr(f"breakerd.{module}.LONGEST_WAIT", HOUR)
     monkeypatch.setattr("breakerd._link.ATTEMPT_TIMEOUT", WAIT_LIMIT)
 
