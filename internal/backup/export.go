@@ -26,20 +26,11 @@ func Export(ctx context.Context, s *store.Store, scope state.Patterns) (*protoco
 	if err != nil {
 		return nil, err
 	}
-	var unsigned []int
 	err = s.Glance(ctx, slices.DeleteFunc(names, func(name string) bool { return !scope.Match(name) }), func(b *store.Breaker) {
 		if entry := entryOf(b); entry.Override != nil || entry.Edit != nil {
-			if out.Breakers = append(out.Breakers, entry); entry.Edit != nil && b.LastEdit == nil {
-				unsigned = append(unsigned, len(out.Breakers)-1)
-			}
+			out.Breakers = append(out.Breakers, entry)
 		}
 	})
-	// An edit that the first release stored is signed only in the history.
-	for _, i := range unsigned {
-		if whole, err := s.Get(ctx, out.Breakers[i].Name); err == nil && !whole.Live.IsZero() {
-			out.Breakers[i].Edit = entryOf(whole).Edit
-		}
-	}
 	return out, err
 }
 

@@ -98,7 +98,7 @@ func parseDataFile(data []byte) (*dataFile, error) {
 	if err := decoder.Decode(&file); err != nil {
 		return nil, damaged(err)
 	}
-	if file.Format != store.Format || file.Breakers == nil {
+	if file.Format < 1 || file.Breakers == nil {
 		return nil, damaged(errors.New("no format or no breakers"))
 	}
 	for name, kept := range file.Breakers {

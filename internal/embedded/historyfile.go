@@ -46,7 +46,10 @@ func openHistoryFile(s *Store, path string, log *slog.Logger) *historyFile {
 	h := &historyFile{store: s, path: path, changed: map[string]bool{}, wake: make(chan struct{}, 1)}
 	data, err := os.ReadFile(path)
 	if err == nil {
-		if err = json.Unmarshal(data, &h.content); err == nil && (h.content.Format != store.Format || h.content.Hashes == nil || h.content.Logs == nil) {
+		err = json.Unmarshal(data, &h.content)
+	}
+	if err == nil {
+		if h.content.migrate(s.BreakerKey("")); h.content.Format != store.Format || h.content.Hashes == nil || h.content.Logs == nil {
 			err = fmt.Errorf("it does not hold format %d", store.Format)
 		}
 	}
@@ -110,6 +113,12 @@ func (h *historyFile) write() error {
 		for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(h.content.Hashes)), maps.Keys(h.content.Logs)) {
 			changed[key] = true
 		}
+		// Permits are spent without an event, and a long period's must not be given again.
+		for _, key := range h.store.server.Keys() {
+			if h.store.server.HGet(key, "quota") != "" {
+				changed[key] = true
+			}
+		}
 	}
 	for key := range changed {
 		if err := h.reread(key); err != nil {
@@ -141,7 +150,7 @@ func (h *historyFile) reread(key string) error {
 			hash[savedFields[i]] = text
 		}
 	}
-	if h.content.Hashes[key] = hash; hash["events"]+hash["revision"] == "" {
+	if h.content.Hashes[key] = hash; hash["events"]+hash["quota"]+hash["revision"] == "" {
 		delete(h.content.Hashes, key)
 	}
 	return nil

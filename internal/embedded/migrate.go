@@ -5,18 +5,31 @@ import (
 	"strings"
 
 	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/store"
 )
 
-// migrateBreaker completes a breaker from a history file that was written before whole circuits were saved.
-func migrateBreaker(hash map[string]string) {
-	if hash["state"] == "" || hash["version"] != "" {
+// migrate brings a history file's content from format 1, in memory. The file is replaced whole when it is next saved.
+func (c *historyContent) migrate(breakerPrefix string) {
+	if c.Format != 1 {
 		return
 	}
+	c.Format = store.Format
+	for key, hash := range c.Hashes {
+		if strings.HasPrefix(key, breakerPrefix) && hash["state"] != "" {
+			migrateBreaker(hash)
+		}
+	}
+}
+
+// migrateBreaker works out from the history what format 1 did not save of a circuit.
+func migrateBreaker(hash map[string]string) {
+	hash["written_at"] = hash["at"]
+	delete(hash, "at")
 	if hash["state"] != string(state.Closed) {
 		hash["down_since"] = hash["since"]
 	}
 	if hash["state"] != string(state.Closed) || hash["forced"] != "" || hash["live"] != "" {
-		hash["notice"] = hash["at"]
+		hash["notice"] = hash["written_at"]
 	}
 	// An entry is its serial number, time, old state, new state, cause, six numbers and note.
 	const entryParts, atPart, fromPart, toPart, causePart, notePart = 12, 1, 2, 3, 4, 11

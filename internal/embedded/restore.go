@@ -47,7 +47,6 @@ func (s *Store) restore(ctx context.Context, local store.Local, clock func() int
 	for key, hash := range saved.Hashes {
 		if name, isBreaker := strings.CutPrefix(key, s.BreakerKey("")); isBreaker {
 			kept[name] = s.files.breakers[name]
-			migrateBreaker(hash)
 		} else {
 			r.putFields(key, hash, leaseFields...)
 			r.server.SetTTL(key, restoredLifetime)
@@ -124,7 +123,7 @@ func lastUse(b *store.Breaker, saved map[string]string) int64 {
 	if b.State == "" && len(b.History) > 0 {
 		return b.History[0].At
 	}
-	return number(saved["at"])
+	return number(saved["written_at"])
 }
 
 // announce lists a breaker, with a version that clients take as news and a generation that no call in flight has.

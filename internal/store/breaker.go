@@ -79,7 +79,7 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 	}
 	number := func(field string) int64 { return atoi(hash[field]) }
 
-	b.skew = max(number("skew"), number("at")-clock)
+	b.skew = max(number("skew"), number("written_at")-clock)
 	b.Now = clock + b.skew
 	b.Fleet = state.Fleet{
 		State: state.State(hash["state"]), Generation: hash["generation"], Since: number("since"), EndsAt: number("ends_at"),
@@ -117,10 +117,7 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 		b.LastAction = new(decodeEvent(event))
 		b.Tag = serial + "-" + itoa(b.LastAction.At)
 	}
-	// The first release kept an edit's note in the history alone.
-	if i := slices.IndexFunc(b.History, func(e state.Event) bool { return e.Cause == state.PolicyEdited }); i >= 0 {
-		b.LastEdit = &b.History[i]
-	} else if _, event, ok := strings.Cut(hash["last_edit"], "|"); ok {
+	if _, event, ok := strings.Cut(hash["last_edit"], "|"); ok {
 		b.LastEdit = new(decodeEvent(event))
 	}
 	return b

@@ -72,7 +72,7 @@ func (s *Store) Heartbeat(ctx context.Context) (Heartbeat, error) {
 	if err != nil {
 		return Heartbeat{}, s.unavailable(err)
 	}
-	if meta["format"] != strconv.Itoa(Format) {
+	if format := atoi(meta["format"]); format < 1 || format > Format {
 		return Heartbeat{}, fmt.Errorf("%w: namespace %s holds format %.10q and this breakerd reads format %d; upgrade breakerd",
 			ErrMisconfigured, s.opts.Namespace, meta["format"], Format)
 	}

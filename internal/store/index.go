@@ -173,7 +173,7 @@ func (s *Store) prune(ctx context.Context, names []string) error {
 }
 
 var summaryFields = []string{
-	"state", "forced", "window", "declared", "live", "at", "skew", "controller", "generation", "since", "ends_at", "down_since", "ramp",
+	"state", "forced", "window", "declared", "live", "written_at", "skew", "controller", "generation", "since", "ends_at", "down_since", "ramp",
 	"leases", "probe_successes", "run", "run_since", "trip", "note", "conflict", "conflict_at", "latency", "latency_before", "latency_at",
 	"epoch", "votes", "notice", "stuck_after", "fair_deadline", "timeline", "window_labels", "timeline_labels", "past_windows", "version", "last_action", "last_edit",
 }

@@ -2,14 +2,13 @@ package store
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/breakerd/breakerd/internal/state"
 )
 
 // Format is the version of what is stored, in Redis and in the data directory.
-const Format = 1
+const Format = 2
 
 // keys names everything in one namespace. Each script touches one key, so no
 // hash tag is needed and breakers spread over a cluster.
@@ -29,8 +28,8 @@ func (k keys) breaker(name string) string { return k.prefix + "b:" + name }
 func (k keys) index() string              { return k.prefix + "index" }
 func (k keys) meta() string               { return k.prefix + "meta" }
 
-// channel includes the database number, because Redis channels ignore it.
-func (k keys) channel() string { return k.prefix + "feed:" + strconv.Itoa(k.db) }
+// channel includes the database number, because Redis channels ignore it, and the format, because a replica cannot read another's messages.
+func (k keys) channel() string { return fmt.Sprintf("%sfeed:%d:%d", k.prefix, k.db, Format) }
 
 // BreakerKey names a breaker's hash.
 func (s *Store) BreakerKey(name string) string { return s.keys.breaker(name) }

@@ -15,7 +15,8 @@ local stored = redis.call('HMGET', KEYS[1], unpack(FIELDS))
 for i, field in ipairs(FIELDS) do
   meta[field] = stored[i] or ''
 end
-if meta.format ~= '' and meta.format ~= ARGV[1] then
+-- An older format is taken over, which stops the replicas that write it. Each breaker is migrated when a script reaches it.
+if meta.format ~= '' and (tonumber(meta.format) or math.huge) > tonumber(ARGV[1]) then
   return { 'format', meta.format }
 end
 

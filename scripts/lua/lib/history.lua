@@ -65,6 +65,17 @@ local function own_note(cause, labels)
   return #parts > 0 and '{' .. table.concat(parts, ',') .. '}' or ''
 end
 
+-- Keeps an entry as the latest action, and the latest live edit, if it is one.
+function history.note_if_action(entry)
+  local _, _, cause = string.match(entry, ENTRY)
+  if BY_OPERATOR[cause or ''] then
+    redis.call('HSET', request.key, 'last_action', entry)
+  end
+  if cause == 'policy_edited' then
+    redis.call('HSET', request.key, 'last_edit', entry)
+  end
+end
+
 -- Adds an event, and returns it. e has the evidence, and a note or the labels of the failures.
 function history.add(to, cause, e)
   local event = string.format('%d|%s|%s|%s|%d|%d|%d|%d|%d|%d|', request.now, b.state, to, cause, e.calls or 0,
@@ -75,12 +86,7 @@ function history.add(to, cause, e)
   end
   local entry = string.format('%d|', b.events) .. event
   redis.call('HSET', request.key, slot(b.events), entry)
-  if BY_OPERATOR[cause] then
-    redis.call('HSET', request.key, 'last_action', entry)
-  end
-  if cause == 'policy_edited' then
-    redis.call('HSET', request.key, 'last_edit', entry)
-  end
+  history.note_if_action(entry)
   b.events = b.events + 1
   return event
 end

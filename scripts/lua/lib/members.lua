@@ -84,10 +84,11 @@ end
 function members.edit(id, instance)
   local m = members.find(id)
   if not m then
-    m = object.wrap({ instance = instance, epoch = b.epoch, gap = request.vote_length })
+    m = object.wrap({ epoch = b.epoch, gap = request.vote_length })
     edited[id] = m
     withdrawn[m] = true
   end
+  m.instance = instance
   return m
 end
 

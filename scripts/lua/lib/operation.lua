@@ -9,6 +9,7 @@ local policy = require('policy')
 local circuit = require('circuit')
 local adaptive = require('adaptive')
 local standing = require('standing')
+local migration = require('migration')
 local b = record.breaker
 
 local IDLE_LIFETIME = 24 * 3600 * 1000
@@ -77,7 +78,7 @@ local function save(created, was_kept, passive)
   end
   local index = request.now >= b.next_index
   b.next_index = index and request.now + INDEX_EVERY or b.next_index
-  b.at = request.now
+  b.written_at = request.now
   if b.charted_window ~= request.policy.window then
     note_window()
   end
@@ -117,6 +118,7 @@ function operation.run(act, options)
   end
   local was_kept = is_kept()
   policy.resolve()
+  migration.run()
   note_file(b.next_index == 0)
   adaptive.follow_circuit()
   circuit.advance()

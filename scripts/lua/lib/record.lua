@@ -7,7 +7,7 @@ local FIELDS = {
   'latency', 'latency_before', 'votes', 'controller', 'bucket', 'quota', 'file', 'file_before', 'sweep_cursor',
   'cooldown_cause',
   -- The rest are integers.
-  'at', 'skew', 'version', 'notice', 'transitions', 'epoch', 'since', 'ends_at', 'down_since', 'cooldown',
+  'written_at', 'skew', 'version', 'notice', 'transitions', 'epoch', 'since', 'ends_at', 'down_since', 'cooldown',
   'healthy_at', 'ramp', 'busy', 'run', 'run_since', 'retry_after', 'retry_after_at', 'probe_successes', 'probe_at',
   'good_reports', 'strikes', 'suspects', 'forced', 'declared_at', 'declaration', 'declared_by_caller', 'enforced_at',
   'conflict_at', 'file_at', 'members', 'next_sweep', 'locally_open_at', 'events', 'next_index', 'latency_at',
@@ -32,9 +32,9 @@ for i = TEXT_FIELDS + 1, #FIELDS do
 end
 
 -- After the server's clock steps back, the breaker's runs on from where it was.
--- Merely clamping it would hold a circuit open for the length of the request.
-local stepped_back = b.at - request.clock > b.skew
-b.skew = math.max(b.skew, b.at - request.clock)
+-- Merely clamping it would hold a circuit open for the length of the step.
+local stepped_back = b.written_at - request.clock > b.skew
+b.skew = math.max(b.skew, b.written_at - request.clock)
 request.now = request.clock + b.skew
 
 local record = { breaker = b, history_length = HISTORY, stepped_back = stepped_back }
