@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
@@ -83,6 +85,9 @@ func reportsOf(report *wire.Report, late bool) []state.Report {
 		if r.Permit != "" { // the permits route knew its caller only by the instance
 			r.Client, r.Stream, r.Sequence = "", 0, 0
 		}
+		maps.DeleteFunc(r.Refusals, func(reason state.Reason, calls int64) bool {
+			return calls == 0 || !slices.Contains(state.Reasons[:], reason)
+		})
 		r.Kinds = r.Kinds.Within(r.Failures + r.Late.Failures + r.Shadowed.Failures)
 		reports = append(reports, r)
 	}

@@ -85,6 +85,9 @@ func Start(t testing.TB, redisURL string) *Fleet {
 // Stop stops the instances and the replica.
 func (f *Fleet) Stop() { f.stop() }
 
+// SlowReports has the replica ask for reports at the slowest pace.
+func (f *Fleet) SlowReports() { f.reports.SlowTo(wire.MaxPace) }
+
 // Intercept puts something between the instances and the replica, or nothing if it is nil.
 func (f *Fleet) Intercept(wrap func(replica http.Handler) http.Handler) {
 	front := f.handler

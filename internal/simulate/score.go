@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -52,7 +51,7 @@ func (c *course) locked(work func()) {
 func (f *Fleet) Run(in Incident) Score {
 	c := &course{faulty: faulty{Incident: in, random: in.random(), freeAt: make([]float64, in.workers()), at: -in.Calm}, began: time.Now()}
 	if in.Kind == SlowPace {
-		f.reports.SlowTo(wire.MaxPace)
+		f.SlowReports()
 	}
 	for i := range in.Instances {
 		c.instances = append(c.instances, f.Join(fmt.Sprint("web-", i), client.Policy{}))

@@ -39,9 +39,6 @@ func encodeLabels(l Labels) string {
 	for _, kind := range l.Kinds.Commonest() {
 		write(kind, l.Kinds[kind])
 	}
-	for _, reason := range state.Reasons {
-		write("+"+string(reason), l.Refusals[reason])
-	}
 	write("+refused", l.Shadowed.Refused)
 	write("+successes", l.Shadowed.Successes)
 	write("+failures", l.Shadowed.Failures)

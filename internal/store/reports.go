@@ -68,15 +68,13 @@ func (s *Store) Outcome(ctx context.Context, report state.Report) (*Breaker, err
 // scriptReport is a report as report.lua reads it: the entry, with its sender and some fields in the scripts' own forms.
 type scriptReport struct {
 	*state.Entry
-	Name     struct{} `json:"name,omitzero"`
-	Refusals struct{} `json:"refusals,omitzero"`
-	Policy   *string  `json:"policy,omitempty"`
-	// Kinds labels the failures, and Labels the refusals and what shadow mode let through.
+	Name   struct{} `json:"name,omitzero"`
+	Policy *string  `json:"policy,omitempty"`
+	// Kinds labels the failures, and Labels what shadow mode let through.
 	Kinds  string `json:"kinds,omitempty"`
 	Labels string `json:"labels,omitempty"`
-	// Throttled counts the failures that asked for fewer calls, and HeldBack the refusals that the circuit's state caused.
+	// Throttled counts the failures that asked for fewer calls.
 	Throttled int64 `json:"throttled,omitempty"`
-	HeldBack  int64 `json:"held_back,omitempty"`
 
 	Instance string `json:"instance"`
 	Client   string `json:"client,omitempty"`
@@ -97,9 +95,9 @@ func reportCall(detail detail, reports []state.Report, places []int, pace time.D
 			c.creation = withinLimit
 		}
 		list[i] = scriptReport{
-			Entry: &r.Entry, Kinds: encodeLabels(Labels{Kinds: r.Kinds}), Labels: encodeLabels(Labels{Refusals: r.Refusals, Shadowed: r.Shadowed}),
-			Throttled: r.Kinds.Throttled(), HeldBack: r.Refusals[state.RefusedOpen] + r.Refusals[state.RefusedProbing],
-			Instance: encodeInstance(r.Instance), Client: r.Client, Stream: r.Stream, Left: r.Left, Exited: r.Exited,
+			Entry: &r.Entry, Kinds: encodeLabels(Labels{Kinds: r.Kinds}), Labels: encodeLabels(Labels{Shadowed: r.Shadowed}),
+			Throttled: r.Kinds.Throttled(),
+			Instance:  encodeInstance(r.Instance), Client: r.Client, Stream: r.Stream, Left: r.Left, Exited: r.Exited,
 			Sequence: r.Sequence, Serial: r.Serial, Took: r.Took,
 		}
 		if r.Policy != nil {

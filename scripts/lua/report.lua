@@ -32,6 +32,8 @@ for _, r in ipairs(reports) do
   r.shadowed = r.shadowed and object.wrap(r.shadowed) or NONE
   r.wants = r.wants or NONE
   r.latency = r.latency or NONE
+  r.refusals = r.refusals and object.wrap(r.refusals) or NONE
+  r.held_back = r.refusals.open + r.refusals.half_open
   r.generation = r.generation or ''
   r.lease = r.lease or ''
   r.client = r.client or ''
@@ -167,6 +169,7 @@ local function take(m, r)
   end
   tally.refusals(r)
   labels.add(r.labels)
+  labels.add_refusals(r.refusals)
   count_late(r)
   if b.state == 'half_open' and not request.adaptive then
     labels.add_to_chart(r.kinds)
@@ -206,7 +209,9 @@ local function handle(r, place)
 end
 
 local function grant(r, repeated)
-  local m = r.client ~= '' and r.left ~= true and members.peek(r.member)
+  -- In an outage most reports want nothing, and there is no rate of their own to tell them.
+  local has_news = r.wants ~= NONE or b.state ~= 'open' or request.policy.rate_limit > 0
+  local m = has_news and r.client ~= '' and r.left ~= true and members.peek(r.member)
   if not m then
     return ''
   end

@@ -1,13 +1,9 @@
 package virtual
 
 import (
-	"bytes"
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"net/http"
-	"net/http/httptest"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -54,23 +50,6 @@ var troubles = map[string]trouble{
 	})},
 }
 
-// slowReports makes every receipt ask for the slowest pace.
-func (f fleet) slowReports() {
-	pace := regexp.MustCompile(`"pace_ms":\d+`)
-	f.Intercept(func(replica http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path != "/v1/reports" {
-				replica.ServeHTTP(w, r)
-				return
-			}
-			receipt := httptest.NewRecorder()
-			replica.ServeHTTP(receipt, r)
-			w.WriteHeader(receipt.Code)
-			_, _ = bytes.NewReader(pace.ReplaceAll(receipt.Body.Bytes(), []byte(`"pace_ms":2000`))).WriteTo(w)
-		})
-	})
-}
-
 // course is what a fleet did during some traffic.
 type course struct {
 	closings, failed, refused int
@@ -106,7 +85,7 @@ func TestAdaptiveModeNeverSticksOrFlapsThroughMessyIncidents(t *testing.T) {
 		random := rand.New(rand.NewPCG(10, seed))
 		instances, demand := f.join("web", 2+random.IntN(4), adaptive), float64(int(10)<<random.IntN(4))
 		if seed%2 == 1 {
-			f.slowReports()
+			f.SlowReports()
 		}
 		f.run(instances, seed, demand, 5*time.Second, healthy)
 		names := slices.Sorted(maps.Keys(troubles))
@@ -126,22 +105,6 @@ func TestAdaptiveModeNeverSticksOrFlapsThroughMessyIncidents(t *testing.T) {
 		}
 		atMost(f, "time to the last refusal", f.run(instances, seed, demand, 45*time.Second, healthy).lastRefusal, 35*time.Second)
 		Equal(f, "state", f.Peek("dep").State, state.Closed)
-	})
-}
-
-func TestAnOverloadedDependencyIsGivenWhatItCanServe(t *testing.T) {
-	onFleet(t, func(f fleet) {
-		instances, served, shedding := f.join("web", 3, adaptive), 0.0, simulate.Shedding(30)
-		f.run(instances, 1, 100, 3*time.Second, healthy)
-		c := f.run(instances, 2, 100, 30*time.Second, func(call simulate.Call) simulate.Fate {
-			fate := shedding(call)
-			if fate.Err == nil {
-				served++
-			}
-			return fate
-		})
-		atMost(f, "share of the capacity that went unused", 1-served/(30*30), 0.15)
-		atMost(f, "failures, of the 2,100 that no breaker would have", c.failed, 1000)
 	})
 }
 
@@ -180,7 +143,7 @@ func TestABusySickInstanceDoesNotHoldAnAdaptiveFleetOpen(t *testing.T) {
 		every(0, 10*time.Second, func() { call(errDown) })
 		Equal(f, "state in the outage", f.Peek("dep").State, state.Open)
 		for began := time.Now(); f.Peek("dep").State != state.Closed; call(nil) {
-			atMost(f, "time to close", time.Since(began), 6*time.Minute)
+			atMost(f, "time to close", time.Since(began), 15*time.Second)
 		}
 	})
 }

@@ -13,6 +13,8 @@ local MAX_KINDS = 16
 local PAIR = '([^=,:;]+)=(%d+),'
 
 local labels = {}
+-- Refusals by reason, which nearly every report has in an outage, are added up before they become text.
+local refusals = {}
 local stored = {}
 -- What this script has yet to add to each field.
 local unsaved = { window_labels = '', timeline_labels = '' }
@@ -70,7 +72,17 @@ function labels.add_to_chart(text)
   unsaved.timeline_labels = unsaved.timeline_labels .. text
 end
 
+function labels.add_refusals(by_reason)
+  for reason, calls in pairs(by_reason) do
+    refusals[reason] = (refusals[reason] or 0) + calls
+  end
+end
+
 function labels.save_window()
+  for reason, calls in pairs(refusals) do
+    labels.add(string.format('+%s=%d,', reason, calls))
+  end
+  refusals = {}
   save('window_labels', b.window, request.policy.window)
 end
 

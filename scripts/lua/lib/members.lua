@@ -43,8 +43,8 @@ local function enter(m, sign)
   withdrawn[m] = sign < 0
   if m.marks ~= 0 then
     votes.add(m.vote_until, m.epoch, m.marks, sign)
-    for _, gauge in ipairs(GAUGES) do
-      votes.add(m.vote_until, 0, gauge, sign * m[gauge])
+    for i = 1, m.R + m.U + m.J + m.D > 0 and #GAUGES or 0 do
+      votes.add(m.vote_until, 0, GAUGES[i], sign * m[GAUGES[i]])
     end
   end
   votes.add(m.held_until, m.holds, m.holds > 0 and 'hd' or 'h', sign)

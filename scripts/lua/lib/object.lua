@@ -1,6 +1,14 @@
 -- Objects with named fields, as JSON. A field that is missing reads as 0, and one that is 0 is not stored.
 -- cjson keeps 14 digits, which is enough for milliseconds.
-local ZEROED = { __index = function() return 0 end }
+
+-- Finding a zero in a table is much quicker than calling a function for it.
+local zeros = setmetatable({}, {
+  __index = function(known, name)
+    known[name] = 0
+    return 0
+  end,
+})
+local ZEROED = { __index = zeros }
 
 local object = {}
 
@@ -13,11 +21,12 @@ function object.decode(text)
 end
 
 function object.encode(fields)
-  local kept = {}
   for name, value in pairs(fields) do
-    kept[name] = value ~= 0 and value or nil
+    if value == 0 then
+      fields[name] = nil
+    end
   end
-  return next(kept) and cjson.encode(kept) or ''
+  return next(fields) and cjson.encode(fields) or ''
 end
 
 return object

@@ -234,6 +234,9 @@ end
 
 -- What a member should do for itself: 1 to report each outcome at once; and its own rate and the most that it may reach.
 function permits.advice(m)
+  if b.state == 'open' and quota.limit() == 0 then
+    return 1, 0, 0
+  end
   local equal = 1 / max(1, votes.count('c'))
   local demand = votes.count('D')
   local part = demand > 0 and EQUAL_PART * equal + (1 - EQUAL_PART) * m.D / demand or equal

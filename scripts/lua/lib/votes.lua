@@ -15,6 +15,9 @@ local votes = {}
 local totals
 local counts
 
+-- What has yet to be added to the totals, by marks, stamp and end. Most of a batch's changes cancel out here.
+local changes = {}
+
 local function load()
   if not totals then
     totals = {}
@@ -22,22 +25,37 @@ local function load()
       totals[key] = digits.value[ends] > request.now and digits.value[count] or nil
     end
   end
+  for marks, stamps in pairs(changes) do
+    for stamp, slots in pairs(stamps) do
+      for ends, count in pairs(slots) do
+        local key = digits.text[ends] .. ':' .. stamp .. ':' .. marks
+        local total = (totals[key] or 0) + count
+        totals[key] = total > 0 and total or nil
+      end
+    end
+  end
+  changes = {}
   return totals
 end
 
+local function within(outer, key)
+  outer[key] = {}
+  return outer[key]
+end
+
 function votes.add(ends, stamp, marks, count)
-  if count ~= 0 and ends > request.now then
-    local key = digits.text[ends] .. ':' .. digits.text[stamp] .. ':' .. marks
-    local total = (load()[key] or 0) + count
-    totals[key] = total > 0 and total or nil
+  if ends > request.now then
+    local stamps = changes[marks] or within(changes, marks)
+    local slots = stamps[digits.text[stamp]] or within(stamps, digits.text[stamp])
+    slots[ends] = (slots[ends] or 0) + count
     counts = nil
   end
 end
 
 function votes.save()
-  if totals then
+  if totals or next(changes) then
     local parts = {}
-    for key, count in pairs(totals) do
+    for key, count in pairs(load()) do
       parts[#parts + 1] = key .. '=' .. digits.text[count] .. ';'
     end
     b.votes = table.concat(parts)
