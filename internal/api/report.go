@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
@@ -63,7 +65,7 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, receipt)
 }
 
-// reportsOf returns a report for each good entry. Late ones keep only who sent them.
+// reportsOf returns a report for each good entry. Late ones lose their counts, and keep what holds now.
 func reportsOf(report *wire.Report, late bool) []state.Report {
 	reports := make([]state.Report, 0, len(report.Entries))
 	for _, e := range report.Entries {
@@ -72,7 +74,10 @@ func reportsOf(report *wire.Report, late bool) []state.Report {
 		}
 		r := state.Report{Entry: e.Entry, Caller: state.Caller{Instance: report.Instance, Client: report.Client, Stream: report.Stream}, Sequence: report.Sequence}
 		if late {
-			r.Entry = state.Entry{Name: e.Name, Generation: e.Generation, Idle: e.Idle}
+			r.Entry = state.Entry{
+				Name: e.Name, Generation: e.Generation, Idle: e.Idle, Running: e.Running, Stuck: e.Stuck, JustStarted: e.JustStarted,
+				LocallyOpen: e.LocallyOpen, Wants: e.Wants, OwnPerSecond: e.OwnPerSecond,
+			}
 		}
 		if e.Policy != nil {
 			r.Policy = new(e.Policy.Declaration())
@@ -80,6 +85,9 @@ func reportsOf(report *wire.Report, late bool) []state.Report {
 		if r.Permit != "" { // the permits route knew its caller only by the instance
 			r.Client, r.Stream, r.Sequence = "", 0, 0
 		}
+		maps.DeleteFunc(r.Refusals, func(reason state.Reason, calls int64) bool {
+			return calls == 0 || !slices.Contains(state.Reasons[:], reason)
+		})
 		r.Kinds = r.Kinds.Within(r.Failures + r.Late.Failures + r.Shadowed.Failures)
 		reports = append(reports, r)
 	}
