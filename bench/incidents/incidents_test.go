@@ -61,7 +61,7 @@ func run(t *testing.T, redis *Redis, in simulate.Incident) simulate.Score {
 	if *traced {
 		tracing.Go(func() { trace(ctx, fleet, in.Calm) })
 	}
-	return fleet.Run(in)
+	return fleet.Meet(in)
 }
 
 // trace prints the seconds since the fault began and the limit, whenever that changes.

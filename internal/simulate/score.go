@@ -47,8 +47,8 @@ func (c *course) locked(work func()) {
 	work()
 }
 
-// Run puts a new fleet, with no policy, through an incident.
-func (f *Fleet) Run(in Incident) Score {
+// Meet puts a new fleet, with no policy, through an incident.
+func (f *Fleet) Meet(in Incident) Score {
 	c := &course{faulty: faulty{Incident: in, random: in.random(), freeAt: make([]float64, in.workers()), at: -in.Calm}, began: time.Now()}
 	if in.Kind == SlowPace {
 		f.SlowReports()

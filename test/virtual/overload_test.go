@@ -36,7 +36,7 @@ func TestAnOverloadedDependencyIsKeptNearItsCapacity(t *testing.T) {
 	} {
 		t.Run(string(want.Kind), func(t *testing.T) {
 			onFleet(t, func(f fleet) {
-				got := f.Run(want.Incident)
+				got := f.Meet(want.Incident)
 				atMost(f, "capacity that went unused", 1-got.Served, 1-want.served)
 				atMost(f, "share of the calls sent that failed", got.Failed, want.failed)
 				atMost(f, "median latency, to a healthy call's", got.Slower, 4)
@@ -52,7 +52,7 @@ func TestAHealthyDependencyLosesNextToNothing(t *testing.T) {
 		t.Run(string(kind), func(t *testing.T) {
 			in := incident(kind, 60)
 			in.Fault, in.After = 15, 1
-			onFleet(t, func(f fleet) { atMost(f, "share of the healthy calls lost", 1-f.Run(in).Served, 0.03) })
+			onFleet(t, func(f fleet) { atMost(f, "share of the healthy calls lost", 1-f.Meet(in).Served, 0.03) })
 		})
 	}
 }
@@ -61,7 +61,7 @@ func TestCriticalCallsAreServedFirstInAnOverload(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		in := incident(simulate.Patient, 60)
 		in.Critical, in.After = 0.15, 0
-		atMost(f, "share of the critical calls lost", 1-f.Run(in).Critical, 0.05)
+		atMost(f, "share of the critical calls lost", 1-f.Meet(in).Critical, 0.05)
 	})
 }
 
