@@ -23,6 +23,8 @@ local seen = require('seen')
 local b = require('record').breaker
 
 local NONE = object.wrap()
+-- How long the rest of a fleet may take to follow a process that has returned.
+local RETURN_TIME = 3000
 local DEMAND_MEMORY = 2000
 
 request.pace = tonumber(request.arg(1))
@@ -144,6 +146,20 @@ local function count_probes(m, r)
   return (r.failures > 0 or r.slow > 0 and request.policy.slow_percent > 0) and 'f' or r.successes > 0 and 's' or 'i'
 end
 
+-- A process's reports can get through before its stream does. Until then it goes on giving itself permits, and has not rejoined.
+local function note_own_rate(m, r)
+  if r.own_per_second > 0 then
+    m.own_rate = r.own_per_second
+    m.own_until = request.now + RETURN_TIME
+  elseif m.own_until > 0 and request.now >= m.own_until then
+    m.own_rate = 0
+    m.own_until = 0
+  end
+  if m.own_rate > 0 and (r.stream > 0 or #r.wants > 0) then
+    permits.note_own_rate(m, m.own_rate)
+  end
+end
+
 local function take(m, r)
   membership.arrive(m, r.stream, r.idle == true)
   local called = r.started + r.successes + r.failures + r.ignored + r.refused + r.late.successes + r.late.failures > 0
@@ -164,9 +180,7 @@ local function take(m, r)
     b.success_at = request.now
     b.newly_stuck = 0
   end
-  if r.own_per_second > 0 then
-    permits.note_own_rate(m, r.own_per_second)
-  end
+  note_own_rate(m, r)
   tally.refusals(r)
   labels.add(r.labels)
   labels.add_refusals(r.refusals)
@@ -215,7 +229,10 @@ local function grant(r, repeated)
   if not m then
     return ''
   end
-  local text = string.format('%d,%.6f,%.6f', permits.advice(m))
+  local prompt, rate, most = permits.advice(m)
+  -- The first to return would seem to be the whole fleet, and be given the parts that the others are still using.
+  local cap = m.own_rate > 0 and m.own_rate or math.huge
+  local text = string.format('%d,%.6f,%.6f', prompt, math.min(rate, cap), math.min(most, cap))
   for _, want in ipairs(r.wants) do
     -- A resend's first receipt was lost. Its permits are gone, but a probe is too rare to wait for.
     if repeated and probes.holds(r.client) and want.costs and want.costs ~= 0 then

@@ -12,6 +12,7 @@
 --   window, bad_at                in window mode, its calls, and its latest that failed or was slow
 --   probe_failure, excused_at     the value of b.strikes after it last failed a probe; when that left the circuit half-open
 --   permits                       how many a REST caller has been given
+--   own_rate, own_until           the permits a second that it gave itself while disconnected, and until when that is kept
 --   turn_at, rejoin_until         until when it has had more than its share of permits (lib/bucket.lua); see lib/permits.lua
 local request = require('request')
 local record = require('record')
