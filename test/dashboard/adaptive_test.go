@@ -19,7 +19,7 @@ func TestAnAdaptiveBreakerSaysWhatTheFleetIsHeldTo(t *testing.T) {
 	Must(t, os.WriteFile(file, []byte("policies: {stripe: {adaptive: true, cooldown: 7s}}"), 0o600))
 	status, _ := s.Try("POST", "/-/reload", "")
 	Equal(t, "the reload's status", status, 200)
-	b.sees(".mode", "Adaptive mode", "Held to No limit", "The config file sets adaptive", "stuck after 10s, which is learned")
+	b.sees(".mode", "Adaptive mode", "Its limit None", "The config file sets adaptive", "stuck after 10s, which is learned")
 	b.sees("#overview .next", "Calls go through", "limited if over 50% fail")
 	b.sees(".policy", "cooldown 7s ignored config file", "failure_percent 50% default")
 	b.sees("#history", "Policy from the config file")
@@ -28,7 +28,7 @@ func TestAnAdaptiveBreakerSaysWhatTheFleetIsHeldTo(t *testing.T) {
 	web.send("stripe", `"started":400,"failures":400,"failure_run":400,"refused":1200`)
 	limit := protocol.FormatRate(s.AwaitState("stripe", state.Open).Adaptive.Limit)
 	b.sees("#overview .next", "Held to "+limit+" call", "a second", "wanted, as probes")
-	b.sees(".mode", "Held to "+limit+"/s", "Served 0/s")
+	b.sees(".mode", "Its limit "+limit+"/s", "Served 0/s")
 	b.sees("#admitted-chart", "Admitted25%")
 	b.lacks("#overview", "Next probe")
 	b.click("#back")
@@ -39,7 +39,7 @@ func TestAnAdaptiveBreakerSaysWhatTheFleetIsHeldTo(t *testing.T) {
 	b.click("[value=release]")
 	b.sees("#action-effect", "held to a rate")
 	b.press("over\r")
-	b.sees("#overview", "Half-open", "Held to", "more while they do")
+	b.sees("#overview", "Half-open", "Held to", "more while they succeed")
 	b.lacks("#overview", "probe")
 }
 

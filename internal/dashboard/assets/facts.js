@@ -39,12 +39,12 @@ function mode(breaker) {
   const { adaptive, policy: values } = breaker;
   return card('mode', `${sentence(breaker.mode)} mode`,
     adaptive && figures({
-      'Held to': isLimited(breaker) ? `${rate(adaptive.limit_per_second)}/s` : 'No limit',
+      'Its limit': isLimited(breaker) ? `${rate(adaptive.limit_per_second)}/s` : 'None',
       Wanted: `${rate(adaptive.demand_per_second)}/s`,
       Served: `${rate(adaptive.served_per_second)}/s`,
     }),
     el('small', {}, `${sentence(breaker.mode_reason)}.`,
-      adaptive && ` A call is stuck after ${number(adaptive.hang_after_ms / 1000)}s${parseDuration(values.hang_after) ? '' : ', which is learned'}.`));
+      adaptive && ` Wanted and served are of the last few seconds. A call is stuck after ${number(adaptive.hang_after_ms / 1000)}s${parseDuration(values.hang_after) ? '' : ', which is learned'}.`));
 }
 
 function quota(breaker) {

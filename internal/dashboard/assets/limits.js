@@ -20,9 +20,7 @@ export function heldByController({ state, adaptive }) {
   const wanted = `of ${rate(adaptive.demand_per_second)} wanted`;
   return {
     brief: `Held to ${limit} ${limit === '1' ? 'call' : 'calls'} a second`,
-    note: state === 'open'
-      ? `${wanted}, as probes; more as soon as they succeed`
-      : `${wanted}, and ${rate(adaptive.served_per_second)} succeed; more while they do`,
+    note: state === 'open' ? `${wanted}, as probes; more as soon as they succeed` : `${wanted}; more while they succeed`,
   };
 }
 
