@@ -15,6 +15,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
@@ -209,6 +210,21 @@ func TestARateLimitHoldsThroughFaults(t *testing.T) {
 		first.start()
 		awaitAllConnected(fleet, true)
 	})
+}
+
+func TestAnAskThatWasHeldUpGetsNoPermits(t *testing.T) {
+	quick(t)
+	s := Start(t, server.Options{})
+	s.AwaitReady()
+	s.Change("PATCH", "dep/policy?create=true", `{"rate_limit":"100/s"}`)
+	ask := func(sequence int, at int64) int {
+		receipt := Do[wire.Receipt](s.Service, "POST", "/v1/reports", fmt.Sprintf(
+			`{"instance":"web","client":"abcdefgh","sequence":%d,"at_ms":%d,"breakers":[{"name":"dep","wants":[{"priority":"normal","costs":[1]}]}]}`,
+			sequence, at))
+		return len(receipt.Grants[0].Permits)
+	}
+	Equal(t, "answers to an old ask", ask(1, time.Now().Add(-4*time.Second).UnixMilli()), 0)
+	Equal(t, "answers to the next", ask(2, 0), 1)
 }
 
 func TestRefusalsAtARateLimitAreNoTrouble(t *testing.T) {

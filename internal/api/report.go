@@ -8,11 +8,16 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/wire"
 )
+
+// askTooOld is how far past the pace a report's oldest count shows that the report was held up: a
+// client may keep refusals for a second, and waits a quarter of one for an answer.
+const askTooOld = 1250 * time.Millisecond
 
 func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 	report, err := decodeTolerantly[wire.Report](r)
@@ -25,6 +30,9 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	late := report.At > 0 && a.Store.Now()-report.At > wire.LateAfter.Milliseconds()
+	if report.At > 0 && a.Store.Now()-report.At > (a.Reports.Pace()+askTooOld).Milliseconds() {
+		dropOldAsks(&report)
+	}
 	var last *store.Departure
 	if report.Leaving {
 		last = &store.Departure{Client: report.Client, Stream: report.Stream, Exited: true}
@@ -63,6 +71,16 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 		}
 	}
 	return reply(w, receipt)
+}
+
+// dropOldAsks is for a report that was held up, as by a failover. Its client has since been giving itself
+// permits, and the service's would come on top of those, unless the entry says how many they are.
+func dropOldAsks(report *wire.Report) {
+	for i := range report.Entries {
+		if e := &report.Entries[i]; e.OwnPerSecond == 0 {
+			e.Wants = nil
+		}
+	}
 }
 
 // reportsOf returns a report for each good entry. Late ones lose their counts, and keep what holds now.
