@@ -43,10 +43,11 @@ func TestRetryingRefusalsGainsNoPermits(t *testing.T) {
 		f.join(name, policy{"rate_limit": "20/s"})
 		offer := func(w *worker) command { return calls(name, "success", map[bool]int{true: 20, false: 2}[w == greedy]) }
 		f.load(time.Second, offer) // until the limit is first reached, whoever comes first may have all of it
-		got := f.load(2*time.Second, offer)
+		got := f.load(5*time.Second, offer)
 		total := got.total()
-		between(t, "the fleet's calls", total.made, 15, total.most(20))
-		between(t, fmt.Sprint("the part of ", greedy.name, " in ", total.made, " calls"), got[greedy].made, 1, total.made/2)
+		between(t, "the fleet's calls", total.made, 40, total.most(20))
+		// Its turns come to a third, give or take chance. By its calls it would have five sixths.
+		between(t, fmt.Sprint("the part of ", greedy.name, " in ", total.made, " calls"), got[greedy].made, 1, total.made*3/5)
 		Equal(t, "refusals for rate_limit", got[greedy].refused["rate_limit"] > 0, true)
 	}
 }

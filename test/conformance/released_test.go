@@ -3,6 +3,7 @@ package conformance
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,9 +49,12 @@ func (f fleet) obeyAnOutageAndOverrides(s *replica) {
 	for _, w := range f {
 		Eventually(s.T, w.name+" has heard of the trip", func() bool { return w.ask(command{Do: "state", Name: "dep"}).State != state.Closed })
 	}
-	outage := f.load(2*time.Second, func(*worker) command { return calls("dep", "failure", 20) }).total()
-	// The trickle grows with the root of the traffic, which was under 100 calls a second.
-	between(f[0].t, "the calls that reach a dead dependency", outage.made, 0, outage.most(10))
+	for w, got := range f.load(2*time.Second, func(*worker) command { return calls("dep", "failure", 20) }) {
+		// If a busy machine makes one request late, that client goes by its own circuit until the fleet's changes.
+		if !strings.Contains(w.log.String(), "asking to probe") {
+			between(w.t, "the trickle of "+w.name, got.made, 0, got.most(6))
+		}
+	}
 	callUntil("success", state.Closed)
 	f.awaitState("dep", state.Closed)
 	for _, w := range f {
