@@ -15,6 +15,9 @@ local STEADY_ENOUGH = 5
 local STEADY_CAP = 10
 -- So "steady" drifts up only while fewer than one call in five fails.
 local STEADY_STRIDE = 4
+-- Under this many calls a second clients report each outcome at once, whatever the pace.
+local PROMPT_RATE = 50
+local PROMPT_LAG = 0.1
 
 local adaptive = {}
 local memory
@@ -38,6 +41,11 @@ end
 -- The calls a second that the controller holds the fleet to, or 0.
 function adaptive.rate()
   return request.adaptive and b.state ~= 'closed' and b.forced == 0 and load().rate or 0
+end
+
+-- Whether so few calls are made that each outcome is worth a report.
+function adaptive.wants_each_outcome()
+  return b.state ~= 'closed' and adaptive.rate() < PROMPT_RATE
 end
 
 -- Tells the controller that a call went without a permit.
@@ -129,7 +137,8 @@ function adaptive.review(agreed)
     or { calls = c.good + c.bad, failures = c.bad }
   local to = controller.review(c, now(), {
     running = running, overtaken = math.max(0, running - votes.gauge('J') - votes.gauge('U')),
-    percent = request.policy.failure_percent > 0 and request.policy.failure_percent or 100, lag = request.pace / 1000,
+    percent = request.policy.failure_percent > 0 and request.policy.failure_percent or 100,
+    lag = adaptive.wants_each_outcome() and PROMPT_LAG or request.pace / 1000,
     agreed = function() return agreed(grounds) end,
   })
   if to == 'closed' then

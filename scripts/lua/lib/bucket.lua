@@ -19,7 +19,8 @@ local min = math.min
 local TIER = 0.05
 local DEPTH = 0.15
 local CRITICAL_DEBT = 1
--- How far a member may run ahead of its share.
+-- How far a member may run ahead of its share, for good and in seconds.
+local SHARE_MARGIN = 1.1
 local SHARE_SLACK = 0.3
 local BACKGROUND_MEMORY = 10
 
@@ -78,7 +79,7 @@ end
 -- Takes permits for one of so many members.
 function bucket.take(k, now, supply, member, members, count)
   k.tokens = k.tokens - count
-  local share = count * members / supply.rate
+  local share = count * members / supply.rate / SHARE_MARGIN
   member.turn_at = min(max(now, member.turn_at) + share, now + 2 * SHARE_SLACK + members * supply.cost / supply.rate)
 end
 

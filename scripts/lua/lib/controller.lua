@@ -25,6 +25,8 @@ local LONGEST_OUTAGE = 600
 -- After a success the trickle is at least this, until so many more calls have succeeded than failed, or none more.
 local TRIAL_RATE = 8
 local TRIAL_CALLS = 3
+-- An overloaded dependency that gets only the trickle succeeds again within this time.
+local OVERLOAD_LINGERS = 3
 -- A return starts at this share of the traffic, and is multiplied by this at each clean step.
 local FIRST_SHARE = 0.1
 local QUICK_CLIMB = 3
@@ -36,6 +38,7 @@ local SETTLE = 0.2
 -- A rate rests just under the capacity, and then rises by a little more each step.
 local RESTING = 0.98
 local FIRST_GAIN = 0.03
+local FIRST_CALLS = 0.3
 local GAIN_GROWTH = 1.6
 -- It is at most this many times what is being served.
 local LEAD = 1.4
@@ -204,7 +207,9 @@ local function climb(c, now, step, resting)
   if c.capacity > 0 and c.rate < 0.99 * resting then
     rate = min(4 * c.rate, resting)
   elseif c.capacity > 0 then
-    c.gain = c.gain == 0 and FIRST_GAIN or c.gain * GAIN_GROWTH
+    -- With few calls a step is long and a small rise is lost in it, so each goes further.
+    local steps = min(2, max(1, step.span / max(STEP, c.usual)))
+    c.gain = c.gain == 0 and max(FIRST_GAIN, FIRST_CALLS / max(STEP_CALLS, step.judged)) or c.gain * GAIN_GROWTH ^ steps
     rate = c.rate + c.capacity * c.gain
   end
   -- The successes must keep up, or a queue would be deep before it showed.
@@ -266,6 +271,9 @@ local function review_trickle(c, now, fleet)
     return start_return(c, now)
   end
   c.since = c.woke == 1 and now or c.since
+  if now - c.step_at > OVERLOAD_LINGERS + 4 * c.latency then -- this is an outage, so the capacity may be anything by its end
+    c.capacity = 0
+  end
   c.rate = c.behind > 0 and max(4 * trickle(c, now), min(TRIAL_RATE, c.traffic)) or trickle(c, now)
   return nil
 end

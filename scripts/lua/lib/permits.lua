@@ -27,8 +27,6 @@ local SPARE_LIFE_IN_QUOTA = 10
 -- While the quota has plenty, the members together hold at most one part in this many of it.
 local PLENTY_SHARES = 5
 local LONGEST_PROBE_WAIT = 1000
--- Under this many calls a second, each outcome is worth a report.
-local PROMPT_RATE = 50
 local REJOIN_TIME = 3
 -- A disconnected member may keep to this much of an equal part, and the rest goes by demand.
 local EQUAL_PART = 0.25
@@ -120,7 +118,7 @@ local function in_advance(k, m, want, plenty)
   if plenty then
     -- A caller that waits for each permit cannot show its demand, so its batches start small and grow.
     local expected = horizon * want.offered / max(want.over_ms, 1)
-    local part = quota.limit() / (PLENTY_SHARES * (votes.count('c') + 1))
+    local part = quota.limit() / (PLENTY_SHARES * max(1, votes.count('c')))
     local wanted = min(2 * expected + 3 * math.sqrt(expected * supply.cost), 4 * want.offered, part)
     return expected >= supply.cost and wanted - want.held or 0, 4 * horizon
   end
@@ -160,7 +158,7 @@ local function draw(m, want, costs)
   valid = extra > 0 and math.floor(valid) or in_quota and SPARE_LIFE_IN_QUOTA or SPARE_LIFE
   count = count + extra
   if count > 0 then
-    bucket.take(k, now(), supply, m, max(1, votes.count('c') + 1), count)
+    bucket.take(k, now(), supply, m, max(1, votes.count('c')), count)
     if in_quota then
       quota.spend(count, valid)
       k.critical_used = k.critical_used + (want.priority == 'critical' and count or 0)
@@ -246,7 +244,7 @@ function permits.advice(m)
     rate = max(SLOWEST_OWN_RATE, part * adaptive.rate()) * (quota.limit() > 0 and max(1, load().cost) or 1)
     rate = most > 0 and min(rate, most) or rate
   end
-  return b.state ~= 'closed' and adaptive.rate() < PROMPT_RATE and 1 or 0, rate, most
+  return adaptive.wants_each_outcome() and 1 or 0, rate, most
 end
 
 function permits.save()
