@@ -21,6 +21,8 @@ local min = math.min
 
 local RANK = { critical = 3, normal = 2, background = 1 }
 local COST_MEMORY = 50
+-- Room for a call that costs more than this share of the quota seldom comes by itself.
+local COSTLY = 0.125
 -- How long a permit for a waiting call is good for, should that call have gone. Under a quota that time is lost.
 local SPARE_LIFE = 500
 local SPARE_LIFE_IN_QUOTA = 10
@@ -143,7 +145,8 @@ local function draw(m, want, costs)
   local count = 0
   local served = 0
   for _, cost in ipairs(costs) do
-    local claimed = request.now < k.claim_until and RANK[want.priority] == k.claim_rank and cost < k.claim and k.claim or 0
+    local overtakes = request.now < k.claim_until and RANK[want.priority] == k.claim_rank and cost < k.claim
+    local claimed = overtakes and k.claim > COSTLY * quota.limit() and k.claim or 0
     if tokens - count < min(cost, supply.cost) or count + cost + claimed > room then
       break
     end
