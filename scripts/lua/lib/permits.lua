@@ -4,13 +4,12 @@
 -- This adds to the bucket's memory:
 --   generation, rate   those for which it was last filled
 --   cost               the permits that a call has lately cost
---   critical_used, normal_used, used_at   the permits that each has lately taken, for holding back a part of the quota
---   claim, claim_rank, claim_until        the cost and priority of a call that is waiting for room in the quota
 --   rejoined, rejoin_until   the permits a second that members who are returning together gave themselves
 local request = require('request')
 local object = require('object')
 local bucket = require('bucket')
 local quota = require('quota')
+local reserve = require('reserve')
 local probes = require('probes')
 local adaptive = require('adaptive')
 local votes = require('votes')
@@ -19,10 +18,8 @@ local b = require('record').breaker
 local max = math.max
 local min = math.min
 
-local RANK = { critical = 3, normal = 2, background = 1 }
+-- The usual cost is that of about so many calls.
 local COST_MEMORY = 50
--- Room for a call that costs more than this share of the quota seldom comes by itself.
-local COSTLY = 0.125
 -- How long a permit for a waiting call is good for, should that call have gone. Under a quota that time is lost.
 local SPARE_LIFE = 500
 local SPARE_LIFE_IN_QUOTA = 10
@@ -75,7 +72,7 @@ local function open_bucket()
   local k = load()
   local cost = quota.limit() > 0 and max(1, k.cost) or 1
   local steered = adaptive.rate() * cost
-  local limit = now() < k.rejoin_until and min(quota.rate(), k.rejoined) or quota.limit() > 0 and quota.rate() or 0
+  local limit = quota.limit() == 0 and 0 or now() < k.rejoin_until and min(quota.rate(), k.rejoined) or quota.rate()
   supply = { cost = cost, rate = steered, burst = 0, reason = b.state }
   if limit > 0 and (steered == 0 or limit < steered) then
     -- Until the quota runs short, a burst may have all of it.
@@ -94,21 +91,6 @@ local function open_bucket()
   k.generation = b.generation
   k.rate = supply.rate
   bucket.fill(k, now(), supply)
-end
-
--- The part of the quota that a priority must leave: what the higher ones will need before more is free.
-local function held_back(k, priority)
-  local fading = math.exp((k.used_at - request.now) / quota.period())
-  k.critical_used = k.critical_used * fading
-  k.normal_used = k.normal_used * fading
-  k.used_at = request.now
-  local higher = (RANK[priority] < 3 and k.critical_used or 0) + (RANK[priority] < 2 and k.normal_used or 0)
-  local wait = quota.frees_in()
-  local needed = wait > request.policy.max_wait and higher * wait / max(quota.period() - wait, quota.period() / 4) or 0
-  -- A call that cannot wait needs room for its luck too.
-  local luck = request.policy.max_wait == 0 and math.sqrt(higher * supply.cost) or 0
-  local claimed = request.now < k.claim_until and RANK[priority] < k.claim_rank and k.claim or 0
-  return min(max(needed + luck, claimed), quota.limit() - 1)
 end
 
 -- How many permits a busy member should have in hand, for the calls that will come before it next asks, and for how long.
@@ -136,61 +118,60 @@ local function in_advance(k, m, want, plenty)
   return 1.5 * expected - want.held, 3 * horizon
 end
 
-local function draw(m, want, costs)
-  local k = memory
-  local in_quota = quota.limit() > 0
-  local tokens = bucket.available(k, now(), supply, m, want.priority)
-  local room = in_quota and quota.room() - held_back(k, want.priority) or math.huge
-  -- A call that costs more than the bucket holds puts it in debt. A costly one is not overtaken for ever by cheap ones.
+-- Serves the calls that wait, in order. Returns their permits, and the cost of the first that must go without.
+-- A call that costs more than the bucket holds puts it in debt.
+local function serve_waiting(k, priority, costs, tokens, room)
   local count = 0
-  local served = 0
   for _, cost in ipairs(costs) do
-    local overtakes = request.now < k.claim_until and RANK[want.priority] == k.claim_rank and cost < k.claim
-    local claimed = overtakes and k.claim > COSTLY * quota.limit() and k.claim or 0
-    if tokens - count < min(cost, supply.cost) or count + cost + claimed > room then
-      break
+    if tokens - count < min(cost, supply.cost) or count + cost + reserve.for_costly(k, priority, cost) > room then
+      return count, cost
     end
     count = count + cost
-    served = served + 1
-    k.cost = in_quota and k.cost + (cost - k.cost) / (k.cost == 0 and 1 or COST_MEMORY) or 0
-    k.claim_until = cost >= k.claim and RANK[want.priority] >= k.claim_rank and 0 or k.claim_until
+    k.cost = quota.limit() > 0 and k.cost + (cost - k.cost) / (k.cost == 0 and 1 or COST_MEMORY) or 0
   end
-  local plenty = supply.burst > 0 and served == #costs and 2 * (quota.room() - count) > quota.limit()
-  local wanted, valid = in_advance(k, m, want, plenty)
-  local extra = math.floor(max(0, min(wanted + 0.5, tokens - count, room - count)))
-  valid = extra > 0 and math.floor(valid) or in_quota and SPARE_LIFE_IN_QUOTA or SPARE_LIFE
-  count = count + extra
+  return count, nil
+end
+
+-- Notes a call that went without. Returns how long its member should wait, and the reason for refusing meanwhile.
+local function deny(k, priority, cost, lacks_room)
+  local wait = 1000 * bucket.line_up(k, now(), supply, priority)
+  k.short_at = max(k.short_at, now())
+  if lacks_room then
+    reserve.claim(k, priority, cost, wait)
+  elseif supply.reason ~= 'rate_limit' then
+    adaptive.note_denial()
+  end
+  return math.ceil(wait), lacks_room and 'rate_limit' or supply.reason
+end
+
+local function draw(m, want, costs)
+  local k = memory
+  local priority = want.priority
+  local in_quota = quota.limit() > 0
+  local tokens = bucket.available(k, now(), supply, m, priority)
+  local room = in_quota and quota.room() - reserve.for_higher(k, priority, supply.cost) or math.huge
+  local waiting, denied = serve_waiting(k, priority, costs, tokens, room)
+
+  local plenty = supply.burst > 0 and not denied and 2 * (quota.room() - waiting) > quota.limit()
+  local wanted, life = in_advance(k, m, want, plenty)
+  local extra = math.floor(max(0, min(wanted + 0.5, tokens - waiting, room - waiting)))
+  local valid = extra > 0 and math.floor(life) or in_quota and SPARE_LIFE_IN_QUOTA or SPARE_LIFE
+  local count = waiting + extra
   if count > 0 then
     bucket.take(k, now(), supply, m, max(1, votes.count('c')), count)
-    if in_quota then
-      quota.spend(count, valid)
-      k.critical_used = k.critical_used + (want.priority == 'critical' and count or 0)
-      k.normal_used = k.normal_used + (want.priority == 'normal' and count or 0)
-    end
+  end
+  if count > 0 and in_quota then
+    quota.spend(count, valid)
+    reserve.note_given(k, priority, count)
   end
 
-  local denied = costs[served + 1]
-  local wait = 0
-  if denied or extra + 1 <= wanted and not plenty and want.priority ~= 'critical'
-    or served > 0 and is_scarce() and in_quota and request.policy.max_wait > 0 then
-    wait = 1000 * bucket.line_up(k, now(), supply, want.priority)
-  end
-  local reason = supply.reason
   if denied then
-    k.short_at = max(k.short_at, now())
-    local lacks_room = tokens - count >= min(denied, supply.cost)
-    reason = lacks_room and 'rate_limit' or reason
-    if lacks_room and request.policy.max_wait > 0 and denied <= quota.limit()
-      and (request.now >= k.claim_until or RANK[want.priority] > k.claim_rank) then
-      k.claim = denied
-      k.claim_rank = RANK[want.priority]
-      k.claim_until = request.now + min(request.policy.max_wait, 2 * wait + 100)
-    end
-    if reason ~= 'rate_limit' then
-      adaptive.note_denial()
-    end
+    return count, valid, deny(k, priority, denied, tokens - waiting >= min(denied, supply.cost))
   end
-  return count, valid, math.ceil(wait), reason
+  -- A member also gets in line if its batch was short, or if its calls can wait. Otherwise each of them would ask.
+  local short = extra + 1 <= wanted and not plenty and priority ~= 'critical'
+  local can_wait = waiting > 0 and is_scarce() and in_quota and request.policy.max_wait > 0
+  return count, valid, (short or can_wait) and math.ceil(1000 * bucket.line_up(k, now(), supply, priority)) or 0, supply.reason
 end
 
 -- Returns the permits given, how long they are good for, the wait before the next ask, and the reason for refusing meanwhile.
