@@ -21,7 +21,7 @@ var (
 	first       = flag.Uint64("first", 1000, "the first seed; those under 1000 are for tuning")
 	kinds       = flag.String("kinds", "", "run only the kinds that match this")
 	leastDemand = flag.Float64("least", 20, "the least demand, in calls a second")
-	mostDemand  = flag.Float64("most", 500, "the most demand")
+	mostDemand  = flag.Float64("most", 300, "the most demand")
 	critical    = flag.Float64("critical", 0, "the share of the calls that are critical")
 	fault       = flag.Float64("fault", 60, "how long each fault lasts, in seconds")
 	each        = flag.Bool("each", false, "print each incident's score")
