@@ -1,6 +1,7 @@
 // Force, release and reset: what each does, and its button.
 import { force, release, reset } from './api.js';
 import { el } from './dom.js';
+import { hasQuota } from './limits.js';
 
 export const ACTIONS = {
   release: {
@@ -35,7 +36,7 @@ export const ACTIONS = {
   },
 };
 
-const keepsQuota = ({ policy }) => (policy.rate_limit ? ` The rate_limit of ${policy.rate_limit} still holds.` : '');
+const keepsQuota = (breaker) => (hasQuota(breaker) ? ` The rate_limit of ${breaker.policy.rate_limit} still holds.` : '');
 
 function replaces({ override }) {
   if (!override) return '';

@@ -1,6 +1,7 @@
 // Charts on one time axis: calls per second, the share admitted where a rate can limit it, and the share that failed.
 import { byId, patch } from './dom.js';
 import { clock, number, share } from './format.js';
+import { hasQuota } from './limits.js';
 import { cornersOf } from './timeline.js';
 
 const { uPlot } = window;
@@ -68,7 +69,7 @@ export class Charts {
     ]);
     byId('calls-chart').classList.toggle('shadowed', Boolean(breaker.shadow) || this.#corners.some((step) => step.wouldRefuse > 0));
     patch(byId('admitted-title'), breaker.shadow ? 'Share of calls that would be admitted' : 'Share of calls admitted');
-    byId('admitted').hidden = !breaker.adaptive && !breaker.policy.rate_limit;
+    byId('admitted').hidden = !breaker.adaptive && !hasQuota(breaker);
     this.#admitted.setData([times, column((step) => step.admittedPercent)]);
     this.#failures.setData([times, column((step) => step.failurePercent), column(() => breaker.policy.failure_percent || null)]);
     for (const plot of this.#plots) plot.setLegend({ idx: plot.cursor.idx ?? null });

@@ -2,7 +2,7 @@
 import { el } from './dom.js';
 import { number, parseDuration, plural, rate, sentence } from './format.js';
 import { outcomes, rankKinds } from './health.js';
-import { isLimited, maxWait, quotaRefusals } from './limits.js';
+import { hasQuota, isLimited, maxWait, quotaRefusals } from './limits.js';
 import { instanceName } from './story.js';
 
 const SOURCE_WORDS = { default: 'default', code: 'code', file: 'config file', live: 'live edit' };
@@ -48,7 +48,7 @@ function mode(breaker) {
 }
 
 function quota(breaker) {
-  if (!breaker.policy.rate_limit) return null;
+  if (!hasQuota(breaker)) return null;
   return card('quota', 'Quota',
     figures({ 'Rate limit': breaker.policy.rate_limit, 'Max wait': maxWait(breaker) || 'None', Refused: number(quotaRefusals(breaker)) }),
     el('small', {}, `For the whole fleet. Its refusals, here of the last ${breaker.policy.window}, do not count against health.`));

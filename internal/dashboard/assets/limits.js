@@ -12,6 +12,7 @@ const LIMIT_WORDS = {
 
 export const isLimited = ({ adaptive, override }) => Boolean(adaptive?.limit_per_second) && !override;
 export const limitCause = ({ adaptive }) => LIMIT_WORDS[adaptive.limited_by];
+export const hasQuota = ({ policy }) => Number.parseInt(policy.rate_limit, 10) > 0;
 export const quotaRefusals = ({ window: counts }) => counts.refusals?.rate_limit ?? 0;
 export const maxWait = ({ policy }) => parseDuration(policy.max_wait) > 0 && policy.max_wait;
 

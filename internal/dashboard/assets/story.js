@@ -2,7 +2,7 @@
 import { el } from './dom.js';
 import { countdown, duration, moment, number, plural, sentence, timeZone } from './format.js';
 import { outcomes, topKinds } from './health.js';
-import { heldByController, heldByQuota, isLimited, limitCause } from './limits.js';
+import { hasQuota, heldByController, heldByQuota, isLimited, limitCause } from './limits.js';
 
 export const STATE_WORDS = { open: 'Open', half_open: 'Half-open', closed: 'Closed' };
 const NAMES_IN_BRIEF = 4;
@@ -101,7 +101,7 @@ function next(breaker, elapsed) {
 }
 
 function nextIfEnforced(breaker, elapsed) {
-  if (breaker.state === 'closed' && !breaker.ramp && breaker.policy.rate_limit) return heldByQuota(breaker);
+  if (breaker.state === 'closed' && !breaker.ramp && hasQuota(breaker)) return heldByQuota(breaker);
   return breaker.adaptive ? nextLimit(breaker, elapsed) : nextStep(breaker, elapsed);
 }
 
@@ -138,6 +138,6 @@ function endOfOverride(breaker, elapsed) {
   const afterOpen = breaker.adaptive ? 'a rising number is admitted' : 'it probes';
   return {
     brief: expiry ? `Expires in ${countdown(Date.parse(expiry) - serviceNow(breaker, elapsed))}` : `Stays until ${standing ? 'ended, on the list' : 'released'}`,
-    note: breaker.state === 'open' ? `every call is refused; then ${afterOpen}` : `every call is admitted${breaker.policy.rate_limit ? ', up to the rate_limit' : ''}; then the rules apply`,
+    note: breaker.state === 'open' ? `every call is refused; then ${afterOpen}` : `every call is admitted${hasQuota(breaker) ? ', up to the rate_limit' : ''}; then the rules apply`,
   };
 }
