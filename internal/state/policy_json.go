@@ -8,7 +8,7 @@ import (
 	"strconv"
 )
 
-// MarshalJSON writes the fields that are set, durations as strings.
+// MarshalJSON writes the fields that are set, durations and rates as strings.
 func (l Layer) MarshalJSON() ([]byte, error) { return Patch{Set: l}.MarshalJSON() }
 
 // UnmarshalJSON skips fields that it does not know, so that a client can read
@@ -30,7 +30,7 @@ func (p Patch) MarshalJSON() ([]byte, error) {
 	out := []byte{'{'}
 	for f, value := range p.Set.All() {
 		text := f.Format(value)
-		if specs[f].unit == millis || specs[f].unit == rate && value > 0 {
+		if specs[f].unit == millis || specs[f].unit == rate {
 			text = strconv.Quote(text)
 		}
 		out = fmt.Appendf(out, `"%s":%s,`, f, text)

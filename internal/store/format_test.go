@@ -45,7 +45,7 @@ func (w *world) names() []string {
 	return names
 }
 
-// contents returns every breaker's fields, once a script has reached each. Text in no fixed order is sorted.
+// contents returns every breaker's fields, once a script has reached each.
 func (w *world) contents() string {
 	var lines []string
 	for _, name := range w.names() {
@@ -53,13 +53,18 @@ func (w *world) contents() string {
 		hash := w.hash(name)
 		expectConsistent(w.T, hash, w.Now())
 		for field, value := range hash {
-			items := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("{,;}", r) })
-			slices.Sort(items)
-			lines = append(lines, fmt.Sprintln(name, field, items))
+			lines = append(lines, fmt.Sprintln(name, field, sortedParts(value)))
 		}
 	}
 	slices.Sort(lines)
 	return strings.Join(lines, "")
+}
+
+// sortedParts makes two values of a field comparable, since Lua's tables have no fixed order.
+func sortedParts(value string) string {
+	items := strings.FieldsFunc(value, func(r rune) bool { return strings.ContainsRune("{,;}", r) })
+	slices.Sort(items)
+	return strings.Join(items, " ")
 }
 
 func (w *world) hash(name string) map[string]string {

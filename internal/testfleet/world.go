@@ -104,29 +104,33 @@ func Counted(instance string, c state.Counts) state.Report {
 }
 
 // Send counts reports for the breaker.
-func (w *World) Send(reports ...state.Report) {
+func (w *World) Send(reports ...state.Report) []store.Result {
 	w.T.Helper()
 	for i := range reports {
 		w.sequence++
 		reports[i].Name, reports[i].Client, reports[i].Sequence = w.Name, cmp.Or(reports[i].Client, "client-"+reports[i].Instance), w.sequence
 	}
-	for _, result := range w.Report(w.T.Context(), reports, wire.MinPace) {
+	results := w.Report(w.T.Context(), reports, wire.MinPace)
+	for _, result := range results {
 		testenv.Must(w.T, result.Err)
 	}
+	return results
 }
 
 // Probe waits out any cooldown, and makes a probe that succeeds or fails.
 func (w *World) Probe(instance string, succeeds bool) {
 	w.T.Helper()
 	w.now.Store(max(w.Now(), w.Read().EndsAt))
-	request := state.PermitRequest{Breaker: w.Name, Instance: instance, ID: store.NewID()}
-	decision, view, err := w.Permit(w.T.Context(), request)
-	testenv.Must(w.T, err)
-	testenv.Equal(w.T, "the call is a probe", decision.Probe, true)
+	ask := Calls(instance, 0, 0)
+	ask.Wants = []state.Want{{Priority: state.Normal, Costs: []int64{1}}}
+	grant := w.Send(ask)[0].Grant
+	if grant == nil || grant.Permits[0].Count != 1 {
+		w.T.Fatalf("%s was given no probe: %+v", instance, grant)
+	}
 	outcome := Calls(instance, 0, 1)
 	if succeeds {
 		outcome = Calls(instance, 1, 0)
 	}
-	outcome.Permit, outcome.Generation = request.ID, view.Generation
+	outcome.Generation = grant.Generation
 	w.Send(outcome)
 }

@@ -61,7 +61,7 @@ func TestAStreamIsASnapshotAndThenEachNewerView(t *testing.T) {
 	m.receive(forced("a", 4))
 	m.receive(forced("b", 1))
 	m.beat()
-	m.receive(state.View{Name: "a", Version: 6, State: state.Closed})
+	m.receive(state.View{Name: "a", Version: 6, State: state.Closed, Plain: true})
 	Equal(t, "second write", next(t, early), "b1 heartbeat a6")
 	Equal(t, "a later reader", next(t, m.Stream(nil)), "snapshot(b1)")
 }

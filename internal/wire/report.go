@@ -90,6 +90,9 @@ func (e *Entry) check() error {
 	if e.Permit != "" && e.Successes+e.Failures+e.Ignored != 1 {
 		return errors.New("a lease goes with exactly one success, failure or ignored call")
 	}
+	if e.OwnPerSecond < 0 || e.OwnPerSecond > MaxCount {
+		return fmt.Errorf("own_per_second is %g; give 0 to %d", e.OwnPerSecond, MaxCount)
+	}
 	for bucket, calls := range e.Latency {
 		if bucket < 0 || bucket >= state.LatencyBuckets || calls < 0 || calls > MaxCount {
 			return fmt.Errorf("latency takes buckets 0 to %d and counts 0 to %d", state.LatencyBuckets-1, MaxCount)

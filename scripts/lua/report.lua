@@ -24,6 +24,8 @@ local b = require('record').breaker
 
 local NONE = object.wrap()
 local DEMAND_MEMORY = 2000
+-- The highest rate_limit. More would not be stored exactly.
+local MOST_DEMAND = 1e12
 
 request.pace = tonumber(request.arg(1))
 local reports = cjson.decode(request.arg(2))
@@ -115,7 +117,7 @@ local function note_gauges(m, r)
     demand = demand + want.offered * 1000000 / math.max(want.over_ms, 100)
     over = math.max(over, want.over_ms, 100)
   end
-  m.D = math.ceil(m.D + (demand - m.D) * math.min(1, m.D == 0 and over or over / DEMAND_MEMORY))
+  m.D = math.ceil(m.D + (math.min(demand, MOST_DEMAND) - m.D) * math.min(1, m.D == 0 and over or over / DEMAND_MEMORY))
 end
 
 -- A late outcome is no evidence for window mode's rules, but it can still end the cooldown sooner or later.

@@ -127,13 +127,16 @@ func TestABadEntryCostsOnlyItselfAndUnknownFieldsAreSkipped(t *testing.T) {
 	s := testfleet.Start(t, server.Options{}).Service // no contract: these requests are outside it
 	var sent int64
 	for entry, cause := range map[string]string{
-		`{"name":"b","failures":-1}`:                      "breakers[0]: failures is -1",
-		`{"name":"b","successes":1000000001}`:             "give 0 to 1000000000",
-		`{"name":"b","successes":1e30}`:                   "whole number",
-		`{"name":"b","slow":1}`:                           "slow is 1",
-		`{"name":"b","latency":{"99":1}}`:                 "latency takes",
-		`{"name":"b","policy":{"probes":1000}}`:           "out of range",
-		`{"name":"b","trial":{"step":1,"failure_run":1}}`: "trial.failure_run is 1",
+		`{"name":"b","failures":-1}`:                               "breakers[0]: failures is -1",
+		`{"name":"b","successes":1000000001}`:                      "give 0 to 1000000000",
+		`{"name":"b","successes":1e30}`:                            "whole number",
+		`{"name":"b","slow":1}`:                                    "slow is 1",
+		`{"name":"b","latency":{"99":1}}`:                          "latency takes",
+		`{"name":"b","policy":{"probes":1000}}`:                    "out of range",
+		`{"name":"b","failure_run":1}`:                             "failure_run is 1",
+		`{"name":"b","own_per_second":1e308}`:                      "own_per_second is 1e+308",
+		`{"name":"b","wants":[{"priority":"urgent"}]}`:             "critical, normal and background",
+		`{"name":"b","wants":[{"priority":"normal","costs":[0]}]}`: "each from 1",
 		`7`:                         "must be an object",
 		`{"name":"c"},{"name":"c"}`: "appears twice",
 	} {
