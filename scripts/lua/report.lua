@@ -74,6 +74,8 @@ end
 -- Makes late the outcomes of calls that were admitted in another generation, or that no half-open circuit admitted.
 local function sort_out_late(r)
   local probing = b.state ~= 'closed' and not request.adaptive
+  -- A client resets its local circuit when it hears of the new generation.
+  r.locally_open = r.locally_open == true and (r.generation == b.generation or r.generation == '')
   local current = r.generation == b.generation or r.generation == '' and not probing
   if current and not (b.state == 'open' and (probing or b.forced == 1)) then
     return
@@ -256,9 +258,11 @@ return operation.run(function()
   for place, r in ipairs(reports) do
     letters[place] = handle(r, place)
   end
-  tally.flush()
-  latency.save()
-  verdict.reach()
+  if string.find(table.concat(letters), '[^r]') then
+    tally.flush()
+    latency.save()
+    verdict.reach()
+  end
   adaptive.follow_circuit()
   local grants = {}
   for place, r in ipairs(permits.are_needed() and reports or grants) do

@@ -65,6 +65,8 @@ function members.find(id)
   enter(m, -1)
   if m.epoch ~= b.epoch then -- the circuit has closed since
     m.epoch = b.epoch
+    m.marks = m.marks ~= 0 and m.instance ~= members.DEPARTED and 'v' or 0
+    m.bad_at = 0
     m.probe_failure = 0
     m.window = 0
     m.ahead = 0
