@@ -171,3 +171,19 @@ func TestADamagedHistoryFileIsMovedAsideAndCostsNoOverride(t *testing.T) {
 	Must(t, err)
 	Equal(t, "the damaged file", string(aside), `{"format":1,"has`)
 }
+
+func TestAQuotaThatWasSpentIsStillSpentAfterARestart(t *testing.T) {
+	t.Parallel()
+	w := NewWorld(t, "", nil)
+	var policy state.Patch
+	Must(t, policy.Add("rate_limit", "10/h"))
+	allowed := func(cost int64) bool {
+		decision, _, err := w.Permit(t.Context(), state.PermitRequest{Breaker: w.Name, ID: store.NewID(), Policy: &policy.Set, Cost: cost})
+		Must(t, err)
+		return decision.Allowed
+	}
+	Equal(t, "8 of 10", allowed(8), true)
+	w.Restart(time.Minute)
+	Equal(t, "2 more", allowed(2), true)
+	Equal(t, "1 more", allowed(1), false)
+}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/breakerd/breakerd/internal/embedded"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/server"
 	"github.com/breakerd/breakerd/internal/state"
@@ -84,10 +85,7 @@ func TestTheLastReleasesDataDirectoryOpensWhole(t *testing.T) {
 	Must(t, os.CopyFS(dir, os.DirFS(samples)))
 	s, inbox := upgrade(t, server.Options{DataDir: dir})
 	expectCircuits(t, s)
-	// The directory has no policy from code, so whether this one probes or trickles depends on the default mode.
-	if got := s.Change("GET", "adaptive-outage", "").State; got == state.Closed {
-		t.Errorf("adaptive-outage is %s", got)
-	}
+	Equal(t, "the state of adaptive-outage", s.Change("GET", "adaptive-outage", "").State, state.Open)
 	expectOperatorsWork(t, s)
 	expectIncidentsAndNotifications(t, s, inbox)
 }
@@ -162,5 +160,32 @@ func expectIncidentsAndNotifications(t *testing.T, s Service, inbox *Inbox) {
 		Eventually(t, "the receiver is told of "+text, func() bool {
 			return slices.ContainsFunc(inbox.Letters(), func(l Letter) bool { return strings.Contains(l.Body, text) })
 		})
+	}
+}
+
+// The directory's two files are replaced one after the other, and a crash can leave half of the next.
+func TestAnInterruptedUpgradeOfADataDirectoryIsFinished(t *testing.T) {
+	t.Parallel()
+	upgraded := t.TempDir()
+	Must(t, os.CopyFS(upgraded, os.DirFS(samples)))
+	first, err := embedded.Open(t.Context(), upgraded, store.Options{Clock: upgradedAt.UnixMilli})
+	Must(t, err)
+	_, err = embedded.Open(t.Context(), upgraded, store.Options{})
+	ErrorContains(t, err, "another breakerd is using")
+	Must(t, first.Close())
+	for _, replaced := range []string{"default.json", "default.history"} {
+		dir := t.TempDir()
+		Must(t, os.CopyFS(dir, os.DirFS(samples)))
+		data, err := os.ReadFile(filepath.Join(upgraded, replaced))
+		Must(t, err)
+		var file struct{ Format int }
+		Must(t, json.Unmarshal(data, &file))
+		Equal(t, "the format of "+replaced, file.Format, 2)
+		Must(t, os.WriteFile(filepath.Join(dir, replaced), data, 0o600))
+		Must(t, os.WriteFile(filepath.Join(dir, "default.history.next"), data[:len(data)/2], 0o600))
+		s, inbox := upgrade(t, server.Options{DataDir: dir})
+		expectCircuits(t, s)
+		expectOperatorsWork(t, s)
+		expectIncidentsAndNotifications(t, s, inbox)
 	}
 }

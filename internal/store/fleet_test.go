@@ -200,3 +200,21 @@ func TestHugeCountsCostTheEmbeddedStoreNoMemory(t *testing.T) {
 		t.Fatalf("one report allocated %d MB", megabytes)
 	}
 }
+
+func TestEvidenceFromBeforeTheCircuitClosedStaysVoid(t *testing.T) {
+	inBothModes(t, func(w *world) {
+		sick := group("web", 3, locallyOpen(calls("", 0, 30)))
+		generation := w.send(sick...).Generation
+		w.must(w.Reset(w.ctx, bob))
+		for i := range sick {
+			sick[i].Sequence = 1
+		}
+		Must(w, w.Report(w.ctx, sick, 0)[0].Err)
+		Equal(w, "failing after a resend", w.failing(), "[]")
+		for i := range sick {
+			sick[i].Generation = generation
+		}
+		w.send(sick...)
+		Equal(w, "locally open, by reports that were on their way", len(w.expect(state.Closed).MemberList().LocallyOpen), 0)
+	})
+}

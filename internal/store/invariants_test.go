@@ -252,6 +252,7 @@ func (h *randomHistory) deliver(reports []state.Report) []Result {
 		Must(h, results[0].Err)
 		return results
 	}
+	epoch := h.hash("dep")["epoch"]
 	results := send()
 	if h.random.IntN(3) == 0 {
 		before, counted := h.hash("dep"), h.counted
@@ -259,8 +260,9 @@ func (h *randomHistory) deliver(reports []state.Report) []Result {
 		after := h.hash("dep")
 		for _, fields := range []map[string]string{before, after} {
 			for field := range fields {
-				// A sweep goes on a page at a time, with any script.
-				if sortedParts(after[field]) != sortedParts(before[field]) && !strings.Contains(field, "sweep") {
+				// Any script may sweep another page, and once the circuit has closed it rewrites the void evidence of a member that it reads.
+				tidied := strings.Contains(field, "sweep") || before["epoch"] != epoch && (field == "votes" || strings.HasPrefix(field, "p:"))
+				if sortedParts(after[field]) != sortedParts(before[field]) && !tidied {
 					h.Fatalf("a resend changed %s from %s to %s", field, before[field], after[field])
 				}
 			}

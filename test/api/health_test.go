@@ -35,7 +35,7 @@ func TestEveryBreakerCanBeListedWorstFirstAndSearched(t *testing.T) {
 		entries = append(entries, fmt.Sprintf(`{"name":"webhook:cust-%d","successes":20}`, i))
 	}
 	// In small reports, so that a busy machine does not run one past the store's timeout.
-	for some := range slices.Chunk(append(entries, `{"name":"y-failing","failures":14}`, `{"name":"z-down","failures":20}`), 16) {
+	for some := range slices.Chunk(append(entries, `{"name":"y-failing","failures":14,"policy":{"adaptive":false}}`, `{"name":"z-down","failures":20}`), 16) {
 		report(s, "a", some...)
 	}
 	first := list(s, "limit=2")
@@ -69,10 +69,10 @@ func TestHealthAndKindsReachTheMetricsWithBoundedLabels(t *testing.T) {
 		s.Change("POST", "dep/outcomes", fmt.Sprintf(`{"outcome":"failure","instance":"a","kind":"kind_%d"}`, i))
 	}
 	expect(s, `POST /v1/breakers/dep/outcomes {"outcome":"success","kind":"timeout"}`, 200)
-	report(s, "c", `{"name":"dep","refused":959,"cut_off":true}`)
+	report(s, "c", `{"name":"dep","refused":959,"locally_open":true}`)
 	Eventually(t, "the metric says degraded", func() bool { return s.Metric(`circuit_breaker_health{name="dep"}`) == 1 })
 	Equal(t, "lost", s.Metric(`circuit_breaker_lost_share{name="dep"}`), 0.5)
-	Equal(t, "cut off", s.Metric(`circuit_breaker_cut_off_instances{name="dep"}`), 1)
+	Equal(t, "locally open", s.Metric(`circuit_breaker_cut_off_instances{name="dep"}`), 1)
 	Equal(t, "other", s.Metric(`circuit_breaker_failures_total{kind="other",name="dep"}`), 40-state.MaxKinds)
 	_, page := s.Try("GET", "/metrics", "")
 	Equal(t, "series of kinds", strings.Count(page, "circuit_breaker_failures_total{"), state.MaxKinds+1)
