@@ -26,6 +26,8 @@ local NONE = object.wrap()
 -- How long the rest of a fleet may take to follow a process that has returned.
 local RETURN_TIME = 3000
 local DEMAND_MEMORY = 2000
+-- The highest rate_limit. More would not be stored exactly.
+local MOST_DEMAND = 1e12
 
 request.pace = tonumber(request.arg(1))
 local reports = cjson.decode(request.arg(2))
@@ -72,6 +74,8 @@ end
 -- Makes late the outcomes of calls that were admitted in another generation, or that no half-open circuit admitted.
 local function sort_out_late(r)
   local probing = b.state ~= 'closed' and not request.adaptive
+  -- A client resets its local circuit when it hears of the new generation.
+  r.locally_open = r.locally_open == true and (r.generation == b.generation or r.generation == '')
   local current = r.generation == b.generation or r.generation == '' and not probing
   if current and not (b.state == 'open' and (probing or b.forced == 1)) then
     return
@@ -117,7 +121,7 @@ local function note_gauges(m, r)
     demand = demand + want.offered * 1000000 / math.max(want.over_ms, 100)
     over = math.max(over, want.over_ms, 100)
   end
-  m.D = math.ceil(m.D + (demand - m.D) * math.min(1, m.D == 0 and over or over / DEMAND_MEMORY))
+  m.D = math.ceil(m.D + (math.min(demand, MOST_DEMAND) - m.D) * math.min(1, m.D == 0 and over or over / DEMAND_MEMORY))
 end
 
 -- A late outcome is no evidence for window mode's rules, but it can still end the cooldown sooner or later.
@@ -254,9 +258,11 @@ return operation.run(function()
   for place, r in ipairs(reports) do
     letters[place] = handle(r, place)
   end
-  tally.flush()
-  latency.save()
-  verdict.reach()
+  if string.find(table.concat(letters), '[^r]') then
+    tally.flush()
+    latency.save()
+    verdict.reach()
+  end
   adaptive.follow_circuit()
   local grants = {}
   for place, r in ipairs(permits.are_needed() and reports or grants) do
