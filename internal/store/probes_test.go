@@ -207,3 +207,23 @@ func TestAnInstanceThatWasFailingAloneWaitsButNotForEver(t *testing.T) {
 		w.probe("sick")
 	})
 }
+
+func TestABoxThatCrashesWithItsProbeLeavesTheNextToOthers(t *testing.T) {
+	onBothServers(t, func(w *world) {
+		w.send(group("web", 3, calls("", 0, 20))...)
+		w.endCooldown()
+		probes := func(client string) int64 {
+			r := from(client, about("dep"))
+			w.sequence++
+			r.Sequence, r.Wants = w.sequence, []state.Want{{Priority: state.Normal, Costs: []int64{1}}}
+			return w.Report(w.ctx, []state.Report{r}, 0)[0].Grant.Permits[0].Count
+		}
+		Equal(w, "probes for the box", probes("first-life"), 1)
+		crash := from("first-life", about("dep"))
+		crash.Left = true
+		w.send(crash)
+		w.pass(10 * time.Second)
+		Equal(w, "probes for the box in its next life", probes("second-life"), 0)
+		Equal(w, "probes for another", probes("client-web0"), 1)
+	})
+}

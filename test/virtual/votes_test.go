@@ -165,6 +165,7 @@ func TestASickInstanceCannotTakeEveryProbeFromQuietOnes(t *testing.T) {
 			every(time.Second, 5*time.Minute, func() {
 				if each(sick, errDown) == 0 && crashes {
 					lives++
+					time.Sleep(10 * time.Millisecond) // the probe is reported
 					sick[0].Crash()
 					sick = f.join(fmt.Sprint("life", lives, "-"), 1, windowed)
 				}

@@ -34,6 +34,7 @@ function membership.arrive(m, stream, idle)
     local departed = members.find(DEPARTED)
     if departed then
       members.set_probe_failure(m, departed.probe_failure)
+      m.excused_at = departed.excused_at
       members.keep(departed)
     end
   end
@@ -57,6 +58,7 @@ local function join_departed(m)
   departed.failing_from = m.failing_from
   departed.ahead = m.ahead > 0 and departed.ahead + m.ahead or 0
   members.set_probe_failure(departed, math.max(departed.probe_failure, m.probe_failure))
+  departed.excused_at = math.max(departed.excused_at, m.excused_at)
   members.cast(departed)
 end
 

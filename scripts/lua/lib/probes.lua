@@ -6,6 +6,7 @@ local request = require('request')
 local circuit = require('circuit')
 local votes = require('votes')
 local members = require('members')
+local membership = require('membership')
 local b = require('record').breaker
 
 local probes = {}
@@ -44,11 +45,13 @@ function probes.expire()
       kept[#kept + 1] = lease
     else
       local m = members.find(lease.member)
-      b.probe_at = math.max(b.probe_at, lease.expires)
-      if m then
-        note_failed_probe(m)
-        members.keep(m)
+      if not m or m.counted == 0 then -- it has left, and whoever takes its place answers for it
+        m = membership.departed()
+        m.seen_at = request.now
       end
+      b.probe_at = math.max(b.probe_at, lease.expires)
+      note_failed_probe(m)
+      members.keep(m)
     end
   end
   store(kept)
