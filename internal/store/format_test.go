@@ -132,6 +132,16 @@ func TestAnOutageGoesOnThroughTheMigration(t *testing.T) {
 	})
 }
 
+func TestARetryAfterRunsOnThroughTheMigration(t *testing.T) {
+	onBothServers(t, func(w *world) {
+		w.load("release2", release2TakenAt)
+		throttle := strings.Split(w.hash("adaptive-outage")["throttle"], ",")
+		throttle[4] = itoa(w.Now() + 20_000)
+		Must(w, w.client.HSet(w.ctx, w.BreakerKey("adaptive-outage"), "throttle", strings.Join(throttle, ",")).Err())
+		Equal(w, "the wait", w.must(w.Get(w.ctx, "adaptive-outage")).View.Left, 20_000)
+	})
+}
+
 func TestClientsKeepTheirPlacesThroughTheMigration(t *testing.T) {
 	onBothServers(t, func(w *world) {
 		w.load("release2", release2TakenAt)
@@ -188,12 +198,13 @@ func TestALastWriteByAnOldReplicaIsMigratedToo(t *testing.T) {
 		w.load("release2", release2TakenAt)
 		old := w.hash("adaptive-outage")
 		before := w.must(w.Get(w.ctx, "adaptive-outage"))
-		// It finds no member of its own kind, so it counts one more.
+		// It finds no member of its own kind, so it counts one more, and no controller, so it starts a cooldown.
 		Must(w, w.client.HSet(w.ctx, w.BreakerKey("adaptive-outage"),
-			"at", w.Now(), "members", 4, "m:web-1", old["m:web-1"], "v:web-1", old["v:web-1"], "throttle", "0,1").Err())
+			"at", w.Now(), "members", 4, "ends_at", w.Now()+30_000, "m:web-1", old["m:web-1"], "v:web-1", old["v:web-1"], "throttle", "0,1").Err())
 		Equal(w, "a field that is left over", format1Field.FindString(w.contents()), "")
 		after := w.must(w.Get(w.ctx, "adaptive-outage"))
 		Equal(w, "members", len(after.Members), 3)
+		Equal(w, "the wait before the next call", after.View.Left, 0)
 		Equal(w, "the controller", after.Controller, before.Controller)
 		Equal(w, "what was learned", after.Learned, before.Learned)
 	})

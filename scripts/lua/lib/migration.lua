@@ -140,10 +140,12 @@ local function convert_controller(old)
   if request.adaptive and b.controller == '' then
     local traffic = throttle[DEMAND] > 0 and throttle[DEMAND] / 1000 or window_demand(tonumber(old.at))
     b.controller = object.encode({ traffic = traffic, since = b.down_since / 1000 })
+  end
+  if request.adaptive and b.state ~= 'closed' and b.forced == 0 then
+    -- Format 1 gave an adaptive circuit a cooldown too, which would now be taken for a Retry-After.
+    b.ends_at = 0
     adaptive.follow_circuit()
-    if b.state ~= 'closed' and b.forced == 0 then
-      circuit.prolong(throttle[PAUSE_UNTIL] - request.now)
-    end
+    circuit.prolong(throttle[PAUSE_UNTIL] - request.now)
   end
 end
 
