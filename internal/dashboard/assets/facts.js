@@ -2,7 +2,7 @@
 import { el } from './dom.js';
 import { number, parseDuration, plural, rate, sentence } from './format.js';
 import { outcomes, rankKinds } from './health.js';
-import { isLimited, maxWait, quotaRefusals } from './limits.js';
+import { hasQuota, isLimited, maxWait, quotaRefusals } from './limits.js';
 import { instanceName } from './story.js';
 
 const SOURCE_WORDS = { default: 'default', code: 'code', file: 'config file', live: 'live edit' };
@@ -39,16 +39,16 @@ function mode(breaker) {
   const { adaptive, policy: values } = breaker;
   return card('mode', `${sentence(breaker.mode)} mode`,
     adaptive && figures({
-      'Held to': isLimited(breaker) ? `${rate(adaptive.limit_per_second)}/s` : 'No limit',
+      'Its limit': isLimited(breaker) ? `${rate(adaptive.limit_per_second)}/s` : 'None',
       Wanted: `${rate(adaptive.demand_per_second)}/s`,
       Served: `${rate(adaptive.served_per_second)}/s`,
     }),
     el('small', {}, `${sentence(breaker.mode_reason)}.`,
-      adaptive && ` A call is stuck after ${number(adaptive.hang_after_ms / 1000)}s${parseDuration(values.hang_after) ? '' : ', which is learned'}.`));
+      adaptive && ` Wanted and served are of the last few seconds. A call is stuck after ${number(adaptive.hang_after_ms / 1000)}s${parseDuration(values.hang_after) ? '' : ', which is learned'}.`));
 }
 
 function quota(breaker) {
-  if (!breaker.policy.rate_limit) return null;
+  if (!hasQuota(breaker)) return null;
   return card('quota', 'Quota',
     figures({ 'Rate limit': breaker.policy.rate_limit, 'Max wait': maxWait(breaker) || 'None', Refused: number(quotaRefusals(breaker)) }),
     el('small', {}, `For the whole fleet. Its refusals, here of the last ${breaker.policy.window}, do not count against health.`));

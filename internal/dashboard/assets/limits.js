@@ -12,6 +12,7 @@ const LIMIT_WORDS = {
 
 export const isLimited = ({ adaptive, override }) => Boolean(adaptive?.limit_per_second) && !override;
 export const limitCause = ({ adaptive }) => LIMIT_WORDS[adaptive.limited_by];
+export const hasQuota = ({ policy }) => Number.parseInt(policy.rate_limit, 10) > 0;
 export const quotaRefusals = ({ window: counts }) => counts.refusals?.rate_limit ?? 0;
 export const maxWait = ({ policy }) => parseDuration(policy.max_wait) > 0 && policy.max_wait;
 
@@ -20,9 +21,7 @@ export function heldByController({ state, adaptive }) {
   const wanted = `of ${rate(adaptive.demand_per_second)} wanted`;
   return {
     brief: `Held to ${limit} ${limit === '1' ? 'call' : 'calls'} a second`,
-    note: state === 'open'
-      ? `${wanted}, as probes; more as soon as they succeed`
-      : `${wanted}, and ${rate(adaptive.served_per_second)} succeed; more while they do`,
+    note: state === 'open' ? `${wanted}, as probes; more as soon as they succeed` : `${wanted}; more while they succeed`,
   };
 }
 
