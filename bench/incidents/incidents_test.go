@@ -86,7 +86,7 @@ func printRow(kind simulate.Kind, scores []simulate.Score) {
 		if slices.Sort(values); moreIsWorse {
 			slices.Reverse(values)
 		}
-		fmt.Printf(" "+format+"; "+format+" |", (values[len(values)/2]+values[(len(values)-1)/2])/2, values[len(values)/10])
+		fmt.Printf(" "+format+"; "+format+" |", (values[len(values)/2]+values[(len(values)-1)/2])/2, values[(len(values)-1)/10])
 	}
 	fmt.Printf("| %-11s |", kind)
 	column("%3.0f%%", false, func(s simulate.Score) float64 { return 100 * s.Served })
