@@ -59,7 +59,7 @@ func TestADataDirectoryInUseOrDamagedIsRefusedAndLeftAlone(t *testing.T) {
 	whole, err := os.ReadFile(path)
 	Must(t, err)
 	for content, message := range map[string]string{
-		string(whole[:len(whole)/2]): "damaged", "": "damaged", "{}": "damaged", `{"format":2}`: "upgrade breakerd",
+		string(whole[:len(whole)/2]): "damaged", "": "damaged", "{}": "damaged", `{"format":3}`: "upgrade breakerd",
 		`{"format":1,"breakers":{"dep":{"override":{"state":"ajar"}}}}`: "the override of dep",
 	} {
 		Must(t, os.WriteFile(path, []byte(content), 0o600))
