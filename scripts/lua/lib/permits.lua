@@ -205,7 +205,7 @@ function permits.ask(m, member, want, lease)
   if count > 0 then
     probes.lease(lease, member, m.instance)
   end
-  return count, SPARE_LIFE, wait, reason
+  return count, quota.limit() > 0 and SPARE_LIFE_IN_QUOTA or SPARE_LIFE, wait, reason
 end
 
 -- Takes back permits that expired unspent.
