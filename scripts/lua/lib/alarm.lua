@@ -66,7 +66,7 @@ function alarm.check(c, now, fleet)
   local sign = too_many_failures(c, fleet, traffic)
   if sign and fleet.agreed() then
     return sign, traffic * c.alarm_good / max(1, c.alarm_good + c.alarm_bad)
-  elseif c.started < STEP_CALLS and step.span < LONGEST_STEP or step.span < max(SHORTEST_STEP, 1.5 * c.usual, 2 * fleet.lag) then
+  elseif c.started < STEP_CALLS and step.span < LONGEST_STEP or step.span < max(SHORTEST_STEP, 1.5 * c.usual, fleet.lag) then
     return nil
   end
 
