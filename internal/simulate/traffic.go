@@ -59,10 +59,10 @@ func (t *Traffic) Run(from time.Duration, done func(at time.Duration) bool) {
 			return
 		}
 		fate := t.Serve(call)
-		ends := call.At + max(Tick, fate.Takes.Round(Tick))
+		ends := call.At + max(2*Tick, fate.Takes.Round(Tick))
 		endings[ends] = append(endings[ends], ending{end, fate.Err})
 	}
-	// A call that may ask waits on a goroutine of its own, and is taken up at the next tick.
+	// A call that may ask waits on a goroutine of its own, and is taken up at the next tick as if it had begun at the last.
 	type answer struct {
 		Call
 		end func(error)
@@ -82,7 +82,7 @@ func (t *Traffic) Run(from time.Duration, done func(at time.Duration) bool) {
 		for waiting := true; waiting; {
 			select {
 			case a := <-answers:
-				a.At, asking = at, asking-1
+				a.At, asking = at-Tick, asking-1
 				settle(a.Call, a.end)
 			default:
 				waiting = false

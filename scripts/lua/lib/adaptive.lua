@@ -133,10 +133,12 @@ function adaptive.review(agreed)
   end
   local c = load()
   local running = votes.gauge('R')
+  local stuck = votes.gauge('U')
   local grounds = b.state == 'closed' and { calls = c.alarm_good + c.alarm_bad, failures = c.alarm_bad }
     or { calls = c.good + c.bad, failures = c.bad }
   local to = controller.review(c, now(), {
-    running = running, overtaken = math.max(0, running - votes.gauge('J') - votes.gauge('U')),
+    running = running, overtaken = math.max(0, running - votes.gauge('J') - stuck),
+    stuck = stuck, stuck_after = circuit.stuck_after() / 1000,
     percent = request.policy.failure_percent > 0 and request.policy.failure_percent or 100,
     lag = adaptive.wants_each_outcome() and PROMPT_LAG or request.pace / 1000,
     agreed = function() return agreed(grounds) end,

@@ -236,8 +236,9 @@ local function review_limit(c, now, fleet)
   local doubt = LATENCY_DOUBT / sqrt(max(1, c.timed))
   local slow = c.usual > 0 and step.latency > (SHORT_QUEUE + doubt) * c.usual
   local unqueued = max(c.goodput, c.why == 'backlog' and 0 or step.sent) * c.usual
-  -- Calls that time out in a queue are part of it.
-  local queued = slow and fleet.running > 1.2 * unqueued + (c.why == 'backlog' and 1 or 2) * sqrt(unqueued) + 0.5
+  -- Calls that time out in a queue are part of it. Stuck ones that quick calls are passing are left over from a hang.
+  local running = fleet.running - (step.latency < fleet.stuck_after / 2 and fleet.stuck or 0)
+  local queued = slow and running > 1.2 * unqueued + (c.why == 'backlog' and 1 or 2) * sqrt(unqueued) + 0.5
   if not queued then
     learn_noise(c, step, fleet)
   end
@@ -280,6 +281,7 @@ end
 
 -- Acts on the evidence, and returns the state that the circuit should be in, or nil if that is as it was. fleet has:
 --   running, overtaken   the calls that are running; those of them that later calls have overtaken
+--   stuck, stuck_after   those of them that are stuck, and the time after which a call is
 --   percent, lag         failure_percent; the time between a client's reports
 --   agreed               a function that says whether a quorum of the members is failing
 function controller.review(c, now, fleet)
