@@ -73,7 +73,8 @@ func (f *faulty) answer(at float64, instance int) (takes float64, err error) {
 	case f.Kind == Farther:
 		takes *= 2 + 8*f.Severity
 	case f.Kind == Collapse:
-		failing = 1 - math.Pow(capacity/f.load, 3)
+		fits := capacity / f.load
+		failing = 1 - fits*fits*fits
 	case f.Kind == Strict:
 		for f.seen = append(f.seen, at); f.seen[0] < at-1; {
 			f.seen = f.seen[1:]
