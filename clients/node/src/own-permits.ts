@@ -11,7 +11,7 @@ export interface OwnSupply {
 }
 
 /** How many seconds' worth of permits may be saved up. */
-const SAVED_SECONDS = 0.25;
+const SAVED_SECONDS = 0.1;
 /** What each success adds to the permits a second. */
 const RISE = 0.5;
 /** A process that has never been told its part of a limit takes the fleet to be this many. */

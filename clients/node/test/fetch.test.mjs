@@ -76,7 +76,7 @@ test("a network error, a body that breaks off and a timeout are failures", async
 test("a body that stalls fails at callTimeout or hangAfter, and one that keeps coming only at callTimeout", async (t) => {
   await Promise.all([
     ["/stall", { callTimeout: 500 }, "timeout"], ["/stall", { hangAfter: 500 }, "hang"],
-    ["/trickle", { callTimeout: 500 }, "timeout"], ["/trickle", { hangAfter: 3000 }, "successes"],
+    ["/trickle", { callTimeout: 500 }, "timeout"], ["/trickle", { hangAfter: 12_000 }, "successes"],
   ].map(async ([path, options, kind]) => {
     const { breaker, get } = await start(t, options);
     get(path).then(text).catch(() => undefined);

@@ -151,7 +151,7 @@ describe("a limited breaker", () => {
   });
 });
 
-test("a breaker's own permits rise with successes, halve with failures, and are saved for a quarter of a second", (t) => {
+test("a breaker's own permits rise with successes, halve with failures, and are saved for a tenth of a second", (t) => {
   t.mock.method(Math, "random", () => 0.5);
   const own = new OwnPermits({ per_second: 40, max_per_second: 100 }, 0);
   const savedAt = (time) => {
@@ -159,17 +159,17 @@ test("a breaker's own permits rise with successes, halve with failures, and are 
     while (own.take(1, time)) taken++;
     return taken;
   };
-  assert.deepEqual([savedAt(12), savedAt(13), savedAt(10_000)], [0, 1, 10]);
+  assert.deepEqual([savedAt(12), savedAt(13), savedAt(10_000)], [0, 1, 4]);
   for (let i = 0; i < 80; i++) own.noteOutcome(true, 10_000);
-  assert.equal(savedAt(20_000), 20);
+  assert.equal(savedAt(20_000), 8);
   for (let i = 0; i < 80; i++) own.noteOutcome(true, 20_000);
-  assert.equal(savedAt(30_000), 25);
+  assert.equal(savedAt(30_000), 10);
   own.noteOutcome(false, 30_000);
-  assert.equal(savedAt(40_000), 13);
+  assert.equal(savedAt(40_000), 5);
   own.noteOutcome(false, 40_000);
-  assert.equal(savedAt(50_000), 10);
+  assert.equal(savedAt(50_000), 4);
   // A costly call is admitted, and its debt is paid off before the next.
-  assert.deepEqual([own.take(50, 60_000), own.take(1, 61_000), own.take(1, 61_001)], [true, false, true]);
+  assert.deepEqual([own.take(50, 60_000), own.take(1, 61_150), own.take(1, 61_151)], [true, false, true]);
 });
 
 test("a breaker that was never given a rate takes a tenth of the limit", () => {

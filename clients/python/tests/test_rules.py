@@ -120,10 +120,10 @@ def taken_by(source, until, start=0.0):
     return taken
 
 
-def test_a_disconnected_breaker_keeps_to_its_rate_and_saves_a_quarter_of_a_second():
+def test_a_disconnected_breaker_keeps_to_its_rate_and_saves_a_tenth_of_a_second():
     allowance = Allowance(OwnRate(20, 20), 0, debt=0.5)
     assert taken_by(allowance, 10) == 200
-    assert taken_by(allowance, 100.0001, start=100) == 5
+    assert taken_by(allowance, 100.0001, start=100) == 2
 
 
 def test_its_rate_rises_with_successes_and_halves_with_failures_within_its_bounds():

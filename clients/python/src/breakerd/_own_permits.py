@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ._policy import Rate
 
 # The seconds of its rate that a disconnected breaker may save up, and what each success adds to that rate.
-SAVED, RISE = 0.25, 0.5
+SAVED, RISE = 0.1, 0.5
 
 
 class OwnRate(NamedTuple):

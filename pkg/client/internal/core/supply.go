@@ -17,8 +17,8 @@ type supply interface {
 }
 
 const (
-	// savedSeconds is how many seconds' worth of permits may be saved up.
-	savedSeconds = 0.25
+	// savedSeconds is how many seconds' worth of permits may be saved up. A second can hold that much more than the rate.
+	savedSeconds = 0.1
 	// risePerSuccess is what each success adds to the permits a second.
 	risePerSuccess = 0.5
 )
