@@ -81,7 +81,9 @@ local function open_bucket()
     return
   end
   if k.generation ~= b.generation or b.state == 'half_open' and supply.rate < 0.7 * k.rate and now() - k.at < 1 then
-    bucket.set(k, math.max(b.since / 1000, k.at), supply, b.state == 'open' and 0 or 1)
+    -- Nothing was saved up while the members gave themselves permits.
+    local since = now() < k.rejoin_until and now() or max(b.since / 1000, k.at)
+    bucket.set(k, since, supply, b.state == 'open' and 0 or 1)
   end
   -- Members that wait in a long line, made for a lower rate, are called back by a new view.
   if k.generation ~= b.generation or supply.rate > 1.5 * k.rate and max(k.normal, k.background, k.critical) > now() + 0.5 then
