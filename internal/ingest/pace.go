@@ -16,6 +16,9 @@ const (
 	// budget is the share of one core that reports should take.
 	budget      = 0.45
 	reviewEvery = 500 * time.Millisecond
+	// Up to this many requests a second may each have a script to themselves. Each one more adds to the wait for company.
+	promptRequests   = 400
+	lingerPerRequest = 25 * time.Microsecond
 )
 
 // pacer sets the time between a client's reports so that the work stays within budget.
@@ -25,6 +28,9 @@ type pacer struct {
 	since time.Time
 	work  time.Duration
 	least time.Duration
+	// requests have come since then, and crowding is the linger that those before called for.
+	requests int
+	crowding time.Duration
 }
 
 // Pace is how long clients should leave between reports.
@@ -41,15 +47,20 @@ func (p *pacer) SlowTo(least time.Duration) {
 	p.least = least
 }
 
-// linger is the least time between flushes: none until clients are being slowed.
+// linger is the least time between flushes: none until clients are being slowed, or are many.
+// In an outage their asks and their counts of refusals come whatever the pace.
 func (p *pacer) linger() time.Duration {
-	return min((p.Pace()-wire.MinPace)/10, 50*time.Millisecond)
+	slowed := (p.Pace() - wire.MinPace) / 10
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return min(max(slowed, p.crowding), 50*time.Millisecond)
 }
 
 func (p *pacer) record(now time.Time, requests, entries, scripts int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.work += time.Duration(requests)*requestCost + time.Duration(entries)*entryCost + time.Duration(scripts)*scriptCost
+	p.requests += requests
 	// A new pace takes one pace to reach every client; judging sooner would overshoot.
 	elapsed := now.Sub(p.since)
 	if elapsed < max(reviewEvery, p.pace) {
@@ -57,7 +68,8 @@ func (p *pacer) record(now time.Time, requests, entries, scripts int) {
 	}
 	load := float64(p.work) / float64(elapsed) / budget
 	p.pace = min(max(time.Duration(float64(max(p.pace, wire.MinPace))*load), wire.MinPace), wire.MaxPace)
-	p.since, p.work = now, 0
+	p.crowding = time.Duration(float64(p.requests)/elapsed.Seconds()-promptRequests) * lingerPerRequest
+	p.since, p.work, p.requests = now, 0, 0
 }
 
 // allowFor slows clients at once, so that those who are answered keep out of the way of the entries that still wait.

@@ -120,3 +120,18 @@ func TestThePaceFollowsTheLoad(t *testing.T) {
 	Equal(t, "pace behind a burst", p.Pace(), wire.MaxPace)
 	Equal(t, "pace once they have gone", settle(10), wire.MinPace)
 }
+
+func TestManySmallReportsWaitForCompanyAndFewDoNot(t *testing.T) {
+	var p pacer
+	now := time.Now()
+	lingerAt := func(perSecond int) time.Duration {
+		for range 5 {
+			now = now.Add(time.Second)
+			p.record(now, perSecond, perSecond, perSecond/10)
+		}
+		Equal(t, "pace", p.Pace(), wire.MinPace)
+		return p.linger()
+	}
+	Equal(t, "linger at 1,200 reports a second", lingerAt(1200), 20*time.Millisecond)
+	Equal(t, "linger at 300", lingerAt(300), 0)
+}
