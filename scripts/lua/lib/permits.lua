@@ -23,6 +23,9 @@ local COST_MEMORY = 50
 -- How long a permit for a waiting call is good for, should that call have gone. Under a quota that time is lost.
 local SPARE_LIFE = 500
 local SPARE_LIFE_IN_QUOTA = 10
+-- Handing out thousands of permits a second takes time, so each counts for this much longer for every call a second.
+local DELIVERY = 0.01
+local LONGEST_DELIVERY = 100
 -- While the quota has plenty, the members together hold at most one part in this many of it.
 local PLENTY_SHARES = 5
 local LONGEST_PROBE_WAIT = 1000
@@ -163,7 +166,7 @@ local function draw(m, want, costs)
     bucket.take(k, now(), supply, m, max(1, votes.count('c')), count)
   end
   if count > 0 and in_quota then
-    quota.spend(count, valid)
+    quota.spend(count, valid + min(LONGEST_DELIVERY, math.floor(DELIVERY * quota.rate() / supply.cost)))
     reserve.note_given(k, priority, count)
   end
 
