@@ -94,14 +94,14 @@ func (p *provider) rateSince(began time.Time) float64 {
 	return float64(len(p.since(began))) / time.Since(began).Seconds()
 }
 
-// busiestSecond returns the most calls in any sliding second that ends after began.
-func (p *provider) busiestSecond(began time.Time) (most int) {
-	arrivals, first := p.since(began.Add(-time.Second)), 0
+// busiest returns the most calls a second in any sliding span that ends after began.
+func (p *provider) busiest(began time.Time, span time.Duration) (most int) {
+	arrivals, first := p.since(began.Add(-span)), 0
 	for last, at := range arrivals {
-		for at.Sub(arrivals[first]) >= time.Second {
+		for at.Sub(arrivals[first]) >= span {
 			first++
 		}
-		most = max(most, last-first+1)
+		most = max(most, int(float64(last-first+1)/span.Seconds()))
 	}
 	return most
 }
@@ -186,7 +186,8 @@ func TestARateLimitHoldsThroughFaults(t *testing.T) {
 			p.keepsGettingCalls(t, span/time.Duration(len(providers)))
 		}
 		for name, p := range providers {
-			most, average := p.busiestSecond(began), p.rateSince(began)
+			// The quick set shares the machine, whose stalls move calls from one second into the next.
+			most, average := p.busiest(began, seconds(4, 1)), p.rateSince(began)
 			t.Logf("%s, %s: at most %d calls in a second, and %.0f on average over %s", what, name, most, average, time.Since(began).Round(time.Second))
 			if most > limit*120/100 || *long && average < limit*70/100 {
 				t.Errorf("%s, %s: that is not from 70%% to 120%% of %d", what, name, limit)

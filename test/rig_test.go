@@ -125,7 +125,12 @@ func (r *rig) rideOut() {
 			b := r.breaker(instance, name, policy)
 			Eventually(r, "a local circuit opens", func() bool { return Reason(r.call(b, ErrDown)) != "" })
 		}
-		Equal(r, "an adaptive breaker whose dependency is dead", stateOf(instance, "adaptive-dead"), state.Open)
+		// Its local circuit is half-open for a moment at each probe.
+		Eventually(r, "an adaptive breaker whose dependency is dead is open", func() bool {
+			now := stateOf(instance, "adaptive-dead")
+			Equal(r, "whether it has closed", now == state.Closed, false)
+			return now == state.Open
+		})
 		Equal(r, "a forced breaker", stateOf(instance, "forced"), state.Open)
 		Eventually(r, "the client says why", func() bool { return strings.Contains(instance.Log.String(), "disconnected from breakerd") })
 	}

@@ -150,7 +150,8 @@ local function count_probes(m, r)
   return (r.failures > 0 or r.slow > 0 and request.policy.slow_percent > 0) and 'f' or r.successes > 0 and 's' or 'i'
 end
 
--- A process's reports can get through before its stream does. Until then it goes on giving itself permits, and has not rejoined.
+-- A process's reports can get through before its stream does, or their receipts can be lost. It then goes on giving
+-- itself permits, so it has rejoined only once a report no longer says so.
 local function note_own_rate(m, r)
   if r.own_per_second > 0 then
     m.own_rate = r.own_per_second
@@ -160,7 +161,7 @@ local function note_own_rate(m, r)
     m.own_until = 0
   end
   if m.own_rate > 0 and (r.stream > 0 or #r.wants > 0) then
-    permits.note_own_rate(m, m.own_rate)
+    permits.note_own_rate(m, m.own_rate, r.own_per_second == 0)
   end
 end
 

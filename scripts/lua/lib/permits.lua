@@ -5,6 +5,7 @@
 --   generation, rate   those for which it was last filled
 --   cost               the permits that a call has lately cost
 --   rejoined, rejoin_until   the permits a second that members who are returning together gave themselves
+--   first_part         that of the first of them, which serves until some have rejoined
 local request = require('request')
 local object = require('object')
 local bucket = require('bucket')
@@ -56,17 +57,18 @@ local function is_scarce()
 end
 
 -- Notes that a member has been giving itself permits. If the service has been away, the others still are.
-function permits.note_own_rate(m, per_second)
+function permits.note_own_rate(m, per_second, has_stopped)
   local k = load()
   if now() - k.at > 1 and now() >= k.rejoin_until then
     k.rejoin_until = now() + REJOIN_TIME
     k.rejoined = 0
+    k.first_part = per_second
+    k.short_at = k.rejoin_until
     k.generation = 0
   end
-  if now() < k.rejoin_until and m.rejoin_until ~= k.rejoin_until then
+  if has_stopped and now() < k.rejoin_until and m.rejoin_until ~= k.rejoin_until then
     m.rejoin_until = k.rejoin_until
     k.rejoined = k.rejoined + per_second
-    k.short_at = k.rejoin_until
   end
 end
 
@@ -75,7 +77,7 @@ local function open_bucket()
   local k = load()
   local cost = quota.limit() > 0 and max(1, k.cost) or 1
   local steered = adaptive.rate() * cost
-  local limit = quota.limit() == 0 and 0 or now() < k.rejoin_until and min(quota.rate(), k.rejoined) or quota.rate()
+  local limit = quota.limit() == 0 and 0 or now() < k.rejoin_until and min(quota.rate(), max(k.rejoined, k.first_part)) or quota.rate()
   supply = { cost = cost, rate = steered, burst = 0, reason = b.state }
   if limit > 0 and (steered == 0 or limit < steered) then
     -- Until the quota runs short, a burst may have all of it.
