@@ -124,7 +124,8 @@ func TestHealthyInstancesKeepCallingBesideASickMajority(t *testing.T) {
 			refused += each(well, nil)
 		})
 		atMost(f, "healthy calls refused, of 400", refused, 40)
-		for _, instance := range sick {
+		for i, instance := range sick {
+			each(sick[i:i+1], errDown) // its cooldown may have just ended, and this is then the probe
 			Equal(f, "a sick instance", instance.State(), client.Open)
 		}
 	})
@@ -221,6 +222,7 @@ func TestAJobIsNotShutOutByAnOutageThatEndedWhileNobodyCalled(t *testing.T) {
 				f.join("quiet", others, adaptive)
 				job := f.join("job", 1, adaptive)
 				every(10*time.Millisecond, 30*time.Second, func() { each(job, errDown) })
+				each(job, errDown) // in case its cooldown has just ended
 				Equal(f, "the fleet's circuit is open", f.Peek("dep").State == state.Open, others == 0)
 				Equal(f, "the job's state", job[0].State(), client.Open)
 				run := func() (refused int) {
