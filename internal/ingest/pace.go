@@ -17,7 +17,7 @@ const (
 	budget      = 0.45
 	reviewEvery = 500 * time.Millisecond
 	// Up to this many requests a second may each have a script to themselves. Each one more adds to the wait for company.
-	promptRequests   = 400
+	promptRequests   = 100
 	lingerPerRequest = 25 * time.Microsecond
 )
 

@@ -132,6 +132,6 @@ func TestManySmallReportsWaitForCompanyAndFewDoNot(t *testing.T) {
 		Equal(t, "pace", p.Pace(), wire.MinPace)
 		return p.linger()
 	}
-	Equal(t, "linger at 1,200 reports a second", lingerAt(1200), 20*time.Millisecond)
-	Equal(t, "linger at 300", lingerAt(300), 0)
+	Equal(t, "linger at 900 reports a second", lingerAt(900), 20*time.Millisecond)
+	Equal(t, "linger at 100", lingerAt(100), 0)
 }

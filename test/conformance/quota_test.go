@@ -104,3 +104,20 @@ func TestALimitFromTheServiceAppliesAndBadTermsSayWhatToWrite(t *testing.T) {
 		Equal(t, "a second by "+w.name, fmt.Sprint(w.ask(costly).Refused), "map[rate_limit:1]")
 	}
 }
+
+// The service's permits would come on top of those that it gives itself.
+func TestAClientWithNoStreamAsksForNoPermits(t *testing.T) {
+	t.Parallel()
+	tap := startTap(t, startService(t))
+	tap.streamless.Store(true)
+	f := startFleet(t, tap.URL)
+	f.create("dep", policy{"rate_limit": "1000/s"})
+	for _, w := range f {
+		Eventually(t, "the service hears of a call by "+w.name, func() bool {
+			w.call("dep", "success", 1)
+			w.ask(command{Do: "flush"})
+			return tap.heardFrom(w, "dep").successes > 0
+		})
+		Equal(t, "the wants of "+w.name, tap.heardFrom(w, "dep").wants, 0)
+	}
+}

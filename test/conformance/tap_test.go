@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -37,6 +38,8 @@ type tap struct {
 	reports []wire.Report
 	// doomed are the instances whose next report of a success is counted, but not answered.
 	doomed map[string]bool
+	// streamless lets reports through, and no stream.
+	streamless atomic.Bool
 }
 
 func startTap(t *testing.T, s *replica) *tap {
@@ -46,6 +49,10 @@ func startTap(t *testing.T, s *replica) *tap {
 	p.URL = serve(t, func(w http.ResponseWriter, r *http.Request) {
 		proxy := httputil.NewSingleHostReverseProxy(target)
 		proxy.Transport, proxy.ErrorLog = s.HTTP.Transport, log.New(io.Discard, "", 0)
+		if r.URL.Path == "/v1/watch" && p.streamless.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
 		if r.URL.Path == "/v1/reports" {
 			body, _ := io.ReadAll(r.Body) // the service refuses one that is cut short
 			if r.Body = io.NopCloser(bytes.NewReader(body)); p.keep(body) {
@@ -86,7 +93,7 @@ type heard struct {
 	// resent counts the reports that came again. Their calls are in the counts once.
 	resent, timed int64
 	// waited counts the waiting calls in its wants.
-	waited            int
+	wants, waited     int
 	locallyOpen, left bool
 }
 
@@ -109,7 +116,7 @@ func (p *tap) heardFrom(w *worker, name string) (h heard) {
 				h.kinds.Merge(entry.Kinds)
 				h.locallyOpen = entry.LocallyOpen
 				for _, want := range entry.Wants {
-					h.waited += len(want.Costs)
+					h.wants, h.waited = h.wants+1, h.waited+len(want.Costs)
 				}
 				h.timed += entry.Latency.Calls()
 			}

@@ -337,7 +337,9 @@ export class Gate implements Reportable {
     granted.expire(now);
     if (!granted.isEmpty) this.ledger.report(EACH_SECOND); // they may expire unused
     if (!pressing && granted.unused === 0 && !this.unheard) return undefined;
-    const wants = this.limited ? granted.takeWants(now, (rank) => this.queue.first(rank).map((ticket) => this.permitsFor(ticket))) : [];
+    // Without a stream the process stays on its own permits, and those of the service would come on top.
+    const mayAsk = this.limited && this.shared.link.connected;
+    const wants = mayAsk ? granted.takeWants(now, (rank) => this.queue.first(rank).map((ticket) => this.permitsFor(ticket))) : [];
     const standing = withoutZeros({
       generation: view.generation, version: view.version, locally_open: this.locallyOpen, unused: granted.unused, wants, own_per_second: ownPerSecond,
     });

@@ -24,10 +24,12 @@ local SHARE_MARGIN = 1.1
 local SHARE_SLACK = 0.3
 local BACKGROUND_MEMORY = 10
 
--- A line lets about so many askers come for each permit, and at most so many a second. The ratio
--- is not whole, or the permits would always fall to the same members.
+-- A line lets about so many askers come for each permit. The ratio is not whole, or the permits would
+-- always fall to the same members. Past so many asks a second, it lets more come only for whole batches.
 local ASKS_PER_PERMIT = 2.7
-local MOST_ASKS = 200
+local MANY_ASKS = 200
+local BATCH = 10
+local MOST_ASKS = 1000
 local SHORTEST_WAIT = 0.05
 local LONGEST_WAIT = 10
 
@@ -85,7 +87,8 @@ end
 
 -- Puts an asker in line, and returns how long it should wait before it asks again.
 function bucket.line_up(k, now, supply, priority)
-  local asks = min(MOST_ASKS, ASKS_PER_PERMIT * supply.rate / supply.cost)
+  local calls = supply.rate / supply.cost
+  local asks = min(ASKS_PER_PERMIT * calls, max(MANY_ASKS, calls / BATCH), MOST_ASKS)
   k[priority] = min(max(now, k[priority]) + 1 / asks, now + LONGEST_WAIT)
   return max(SHORTEST_WAIT, k[priority] - now)
 end

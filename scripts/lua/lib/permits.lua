@@ -24,9 +24,6 @@ local COST_MEMORY = 50
 -- How long a permit for a waiting call is good for, should that call have gone. Under a quota that time is lost.
 local SPARE_LIFE = 500
 local SPARE_LIFE_IN_QUOTA = 10
--- Handing out thousands of permits a second takes time, so each counts for this much longer for every call a second.
-local DELIVERY = 0.01
-local LONGEST_DELIVERY = 100
 -- While the quota has plenty, the members together hold at most one part in this many of it.
 local PLENTY_SHARES = 5
 local LONGEST_PROBE_WAIT = 1000
@@ -165,10 +162,12 @@ local function draw(m, want, costs)
   local valid = extra > 0 and math.floor(life) or in_quota and SPARE_LIFE_IN_QUOTA or SPARE_LIFE
   local count = waiting + extra
   if count > 0 then
-    bucket.take(k, now(), supply, m, max(1, votes.count('c')), count)
+    -- If the quota ran out before the bucket, permits would come in waves, and not by priority.
+    local weight = supply.reason == 'rate_limit' and quota.weight(valid) or 1
+    bucket.take(k, now(), supply, m, max(1, votes.count('c')), count * weight)
   end
   if count > 0 and in_quota then
-    quota.spend(count, valid + min(LONGEST_DELIVERY, math.floor(DELIVERY * quota.rate() / supply.cost)))
+    quota.spend(count, valid)
     reserve.note_given(k, priority, count)
   end
 

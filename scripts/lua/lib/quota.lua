@@ -36,6 +36,11 @@ function quota.rate()
   return quota.limit() * 1000 / (span() + quota.period() / SLICES)
 end
 
+-- How much of that rate a permit takes if it may be spent for so long, where one that is spent at once takes 1.
+function quota.weight(valid)
+  return 1 + valid / span()
+end
+
 local function load()
   if not slices then
     slices = {}

@@ -356,7 +356,8 @@ class Engine:
             )
             entry, oldest = self.outbox.take(now, condition)
             entry.update(name=self.name, generation=self._view.generation, unused=self.permits.unused)
-            entry["wants"] = self.permits.take_wants(now) if self.limited else None
+            # Without a stream the process stays on its own permits, and those of the service would come on top.
+            entry["wants"] = self.permits.take_wants(now) if self.limited and self.host.connected else None
             self.permits.unused = 0
         return nonzero(entry) | {"policy": self._code.to_json()}, oldest
 
