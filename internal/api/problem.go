@@ -51,7 +51,7 @@ func asProblem(err error) *wire.Problem {
 		return problem(http.StatusInsufficientStorage, err.Error())
 	case errors.Is(err, store.ErrFull), errors.Is(err, store.ErrTooManyStanding), errors.Is(err, errTooManyLists):
 		return problem(http.StatusTooManyRequests, err.Error())
-	case errors.Is(err, watch.ErrUnhealthy), blamesStore(err),
+	case errors.Is(err, watch.ErrUnhealthy), errors.Is(err, watch.ErrBusy), blamesStore(err),
 		errors.Is(err, ingest.ErrBusy), errors.Is(err, errTooManyBodies):
 		return problem(http.StatusServiceUnavailable, err.Error())
 	}

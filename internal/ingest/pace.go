@@ -11,6 +11,7 @@ import (
 // Counting work rather than timing it keeps a slow network from slowing the pace.
 const (
 	requestCost = 60 * time.Microsecond
+	pooledCost  = 10 * time.Microsecond
 	entryCost   = 110 * time.Microsecond
 	scriptCost  = 300 * time.Microsecond
 	// budget is the share of one core that reports should take.
@@ -21,6 +22,10 @@ const (
 	lingerPerRequest = 25 * time.Microsecond
 )
 
+// work is what some reports took: the requests, and those of them that waited for Redis;
+// the entries that a pool took, and those that Redis did; and the scripts.
+type work struct{ requests, waited, pooled, entries, scripts int }
+
 // pacer sets the time between a client's reports so that the work stays within budget.
 type pacer struct {
 	mu    sync.Mutex
@@ -28,7 +33,7 @@ type pacer struct {
 	since time.Time
 	work  time.Duration
 	least time.Duration
-	// requests have come since then, and crowding is the linger that those before called for.
+	// requests have waited for Redis since then, and crowding is the linger that those before called for.
 	requests int
 	crowding time.Duration
 }
@@ -56,11 +61,11 @@ func (p *pacer) linger() time.Duration {
 	return min(max(slowed, p.crowding), 50*time.Millisecond)
 }
 
-func (p *pacer) record(now time.Time, requests, entries, scripts int) {
+func (p *pacer) record(now time.Time, w work) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.work += time.Duration(requests)*requestCost + time.Duration(entries)*entryCost + time.Duration(scripts)*scriptCost
-	p.requests += requests
+	p.work += time.Duration(w.requests)*requestCost + time.Duration(w.pooled)*pooledCost + time.Duration(w.entries)*entryCost + time.Duration(w.scripts)*scriptCost
+	p.requests += w.waited
 	// A new pace takes one pace to reach every client; judging sooner would overshoot.
 	elapsed := now.Sub(p.since)
 	if elapsed < max(reviewEvery, p.pace) {

@@ -1,6 +1,7 @@
 // Package ingest keeps the load on Redis flat as a fleet grows. It joins the
-// reports of many clients into one script per breaker, and tells clients how
-// often to report. It also tells each breaker when a client that held it has left.
+// reports of many clients into one script per breaker, pools those of healthy
+// clients into one report, and tells clients how often to report.
+// It also tells each breaker when a client that held it has left.
 package ingest
 
 import (
@@ -12,6 +13,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 const (
@@ -31,6 +33,7 @@ var ErrBusy = errors.New("too many reports are waiting for the store")
 
 type submission struct {
 	ctx     context.Context
+	cancel  context.CancelFunc
 	reports []state.Report
 	done    chan []store.Result
 }
@@ -48,7 +51,7 @@ type Queue struct {
 	pacer
 
 	mu      sync.Mutex
-	waiting []submission
+	waiting []*submission
 	queued  int
 	// taken counts the submissions that have left waiting.
 	taken  int64
@@ -58,33 +61,60 @@ type Queue struct {
 
 // New returns a queue, which needs Run.
 func New(s *store.Store) *Queue {
-	return &Queue{store: s, wake: make(chan struct{}, 1), roster: roster{clients: map[string]*rosterEntry{}}}
+	return &Queue{store: s, wake: make(chan struct{}, 1), roster: newRoster()}
 }
 
-// Submit counts one client's reports, and returns a result for each.
-// last is set if the client is leaving; its breakers have then been told.
+// Submit counts one client's reports, and returns a result for each. Those that a pool takes are answered at once, and counted soon.
+// last is set if the client is leaving; its breakers are then told.
 func (q *Queue) Submit(ctx context.Context, reports []state.Report, last *store.Departure) ([]store.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, submitTimeout)
-	defer cancel()
-	done := make(chan []store.Result, 1)
-	q.mu.Lock()
-	if q.queued+len(reports) > maxQueued {
-		q.mu.Unlock()
-		return nil, ErrBusy
+	results := make([]store.Result, len(reports))
+	sub, err := q.enqueue(ctx, reports, results, last)
+	if err != nil || sub == nil {
+		return results, err
 	}
-	q.waiting, q.queued = append(q.waiting, submission{ctx, reports, done}), q.queued+len(reports)
-	q.queueLeaves(q.roster.enrol(time.Now(), reports))
-	if last != nil {
-		q.queueLeaves(q.roster.leave(time.Now(), *last))
-	}
-	q.mu.Unlock()
-	q.signal()
+	defer sub.cancel()
 	select {
-	case results := <-done:
+	case counted := <-sub.done:
+		for i := range results {
+			if results[i].View == nil {
+				results[i], counted = counted[0], counted[1:]
+			}
+		}
 		return results, nil
-	case <-ctx.Done():
+	case <-sub.ctx.Done():
 		return nil, fmt.Errorf("%w: no answer within %s", store.ErrUnavailable, submitTimeout)
 	}
+}
+
+// enqueue gives a result to each report that a pool takes, and queues the rest, if there are any.
+func (q *Queue) enqueue(ctx context.Context, reports []state.Report, results []store.Result, last *store.Departure) (sub *submission, err error) {
+	now, pace := time.Now(), q.Pace()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	leaves := q.roster.enrol(now, reports, results, pace)
+	var rest []state.Report
+	for i := range reports {
+		if results[i].View == nil {
+			rest = append(rest, reports[i])
+		}
+	}
+	q.record(now, work{requests: 1, pooled: len(reports) - len(rest)})
+	if q.queued+len(rest) > maxQueued {
+		return nil, ErrBusy
+	}
+	if len(rest) > 0 || last != nil {
+		sub = &submission{reports: rest, done: make(chan []store.Result, 1)}
+		sub.ctx, sub.cancel = context.WithTimeout(ctx, submitTimeout)
+		q.waiting, q.queued = append(q.waiting, sub), q.queued+len(rest)
+	}
+	if last != nil {
+		leaves = append(leaves, q.roster.leave(now, *last)...)
+	}
+	q.queueLeaves(leaves)
+	if sub != nil || len(leaves) > 0 {
+		q.signal()
+	}
+	return sub, nil
 }
 
 // Depart tells the breakers on which a client reported through this replica that it has left.
@@ -111,47 +141,76 @@ func (q *Queue) signal() {
 // Run sends what is queued until the context ends. A report that finds the
 // queue idle goes at once; those that arrive meanwhile go together.
 func (q *Queue) Run(ctx context.Context) {
+	var poolsDue <-chan time.Time
 	for tidy := time.Tick(time.Minute); ; {
 		select {
 		case <-ctx.Done():
+			q.emptyPools(context.WithoutCancel(ctx))
 			return
 		case <-tidy:
 			q.mu.Lock()
 			q.roster.tidy(time.Now())
 			q.mu.Unlock()
+			continue
 		case <-q.wake:
-			began := time.Now()
-			if backlog := q.flush(ctx); backlog == 0 {
-				time.Sleep(q.linger() - time.Since(began))
-			}
+		case <-poolsDue:
+		}
+		began := time.Now()
+		backlog, pooling := q.flush(ctx)
+		if backlog == 0 {
+			time.Sleep(q.linger() - time.Since(began))
+		}
+		if poolsDue = nil; pooling {
+			poolsDue = time.After(wire.MinPace / 2)
 		}
 	}
 }
 
-// flush sends the oldest of what is queued, and returns how many reports it had to leave waiting.
-func (q *Queue) flush(ctx context.Context) (backlog int) {
+// emptyPools sends the pools' last counts, as of a time when all are due and their clients' votes have lapsed.
+func (q *Queue) emptyPools(ctx context.Context) {
+	q.mu.Lock()
+	pools := q.roster.poolReports(time.Now().Add(renewHoldEvery), nil, q.Pace())
+	q.mu.Unlock()
+	if len(pools) > 0 {
+		q.store.Report(ctx, pools, q.Pace())
+	}
+}
+
+// flush sends the pools that are due and the oldest of what is queued. It returns how
+// many reports it had to leave waiting, and whether any breaker is large enough to be pooled.
+func (q *Queue) flush(ctx context.Context) (backlog int, pooling bool) {
 	senders, reports, backlog := q.take()
+	q.mu.Lock()
+	pools := q.roster.poolReports(time.Now(), reports, q.Pace())
+	q.mu.Unlock()
 	// A leave that fails is not tried again: the client's place lapses by itself.
+	reports = append(pools, reports...)
 	results := q.store.Report(ctx, reports, q.Pace())
+	q.mu.Lock()
+	q.roster.settle(reports, results, q.store)
+	pooling = len(q.roster.pooling) > 0
+	q.mu.Unlock()
+
 	scripts := map[*state.View]bool{}
 	for _, result := range results {
 		scripts[result.View] = true
 	}
-	q.record(time.Now(), len(senders), len(reports), len(scripts))
+	q.record(time.Now(), work{waited: len(senders), entries: len(reports), scripts: len(scripts)})
 	q.allowFor(backlog)
+	results = results[len(pools):]
 	for _, sub := range senders {
 		sub.done <- results[:len(sub.reports)]
 		results = results[len(sub.reports):]
 	}
-	return backlog
+	return backlog, pooling
 }
 
-func (q *Queue) take() (senders []submission, reports []state.Report, backlog int) {
+func (q *Queue) take() (senders []*submission, reports []state.Report, backlog int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for ; len(q.waiting) > 0 && len(reports) < reportsPerFlush; q.taken++ {
 		sub := q.waiting[0]
-		q.waiting[0] = submission{} // or its reports would be kept in memory
+		q.waiting[0] = nil // or its reports would be kept in memory
 		q.waiting, q.queued = q.waiting[1:], q.queued-len(sub.reports)
 		if sub.ctx.Err() == nil {
 			senders, reports = append(senders, sub), append(reports, sub.reports...)

@@ -29,7 +29,7 @@ func TestReportsThatWaitTogetherShareAScript(t *testing.T) {
 		a := state.Report{Entry: state.Entry{Name: "a", Successes: 3}, Caller: state.Caller{Instance: fmt.Sprint("i", i)}}
 		b := a
 		b.Name = "b"
-		q.waiting = append(q.waiting, submission{t.Context(), []state.Report{a, b}, done})
+		q.waiting = append(q.waiting, &submission{ctx: t.Context(), reports: []state.Report{a, b}, done: done})
 	}
 	q.flush(t.Context())
 	Equal(t, "scripts", scripts.Load(), 2)
@@ -47,7 +47,7 @@ func TestABurstIsSentInPartsAndALeaveWaitsForItsClientsReports(t *testing.T) {
 	for i := range clients {
 		var reports []state.Report
 		for j := range breakers {
-			reports = append(reports, state.Report{Entry: state.Entry{Name: fmt.Sprint("dep", j)}, Caller: state.Caller{Client: fmt.Sprint("client", i), Stream: 1}})
+			reports = append(reports, state.Report{Entry: state.Entry{Name: fmt.Sprint("dep", j)}, Caller: state.Caller{Client: fmt.Sprint("client", i), Stream: 1}, Sequence: 1})
 		}
 		waiting.Go(func() { _, _ = q.Submit(ctx, reports, nil) })
 		<-q.wake
@@ -74,7 +74,7 @@ func TestTheRosterTellsEachBreakerOnceOfAStreamThatEnded(t *testing.T) {
 	r, now := New(nil).roster, time.Now()
 	report := func(stream int64) (leaves []state.Report) {
 		caller := state.Caller{Instance: "web", Client: "client", Stream: stream}
-		return r.enrol(now, []state.Report{{Entry: state.Entry{Name: "dep"}, Caller: caller}})
+		return r.enrol(now, []state.Report{{Entry: state.Entry{Name: "dep"}, Caller: caller, Sequence: stream}}, make([]store.Result, 1), wire.MinPace)
 	}
 	report(1)
 	report(2)
@@ -85,7 +85,7 @@ func TestTheRosterTellsEachBreakerOnceOfAStreamThatEnded(t *testing.T) {
 	Equal(t, "leaves after a report that the end of its stream overtook", len(report(2)), 1)
 	Equal(t, "leaves after a later stream's report", len(report(3)), 0)
 	r.tidy(now.Add(wire.HoldLength + time.Second))
-	Equal(t, "what is remembered in the end", r.size+len(r.clients), 0)
+	Equal(t, "what is remembered in the end", r.size+len(r.clients)+len(r.crowds), 0)
 }
 
 func TestAFullQueueRefusesAtOnce(t *testing.T) {
@@ -106,7 +106,7 @@ func TestThePaceFollowsTheLoad(t *testing.T) {
 	settle := func(clients int) time.Duration {
 		for range 50 {
 			now = now.Add(p.Pace())
-			p.record(now, clients, 10*clients, 10)
+			p.record(now, work{requests: clients, waited: clients, entries: 10 * clients, scripts: 10})
 		}
 		return p.Pace()
 	}
@@ -127,7 +127,7 @@ func TestManySmallReportsWaitForCompanyAndFewDoNot(t *testing.T) {
 	lingerAt := func(perSecond int) time.Duration {
 		for range 5 {
 			now = now.Add(time.Second)
-			p.record(now, perSecond, perSecond, perSecond/10)
+			p.record(now, work{requests: perSecond, waited: perSecond, entries: perSecond, scripts: perSecond / 10})
 		}
 		Equal(t, "pace", p.Pace(), wire.MinPace)
 		return p.linger()

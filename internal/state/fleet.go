@@ -113,6 +113,18 @@ type Report struct {
 	Serial int64
 	// Took is a single outcome's duration, which the script judges against slow_call and hang_after.
 	Took int64
+	Pool Pool
+}
+
+// Pool is what a replica says of the healthy clients whose reports it adds up.
+type Pool struct {
+	// Is marks the pool's own report. It stands for so many Clients, of which so many are Voters.
+	Is      bool  `json:"is,omitempty"`
+	Clients int64 `json:"clients,omitempty"`
+	Voters  int64 `json:"voters,omitempty"`
+	// On a client's report, Joins asks that it go into a pool if it has no trouble, and Leaves says that it was in one.
+	Joins  bool `json:"joins,omitempty"`
+	Leaves bool `json:"leaves,omitempty"`
 }
 
 // PermitRequest asks whether one call may go ahead.

@@ -22,9 +22,10 @@ const (
 	MarkConnected   Mark = "h"
 )
 
-// Member is one process, or the REST callers with one instance name.
+// Member is one process, or the REST callers with one instance name, or a replica's pool of healthy processes.
 type Member struct {
-	Instance string
+	Instance  string
+	Processes int64
 	// Marks are those of its vote and of its connection, less any that have lapsed.
 	Marks string
 }
@@ -46,7 +47,7 @@ func (f *Fleet) MemberList() (list MemberList) {
 	windowed := p[Adaptive] == 0
 	for _, m := range f.Members {
 		if m.Marks != "" {
-			list.Count++
+			list.Count += m.Processes
 		}
 		if m.Has(MarkFailing) || m.Has(MarkLocallyOpen) || windowed && (m.Has(MarkSlow) || m.Has(MarkLastFailed) && p[FailureCount]+p[ConsecutiveFailures] > 0) {
 			list.Failing = append(list.Failing, m.Instance)

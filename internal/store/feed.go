@@ -45,7 +45,14 @@ func (s *Store) Announce(ctx context.Context, d Departure) error {
 func (s *Store) Subscribe(ctx context.Context) (*Feed, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	feed := &Feed{store: s, subscription: s.client.Subscribe(ctx)}
+	node := s.client
+	if s.shards != nil { // the heartbeat needs this shard anyway, so no other is needed by all
+		var err error
+		if node, err = s.shards.cluster.MasterForKey(ctx, s.keys.meta()); err != nil {
+			return nil, s.unavailable(err)
+		}
+	}
+	feed := &Feed{store: s, subscription: node.Subscribe(ctx)}
 	err := feed.subscription.Subscribe(ctx, s.keys.channel())
 	if err == nil {
 		_, err = feed.subscription.ReceiveTimeout(ctx, s.timeout)

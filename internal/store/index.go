@@ -1,12 +1,14 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -19,6 +21,9 @@ import (
 
 // readsPerExchange is small enough that a busy replica or Redis finishes an exchange within its timeout.
 const readsPerExchange = 200
+
+// sweepsPerAudit keeps tidying to a small part of Redis's time.
+const sweepsPerAudit = 50
 
 // admit makes room in the index for calls whose breaker is missing, and
 // returns those that may now create it.
@@ -34,13 +39,15 @@ func (s *Store) admit(ctx context.Context, calls []*call) []*call {
 	for _, c := range calls {
 		args = append(args, c.name)
 	}
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	refused, err := admitScript.Run(ctx, s.client, []string{s.keys.index()}, args).StringSlice()
+	var command *redis.Cmd
+	err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
+		command = admitScript.Eval(ctx, pipe, []string{s.keys.index()}, args)
+	})
 	if err != nil {
-		fail(calls, s.unavailable(err))
+		fail(calls, err)
 		return nil
 	}
+	refused, _ := command.StringSlice() // the exchange has checked it
 	return slices.DeleteFunc(calls, func(c *call) bool {
 		if c.create = !slices.Contains(refused, c.name); !c.create {
 			c.err = fmt.Errorf("%w (%d); delete some, or raise --max-breakers", ErrFull, most)
@@ -86,10 +93,21 @@ func (s *Store) AllNames(ctx context.Context) ([]string, error) {
 	}
 }
 
+// Unread says that so many breakers could not be read, though the others were.
+type Unread struct {
+	Breakers int
+	cause    error
+}
+
+func (u *Unread) Error() string { return u.cause.Error() }
+func (u *Unread) Unwrap() error { return u.cause }
+
 // scan reads some fields of many breakers with plain commands, which cost far
 // less than scripts. The first field must be "state". Visit gets field and
 // value pairs, or nil for a breaker that is missing; unreadable ones are skipped.
+// If only some shards of a Cluster fail, the error is an [*Unread].
 func (s *Store) scan(ctx context.Context, names, fields []string, visit func(name string, pairs []string)) error {
+	var unread Unread
 	for chunk := range slices.Chunk(names, readsPerExchange) {
 		commands := make([]*redis.SliceCmd, len(chunk))
 		err := s.exchange(ctx, func(ctx context.Context, pipe redis.Pipeliner) {
@@ -100,6 +118,7 @@ func (s *Store) scan(ctx context.Context, names, fields []string, visit func(nam
 		for i, command := range commands {
 			values := command.Val()
 			if command.Err() != nil || len(values) == 0 {
+				unread.Breakers++
 				continue
 			}
 			var pairs []string
@@ -110,26 +129,30 @@ func (s *Store) scan(ctx context.Context, names, fields []string, visit func(nam
 			}
 			visit(chunk[i], pairs)
 		}
-		if err != nil {
+		if unread.cause = cmp.Or(unread.cause, err); err != nil && (s.shards == nil || unread.Breakers == len(names)) {
 			return err
 		}
+	}
+	if unread.cause != nil {
+		return &unread
 	}
 	return nil
 }
 
 // AuditVersions returns, for each name that could be read, the breaker's version
 // if it is open, half-open, forced, ramping or edited, and otherwise 0. It also takes the
-// missing ones out of the index, notes those that have no room for a member, and
+// missing ones out of the index, notes those that have had no room for a member, sweeps some of those with silent members, and
 // advances, and leaves out, those that are not in step with the standing overrides.
 func (s *Store) AuditVersions(ctx context.Context, names []string) (map[string]int64, error) {
 	versions := make(map[string]int64, len(names))
 	var missing, astray []string
-	err := s.scan(ctx, names, []string{"state", "notice", "members", "forced", "note"}, func(name string, pairs []string) {
+	var sweeps []*call
+	err := s.scan(ctx, names, []string{"state", "notice", "crowded_at", "next_sweep", "sweep_cursor", "forced", "note"}, func(name string, pairs []string) {
 		if versions[name] = 0; pairs == nil {
 			missing = append(missing, name)
 			return
 		}
-		forced, note := false, ""
+		forced, note, unswept := false, "", false
 		for pair := range slices.Chunk(pairs, 2) {
 			switch field, value := pair[0], atoi(pair[1]); {
 			case field == "notice":
@@ -138,9 +161,14 @@ func (s *Store) AuditVersions(ctx context.Context, names []string) (map[string]i
 				forced = value == 1
 			case field == "note":
 				note = pair[1]
-			case field == "members" && value >= int64(s.opts.MaxMembers):
-				s.opts.Limits.Reached(limit.Members, fmt.Sprintf("%s has %d members; further instances have no say in its quorum", name, value))
+			case field == "sweep_cursor", field == "next_sweep" && value < s.Now():
+				unswept = true
+			case field == "crowded_at" && s.Now()-value < time.Minute.Milliseconds():
+				s.opts.Limits.Reached(limit.Members, fmt.Sprintf("%s has %d members; further instances have no say in its quorum", name, s.opts.MaxMembers))
 			}
+		}
+		if unswept && len(sweeps) < sweepsPerAudit {
+			sweeps = append(sweeps, &call{script: sweepScript, name: name, detail: viewOnly})
 		}
 		if isAstray(s.Standings(), name, s.Now(), forced, note) {
 			astray = append(astray, name)
@@ -149,6 +177,10 @@ func (s *Store) AuditVersions(ctx context.Context, names []string) (map[string]i
 	})
 	if err != nil {
 		return versions, err
+	}
+	s.run(ctx, sweeps...) // those that fail wait for the next audit
+	for _, c := range sweeps {
+		s.opts.Observe(c.effect())
 	}
 	return versions, errors.Join(s.prune(ctx, missing), s.advanceAll(ctx, astray))
 }

@@ -304,8 +304,8 @@ func (h *randomHistory) check() {
 	if leases := len(decodeLeases(hash["leases"])); leases > historyProbes || leases > 0 && h.state != state.HalfOpen {
 		h.Fatalf("%d leases while %s", leases, h.state)
 	}
-	if members := atoi(hash["members"]); members > int64(h.opts.MaxMembers) {
-		h.Fatalf("%d members, with a limit of %d", members, h.opts.MaxMembers)
+	if voters := decodeVotes(hash["votes"], h.Now(), atoi(hash["epoch"])).Marks[state.MarkVoter]; voters > int64(h.opts.MaxMembers) {
+		h.Fatalf("%d voters, with a limit of %d", voters, h.opts.MaxMembers)
 	}
 	_, latest, _ := strings.Cut(hash["h:"+itoa((atoi(hash["events"])-1)%state.HistoryLength)], "|")
 	Equal(h, "the state, against the history", decodeEvent(latest).To, h.state)

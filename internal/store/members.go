@@ -40,9 +40,14 @@ func decodeMember(text string, now, epoch int64) (m state.Member, counted bool) 
 		Epoch     float64 `json:"epoch"`
 		VoteUntil float64 `json:"vote_until"`
 		HeldUntil float64 `json:"held_until"`
+		Pool      float64 `json:"pool"`
+		Clients   float64 `json:"clients"`
 	}
 	_ = json.Unmarshal([]byte(text), &stored) // a damaged member has no marks
-	m = state.Member{Instance: decodeInstance(stored.Instance)}
+	m = state.Member{Instance: decodeInstance(stored.Instance), Processes: 1}
+	if stored.Pool == 1 {
+		m.Processes = int64(stored.Clients)
+	}
 	if int64(stored.VoteUntil) > now {
 		m.Marks = currentMarks(stored.Marks, int64(stored.Epoch), epoch)
 	}

@@ -85,3 +85,38 @@ func TestAMemberIsJudgedOnItsWholeWindowThoughItsLatestReportIsClean(t *testing.
 		})
 	})
 }
+
+func TestTheAuditDropsTheMembersThatHaveLeftAnIdleBreaker(t *testing.T) {
+	onBothServers(t, func(w *world) {
+		w.send(from("stays", calls("a", 0, 0)))
+		for i := range 20 {
+			w.send(from(fmt.Sprint("job", i), calls("job", 1, 0)), from(fmt.Sprint("job", i), state.Report{Left: true, Exited: true}))
+		}
+		Must(w, w.client.Expire(w.ctx, w.keys.breaker("dep"), time.Hour).Err())
+		audit := func(after time.Duration) int {
+			w.pass(after)
+			_, err := w.AuditVersions(w.ctx, []string{"dep"})
+			Must(w, err)
+			return w.storedMembers()
+		}
+		Equal(w, "members while a resend may still come", audit(20*time.Second), 22)
+		Equal(w, "members after that", audit(20*time.Second), 1)
+		Equal(w, "members once the last has long been silent", audit(30*time.Minute), 0)
+		Equal(w, "sweeps planned", w.hash("dep")["next_sweep"], "")
+		Equal(w, "tidying has kept the breaker alive", w.client.TTL(w.ctx, w.keys.breaker("dep")).Val() > time.Hour, false)
+	})
+}
+
+func TestTheLivingTakeThePlacesOfTheDead(t *testing.T) {
+	onBothServers(t, func(w *world) {
+		w.opts.MaxMembers = 10
+		for i := range 10 {
+			w.send(from(fmt.Sprint("old", i), calls("old", 1, 0)))
+		}
+		w.pass(time.Minute)
+		for i := range 12 {
+			w.send(from(fmt.Sprint("new", i), calls("new", 0, 1)))
+		}
+		Equal(w, "failing voters", w.get().Votes.Marks[state.MarkFailing], 10)
+	})
+}

@@ -19,7 +19,9 @@ type Result struct {
 	View *state.View
 	// Grant is nil unless the breaker is limited.
 	Grant *state.Grant
-	Err   error
+	// Pooled says that a member which asked to join a pool is no longer one of its own.
+	Pooled bool
+	Err    error
 }
 
 // Report counts the reports, in order for each breaker, and returns a result for each. pace is the time between a client's reports.
@@ -44,9 +46,9 @@ func (s *Store) Report(ctx context.Context, reports []state.Report, pace time.Du
 	s.run(ctx, calls...)
 	results := make([]Result, len(reports))
 	for i, c := range calls {
-		grants := s.readReported(c, reports, chunks[i])
+		letters, grants := s.readReported(c, reports, chunks[i])
 		for j, place := range chunks[i] {
-			if results[place] = (Result{View: &c.view, Err: c.err}); j < len(grants) && grants[j] != "" {
+			if results[place] = (Result{View: &c.view, Err: c.err, Pooled: j < len(letters) && letters[j] == 'p'}); j < len(grants) && grants[j] != "" {
 				results[place].Grant = decodeGrant(&c.view, grants[j])
 			}
 		}
@@ -76,14 +78,15 @@ type scriptReport struct {
 	// Throttled counts the failures that asked for fewer calls.
 	Throttled int64 `json:"throttled,omitempty"`
 
-	Instance string `json:"instance"`
-	Client   string `json:"client,omitempty"`
-	Stream   int64  `json:"stream,omitempty"`
-	Left     bool   `json:"left,omitempty"`
-	Exited   bool   `json:"exited,omitempty"`
-	Sequence int64  `json:"sequence,omitempty"`
-	Serial   int64  `json:"serial,omitempty"`
-	Took     int64  `json:"took,omitempty"`
+	Instance string     `json:"instance"`
+	Client   string     `json:"client,omitempty"`
+	Stream   int64      `json:"stream,omitempty"`
+	Left     bool       `json:"left,omitempty"`
+	Exited   bool       `json:"exited,omitempty"`
+	Sequence int64      `json:"sequence,omitempty"`
+	Serial   int64      `json:"serial,omitempty"`
+	Took     int64      `json:"took,omitempty"`
+	Pool     state.Pool `json:"pool,omitzero"`
 }
 
 func reportCall(detail detail, reports []state.Report, places []int, pace time.Duration) *call {
@@ -98,7 +101,7 @@ func reportCall(detail detail, reports []state.Report, places []int, pace time.D
 			Entry: &r.Entry, Kinds: encodeLabels(Labels{Kinds: r.Kinds}), Labels: encodeLabels(Labels{Shadowed: r.Shadowed}),
 			Throttled: r.Kinds.Throttled(),
 			Instance:  encodeInstance(r.Instance), Client: r.Client, Stream: r.Stream, Left: r.Left, Exited: r.Exited,
-			Sequence: r.Sequence, Serial: r.Serial, Took: r.Took,
+			Sequence: r.Sequence, Serial: r.Serial, Took: r.Took, Pool: r.Pool,
 		}
 		if r.Policy != nil {
 			list[i].Policy = new(encodeLayer(*r.Policy))
@@ -109,10 +112,10 @@ func reportCall(detail detail, reports []state.Report, places []int, pace time.D
 	return c
 }
 
-// readReported passes on what a script did, and returns its grants.
-func (s *Store) readReported(c *call, reports []state.Report, places []int) (grants []string) {
+// readReported passes on what a script did, and returns its letters and its grants.
+func (s *Store) readReported(c *call, reports []state.Report, places []int) (letters string, grants []string) {
 	if c.err != nil {
-		return nil
+		return "", nil
 	}
 	effect, result := c.effect(), parts(c.result, "|", 3)
 	effect.setCounted(result[0])
@@ -135,7 +138,7 @@ func (s *Store) readReported(c *call, reports []state.Report, places []int) (gra
 		}
 	}
 	s.opts.Observe(effect)
-	return strings.Split(result[2], ";")
+	return result[1], strings.Split(result[2], ";")
 }
 
 func decodeGrant(view *state.View, text string) *state.Grant {

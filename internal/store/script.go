@@ -18,6 +18,7 @@ var (
 	reportScript    = redis.NewScript(lua.Source("report"))
 	permitScript    = redis.NewScript(lua.Source("permit"))
 	readScript      = redis.NewScript(lua.Source("read"))
+	sweepScript     = redis.NewScript(lua.Source("sweep"))
 	forceScript     = redis.NewScript(lua.Source("force"))
 	releaseScript   = redis.NewScript(lua.Source("release"))
 	resetScript     = redis.NewScript(lua.Source("reset"))

@@ -23,7 +23,7 @@ import (
 // The default limits.
 const (
 	DefaultMaxBreakers = 50_000
-	DefaultMaxMembers  = 5_000
+	DefaultMaxMembers  = 20_000
 )
 
 // randomRange bounds the random number that each script is given.
@@ -76,7 +76,9 @@ type Effect struct {
 
 // Store is one namespace on one Redis. It is safe for concurrent use.
 type Store struct {
-	client      redis.UniversalClient
+	client redis.UniversalClient
+	// shards is nil unless the client is of a Cluster.
+	shards      *shards
 	opts        Options
 	keys        keys
 	description string
@@ -111,10 +113,14 @@ func newStore(config *redis.UniversalOptions, description string, timeout time.D
 		return nil, err
 	}
 	config.Dialer = opts.Dial
-	return &Store{
+	s := &Store{
 		client: connect(config, timeout), timeout: timeout, opts: opts, keys: keys, description: description, id: NewID(), pipeline: 200,
 		master: config.MasterName, random: func() int64 { return rand.Int64N(randomRange) }, token: NewID,
-	}, nil
+	}
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		s.shards = &shards{cluster: cluster}
+	}
+	return s, nil
 }
 
 // NewID returns 60 random bits as letters and digits.
@@ -146,7 +152,13 @@ func (s *Store) exchange(ctx context.Context, queue func(context.Context, redis.
 	defer cancel()
 	pipe := s.client.Pipeline()
 	queue(ctx, pipe)
-	commands, err := pipe.Exec(ctx)
+	commands := pipe.Cmds()
+	var err error
+	if s.shards != nil {
+		s.shards.send(ctx, commands)
+	} else {
+		_, err = pipe.Exec(ctx)
+	}
 	for _, command := range commands {
 		if failure := command.Err(); failed(failure) {
 			return s.unavailable(failure)
@@ -165,8 +177,8 @@ func failed(err error) bool {
 
 func (s *Store) unavailable(err error) error {
 	// With short deadlines go-redis takes a minute to notice a cluster's failover by itself.
-	if cluster, ok := s.client.(*redis.ClusterClient); ok {
-		cluster.ReloadState(context.Background())
+	if s.shards != nil {
+		s.shards.cluster.ReloadState(context.Background())
 	}
 	return s.diagnose(err)
 }

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/wire"
 )
@@ -67,9 +68,9 @@ func (m *Mirror) followFeed(ctx context.Context, first store.Heartbeat) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	context.AfterFunc(ctx, feed.Close)
-	heartbeatNow := make(chan struct{}, 1)
+	heartbeatNow, standings := make(chan struct{}, 1), m.store.Standings()
 	group.Go(func() error { return m.listen(ctx, feed, first.PoliciesID, heartbeatNow) })
-	group.Go(func() error { return m.heartbeat(ctx, first, heartbeatNow) })
+	group.Go(func() error { return m.heartbeat(ctx, first, standings, heartbeatNow) })
 	group.Go(func() error { return m.repair(ctx, first.Identity, nil) })
 	return group.Wait()
 }
@@ -105,7 +106,7 @@ func (m *Mirror) beat() {
 	}
 }
 
-func (m *Mirror) heartbeat(ctx context.Context, last store.Heartbeat, heartbeatNow <-chan struct{}) error {
+func (m *Mirror) heartbeat(ctx context.Context, last store.Heartbeat, known state.Standings, heartbeatNow <-chan struct{}) error {
 	for tick := time.Tick(heartbeatEvery); ; {
 		select {
 		case <-ctx.Done():
@@ -119,12 +120,17 @@ func (m *Mirror) heartbeat(ctx context.Context, last store.Heartbeat, heartbeatN
 		} else if err != nil {
 			return err
 		}
-		if heartbeat.PoliciesID != last.PoliciesID || heartbeat.StandingID != last.StandingID {
+		standings := m.store.Standings()
+		if changed := patternsOfChanges(known, standings); len(changed) > 0 || heartbeat.PoliciesID != last.PoliciesID {
+			if heartbeat.PoliciesID != last.PoliciesID {
+				changed = nil
+			}
 			m.mu.Lock()
-			m.publishSnapshot()
+			m.publishSnapshot(changed...)
 			m.mu.Unlock()
 			nudge(m.standingChanged)
 		}
-		last = heartbeat
+		last, known = heartbeat, standings
+		m.snapshots.release()
 	}
 }

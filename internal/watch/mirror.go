@@ -31,6 +31,7 @@ type Mirror struct {
 	changeEnded chan struct{}
 	// standingChanged gets a signal when the standing overrides may have changed.
 	standingChanged chan struct{}
+	snapshots       snapshots
 
 	mu    sync.Mutex
 	views map[string]*mirrored
@@ -40,9 +41,8 @@ type Mirror struct {
 	// identity is the store's, as of the last time that all of it was read.
 	identity string
 	// touched holds the names that the feed changed while the store was being read.
-	touched  map[string]bool
-	tail     *link
-	snapshot cachedSnapshot
+	touched map[string]bool
+	tail    *link
 	// ended holds the last view of each operator's change that is gone, until the store has been asked why.
 	ended  map[change]state.View
 	losses Losses
@@ -61,7 +61,8 @@ func (b *mirrored) aged() state.View { return b.view.Aged(time.Since(b.received)
 func New(s *store.Store, log *slog.Logger, depart func(store.Departure)) *Mirror {
 	return &Mirror{
 		store: s, log: log, depart: depart, wake: make(chan struct{}, 1), attempted: make(chan struct{}, 1), tail: newLink(),
-		views: map[string]*mirrored{}, due: map[string]bool{}, touched: map[string]bool{},
+		snapshots: snapshots{turn: make(chan struct{}, 1), newcomer: make(chan struct{}, 1)},
+		views:     map[string]*mirrored{}, due: map[string]bool{}, touched: map[string]bool{},
 		ended: map[change]state.View{}, changeEnded: make(chan struct{}, 1), standingChanged: make(chan struct{}, 1),
 	}
 }

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
@@ -53,6 +54,20 @@ func (m *Mirror) compareStandings(before state.Standings, then int64, after stat
 		}
 		if changed = append(changed, o.Match); earlier != nil {
 			m.log.Info("a scheduled override has started", "id", o.ID, "match", string(o.Match), "forced", string(o.State))
+		}
+	}
+	return changed
+}
+
+// patternsOfChanges returns the pattern of each override that is in only one of the lists, or differs between them.
+func patternsOfChanges(before, after state.Standings) (changed state.Patterns) {
+	count := map[state.Standing]int{}
+	for _, o := range slices.Concat(before, after) {
+		count[o]++
+	}
+	for o, lists := range count {
+		if lists == 1 {
+			changed = append(changed, o.Match)
 		}
 	}
 	return changed

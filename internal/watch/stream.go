@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/wire"
@@ -15,13 +14,12 @@ const (
 	maxLag = 100_000
 	// maxWrite is how many bytes of queued frames go into one write.
 	maxWrite = 32 << 10
-	// A snapshot's durations age, so readers share one only briefly.
-	snapshotLifetime = 100 * time.Millisecond
 )
 
 // The reasons why a stream ends or cannot start.
 var (
 	ErrUnhealthy = errors.New("this replica is not following the store")
+	ErrBusy      = errors.New("this replica is starting too many streams at once; try again")
 	ErrTooSlow   = errors.New("the reader fell too far behind")
 )
 
@@ -33,17 +31,12 @@ type link struct {
 	ready chan struct{}
 	next  *link
 	name  string
-	// data is nil where readers must take a new snapshot.
-	data []byte
+	// data is nil where readers must take a new snapshot: all, or those of the names that changed selects.
+	data    []byte
+	changed state.Patterns
 }
 
 func newLink() *link { return &link{ready: make(chan struct{})} }
-
-type cachedSnapshot struct {
-	serial int64
-	made   time.Time
-	data   []byte
-}
 
 func (m *Mirror) publish(frame wire.Frame) {
 	if frame.View != nil {
@@ -53,7 +46,11 @@ func (m *Mirror) publish(frame wire.Frame) {
 	m.advance()
 }
 
-func (m *Mirror) publishSnapshot() { m.advance() }
+// publishSnapshot has readers take a new snapshot. If patterns are given, only those whom one concerns do.
+func (m *Mirror) publishSnapshot(changed ...state.Pattern) {
+	m.tail.changed = changed
+	m.advance()
+}
 
 func (m *Mirror) advance() {
 	filled := m.tail
@@ -76,7 +73,11 @@ func (m *Mirror) Stream(filters ...state.Patterns) *Stream {
 	return &Stream{mirror: m, filters: slices.DeleteFunc(filters, func(f state.Patterns) bool { return len(f) == 0 })}
 }
 
-// concerns reports whether a name, or some of the names that fit a pattern, may be in the stream.
+func (s *Stream) selects(name string) bool {
+	return !slices.ContainsFunc(s.filters, func(f state.Patterns) bool { return !f.Match(name) })
+}
+
+// concerns reports whether some of the names that fit a pattern may be in the stream.
 func (s *Stream) concerns(pattern state.Pattern) bool {
 	return !slices.ContainsFunc(s.filters, func(f state.Patterns) bool { return !f.Overlap(pattern) })
 }
@@ -84,7 +85,7 @@ func (s *Stream) concerns(pattern state.Pattern) bool {
 // Next waits for frames, and returns their bytes, which the caller must not change.
 func (s *Stream) Next(ctx context.Context) ([]byte, error) {
 	if s.at == nil {
-		return s.takeSnapshot()
+		return s.takeSnapshot(ctx)
 	}
 	if s.mirror.head.Load()-s.at.serial > maxLag {
 		return nil, ErrTooSlow
@@ -97,9 +98,9 @@ func (s *Stream) Next(ctx context.Context) ([]byte, error) {
 		case <-s.at.ready:
 		}
 		switch frame := s.at; {
-		case frame.data == nil:
-			return s.takeSnapshot()
-		case frame.name != "" && !s.concerns(state.Pattern(frame.name)):
+		case frame.data == nil && (len(frame.changed) == 0 || slices.ContainsFunc(frame.changed, s.concerns)):
+			return s.takeSnapshot(ctx)
+		case frame.data == nil, frame.name != "" && !s.selects(frame.name):
 		case out == nil:
 			out = slices.Clip(frame.data)
 		default:
@@ -108,40 +109,4 @@ func (s *Stream) Next(ctx context.Context) ([]byte, error) {
 		s.at = s.at.next
 	}
 	return out, nil
-}
-
-func (s *Stream) takeSnapshot() ([]byte, error) {
-	m := s.mirror
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.healthy {
-		return nil, ErrUnhealthy
-	}
-	shared := len(s.filters) == 0
-	if shared && m.snapshot.serial == m.tail.serial && time.Since(m.snapshot.made) < snapshotLifetime {
-		s.at = m.tail
-		return m.snapshot.data, nil
-	}
-	snapshot := wire.Snapshot{Now: m.store.Now(), Protocol: wire.Protocol, Identity: m.identity + m.store.PoliciesID(), Views: []state.View{}}
-	snapshot.ReadOnly = m.readOnly
-	for pattern := range m.store.Policies() {
-		if s.concerns(pattern) {
-			snapshot.Configured = append(snapshot.Configured, pattern)
-		}
-	}
-	for _, o := range m.store.Standings() {
-		if !o.Over(snapshot.Now) && s.concerns(o.Match) {
-			snapshot.Standing = append(snapshot.Standing, wire.StandingViewOf(&o, snapshot.Now))
-		}
-	}
-	for name, b := range m.views {
-		if s.concerns(state.Pattern(name)) {
-			snapshot.Views = append(snapshot.Views, m.store.Resolve(b.aged()))
-		}
-	}
-	data := wire.Frame{Snapshot: &snapshot}.Encode()
-	if s.at = m.tail; shared {
-		m.snapshot = cachedSnapshot{serial: m.tail.serial, made: time.Now(), data: data}
-	}
-	return data, nil
 }

@@ -148,3 +148,36 @@ func TestAStreamEndsWithItsContextAndCannotStartWithoutTheStore(t *testing.T) {
 	_, err = m.Stream(nil).Next(t.Context())
 	Equal(t, "unhealthy", errors.Is(err, ErrUnhealthy), true)
 }
+
+func TestAStandingOverrideCostsOnlyTheStreamsThatItConcerns(t *testing.T) {
+	m := newMirror(t)
+	all, mail, stripe := m.Stream(nil), m.Stream(state.Patterns{"mail"}), m.Stream(state.Patterns{"stripe:*"})
+	for _, s := range []*Stream{all, mail, stripe} {
+		next(t, s)
+	}
+	ended := state.Standing{ID: "1", Match: "*:charges", EndedAt: 1}
+	m.publishSnapshot(patternsOfChanges(state.Standings{{ID: "1", Match: ended.Match}, {ID: "2", Match: "*"}}, state.Standings{ended, {ID: "2", Match: "*"}})...)
+	m.beat()
+	Equal(t, "next writes", next(t, all)+" "+next(t, stripe)+" "+next(t, mail), "snapshot() snapshot() heartbeat")
+}
+
+func TestSlowSnapshotsTurnAwayNewStreamsAndHoldUpNoOther(t *testing.T) {
+	m := newMirror(t)
+	open := m.Stream(nil)
+	next(t, open)
+	m.snapshots.turn <- struct{}{}
+	m.snapshots.newcomer <- struct{}{}
+	_, err := m.Stream(nil).Next(t.Context())
+	Equal(t, "a new stream", err, ErrBusy)
+	m.receive(forced("a", 1))
+	m.beat()
+	Equal(t, "an open one", next(t, open), "a1 heartbeat")
+
+	m.publishSnapshot()
+	gone, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err = open.Next(gone)
+	Equal(t, "a reader that has gone", err, context.Canceled)
+	<-m.snapshots.turn
+	Equal(t, "an open stream does not queue behind new ones", next(t, open), "snapshot(a1)")
+}

@@ -2,8 +2,9 @@
 --
 -- Arguments after the header (lib/request.lua): the time between a client's reports, and a JSON list of the
 -- reports. Each has the fields of an entry in docs/protocol.md, and those of scriptReport in internal/store.
--- Result: the counts taken; "|" and a letter for each report: c counted, r repeated, or s, f, i for a probe that
--- succeeded, failed or was ignored; and, while the breaker is limited, "|" and a grant for each report, with ";" between.
+-- Result: the counts taken; "|" and a letter for each report: c counted, p counted and now in a pool, r repeated,
+-- or s, f, i for a probe that succeeded, failed or was ignored; and, while the breaker is limited, "|" and a grant
+-- for each report, with ";" between.
 -- A grant is "prompt,own rate,most", and then " priority,count,valid,ask after,reason" for each want.
 local request = require('request')
 local object = require('object')
@@ -34,6 +35,7 @@ local reports = cjson.decode(request.arg(2))
 for _, r in ipairs(reports) do
   r.late = r.late and object.wrap(r.late) or NONE
   r.shadowed = r.shadowed and object.wrap(r.shadowed) or NONE
+  r.pool = r.pool and object.wrap(r.pool) or NONE
   r.wants = r.wants or NONE
   r.latency = r.latency or NONE
   r.refusals = r.refusals and object.wrap(r.refusals) or NONE
@@ -166,6 +168,7 @@ local function note_own_rate(m, r)
 end
 
 local function take(m, r)
+  members.note_pool(m, r.pool)
   membership.arrive(m, r.stream, r.idle == true)
   local called = r.started + r.successes + r.failures + r.ignored + r.refused + r.late.successes + r.late.failures > 0
   if called then
@@ -223,6 +226,10 @@ local function handle(r, place)
     return 'r'
   end
   local letter = take(m, r)
+  if r.pool.joins == true and b.state == 'closed' and not members.has_trouble(m) then
+    members.retire(r.member, m)
+    return 'p'
+  end
   members.cast(m, r.locally_open == true)
   return letter
 end
@@ -230,7 +237,7 @@ end
 local function grant(r, repeated)
   -- In an outage most reports want nothing, and there is no rate of their own to tell them.
   local has_news = r.wants ~= NONE or b.state ~= 'open' or request.policy.rate_limit > 0
-  local m = has_news and r.client ~= '' and r.left ~= true and members.peek(r.member)
+  local m = has_news and r.client ~= '' and r.pool.is ~= true and r.left ~= true and members.peek(r.member)
   if not m then
     return ''
   end

@@ -1,4 +1,5 @@
--- The members of a breaker. A member is a process, or the REST callers with one instance name.
+-- The members of a breaker. A member is a process, or the REST callers with one instance name,
+-- or a pool: the healthy processes whose reports a replica adds up (internal/ingest).
 --
 -- Each is an object in the field p:<client>, or p:@<instance>:
 --   instance, seen_at, sequence   its name; its latest report, and that report's number
@@ -11,6 +12,7 @@
 --   ahead, succeeded              in adaptive mode, how far its failures are ahead (lib/controller.lua); 1 once a call has succeeded
 --   window, bad_at                in window mode, its calls, and its latest that failed or was slow
 --   probe_failure, excused_at     the value of b.strikes after it last failed a probe; when that left the circuit half-open
+--   pool, clients, voters         1 for a pool; the processes that it stands for, and those of them that have a vote
 --   permits                       how many a REST caller has been given
 --   own_rate, own_until           the permits a second that it gave itself while disconnected, and until when that is kept
 --   turn_at, rejoin_until         until when it has had more than its share of permits (lib/bucket.lua); see lib/permits.lua
@@ -25,10 +27,13 @@ local GAUGES = { 'R', 'U', 'J', 'D' }
 -- A healthy vote from before any trouble lasts for this many of its member's gaps. So a busy one that has been drained soon has no say.
 local GAPS_TO_LAPSE = 4
 local GAP_MEMORY = 0.85
+-- A replica renews its pool's vote each second, and leaves out the processes whose own have lapsed.
+local POOL_VOTE_LENGTH = 3000
 
 -- DEPARTED stands for every process that has left. No instance's name is escaped to this.
 local members = { DEPARTED = '%FFdeparted' }
 local edited = {}
+local was_stored = {}
 -- The members whose votes are out of the totals.
 local withdrawn = {}
 
@@ -43,12 +48,12 @@ local function enter(m, sign)
   end
   withdrawn[m] = sign < 0
   if m.marks ~= 0 then
-    votes.add(m.vote_until, m.epoch, m.marks, sign)
+    votes.add(m.vote_until, m.epoch, m.marks, m.pool == 1 and sign * m.voters or sign)
     for i = 1, m.R + m.U + m.J + m.D > 0 and #GAUGES or 0 do
       votes.add(m.vote_until, 0, GAUGES[i], sign * m[GAUGES[i]])
     end
   end
-  votes.add(m.held_until, m.holds, m.holds > 0 and 'hd' or 'h', sign)
+  votes.add(m.held_until, m.holds, m.holds > 0 and 'hd' or 'h', m.pool == 1 and sign * m.clients or sign)
 end
 
 -- Returns a member to change, or nil if there is none. It is out of the totals until members.cast.
@@ -61,6 +66,7 @@ function members.find(id)
     end
     m = object.decode(stored)
     edited[id] = m
+    was_stored[id] = true
   end
   enter(m, -1)
   if m.epoch ~= b.epoch then -- the circuit has closed since
@@ -95,21 +101,37 @@ function members.edit(id, instance)
   return m
 end
 
--- Gives a member a say, if there is room for it. Returns whether that is new.
-function members.admit(m)
-  if m.counted == 1 or b.members >= request.max_members then
-    return false
-  end
-  m.counted = 1
-  b.members = b.members + 1
-  return true
-end
-
 -- Sets the number of the failed probe that a member answers for, or 0.
 function members.set_probe_failure(m, probe_failure)
   if m.counted == 1 then
     b.suspects = b.suspects + (probe_failure > 0 and 1 or 0) - (m.probe_failure > 0 and 1 or 0)
     m.probe_failure = probe_failure
+  end
+end
+
+-- Gives a member a say, if there is room for it. Returns whether that is new.
+-- Only votes take up room, so members that have died or fallen silent keep nobody out.
+function members.admit(m)
+  local has_place = m.pool == 1 or m.counted == 1 and m.vote_until > request.now or b.members - m.counted < request.max_members
+  local counted = (has_place or votes.count('v') < request.max_members) and 1 or 0
+  local is_new = counted > m.counted
+  if counted == 0 then
+    members.set_probe_failure(m, 0)
+    b.crowded_at = request.now
+  end
+  b.members = b.members + counted - m.counted
+  m.counted = counted
+  return is_new
+end
+
+-- Takes a replica's word of a pool, which is Pool in internal/state.
+function members.note_pool(m, pool)
+  if pool.is == true then
+    m.pool = 1
+    m.clients = pool.clients
+    m.voters = pool.voters
+  elseif pool.leaves == true then
+    m.succeeded = 1
   end
 end
 
@@ -153,6 +175,10 @@ local function trouble_marks(m, locally_open)
   return marks
 end
 
+function members.has_trouble(m)
+  return trouble_marks(m, false) ~= ''
+end
+
 -- Works out a member's vote from what it has reported, and puts it back in the totals.
 function members.cast(m, locally_open)
   m.marks = 0
@@ -167,7 +193,9 @@ function members.cast(m, locally_open)
     -- Processes that left while all was well soon have nothing to say about the present.
     length = departed and length / 3 or length
     -- A success beside failing members lasts as long as their votes, or they would win whenever the healthy ones pause.
-    if not votes.had_mark(request.adaptive and 'O' or 'f') then
+    if m.pool == 1 then
+      length = POOL_VOTE_LENGTH
+    elseif not votes.had_mark(request.adaptive and 'O' or 'f') then
       length = math.min(length, math.max(GAPS_TO_LAPSE * m.gap, 1000 + 2 * request.pace))
     end
   end
@@ -197,15 +225,18 @@ function members.remove(id, m)
   record.drop({ 'p:' .. id })
 end
 
--- Writes the members that were changed.
+-- Writes the members that were changed. Returns the soonest time from which one of them will have been silent.
 function members.save()
+  local soonest = math.huge
   for id, m in pairs(edited) do
-    if m.counted + m.sequence > 0 then
+    if was_stored[id] or m.counted + m.sequence > 0 then
+      soonest = math.min(soonest, math.max(m.held_until, m.seen_at))
       record.put('p:' .. id, object.encode(m))
     end
   end
   edited = {}
   record.flush()
+  return soonest
 end
 
 return members

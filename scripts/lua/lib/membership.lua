@@ -7,6 +7,8 @@ local b = record.breaker
 
 -- How long a connection is believed without news. It is HoldLength in internal/wire.
 local HOLD_LENGTH = 25 * 60000
+-- A replica reports on its pools at least each minute.
+local POOL_HOLD_LENGTH = 90000
 -- How long the processes whose streams broke together take to reconnect.
 local RECONNECT_TIME = 3000
 
@@ -40,7 +42,7 @@ function membership.arrive(m, stream, idle)
   end
   if stream > 0 then
     m.stream = math.max(m.stream, stream)
-    m.held_until = math.ceil((request.now + HOLD_LENGTH) / 60000) * 60000
+    m.held_until = math.ceil((request.now + (m.pool == 1 and POOL_HOLD_LENGTH or HOLD_LENGTH)) / 60000) * 60000
   end
 end
 
@@ -81,28 +83,40 @@ function membership.leave(id, stream, exited)
   return m
 end
 
+-- How long a silent member is kept. An outage stretches it, so that the order of probing survives a cooldown longer than the window.
+local function memory()
+  return math.max(SEQUENCE_MEMORY, request.vote_length + (b.state == 'closed' and 0 or 2 * b.cooldown))
+end
+
+-- Sees that there is a sweep once a member has been silent for long since this time.
+local function plan_sweep(silent_from)
+  local due = math.max(silent_from + memory(), request.now + SWEEP_EVERY)
+  b.next_sweep = due < (b.next_sweep > 0 and b.next_sweep or math.huge) and due or b.next_sweep
+end
+
 -- Drops some of the silent members. The others must have been saved.
 local function sweep()
+  b.next_sweep = b.sweep_cursor ~= '' and b.next_sweep or 0
   local cursor = b.sweep_cursor == '' and '0' or b.sweep_cursor
   local scanned = redis.call('HSCAN', request.key, cursor, 'MATCH', 'p:*', 'COUNT', string.format('%d', SWEEP_PAGE))
   local page = scanned[2]
   b.sweep_cursor = scanned[1] == '0' and '' or scanned[1]
-  b.next_sweep = scanned[1] == '0' and request.now + SWEEP_EVERY or b.next_sweep
-  -- An outage stretches the memory, so that the order of probing survives a cooldown longer than the window.
-  local memory = math.max(SEQUENCE_MEMORY, request.vote_length + (b.state == 'closed' and 0 or 2 * b.cooldown))
   for i = 1, #page, 2 do
-    if tonumber(string.match(page[i + 1], '"held_until":([^,}]+)') or '0') <= request.now
-      and tonumber(string.match(page[i + 1], '"seen_at":([^,}]+)') or '0') <= request.now - memory then
+    local held_until = tonumber(string.match(page[i + 1], '"held_until":([^,}]+)') or '0')
+    local seen_at = tonumber(string.match(page[i + 1], '"seen_at":([^,}]+)') or '0')
+    if held_until <= request.now and seen_at <= request.now - memory() then
       local id = string.sub(page[i], 3)
       members.remove(id, members.find(id))
+    else
+      plan_sweep(math.max(held_until, seen_at))
     end
   end
 end
 
 -- Ends a script that changed members.
 function membership.save()
-  members.save()
-  if request.now >= b.next_sweep then
+  plan_sweep(members.save())
+  if b.sweep_cursor ~= '' or b.next_sweep > 0 and request.now >= b.next_sweep then
     sweep()
   end
   votes.save()

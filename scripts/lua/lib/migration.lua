@@ -105,6 +105,7 @@ local function convert_members(old)
   end
   members.save()
   votes.save()
+  b.next_sweep = request.now
   return replaced
 end
 

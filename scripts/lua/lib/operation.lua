@@ -101,7 +101,8 @@ function operation.reply(status, text, result, index)
 end
 
 -- Runs act, which returns a result and a status; either may be nil.
--- Options: passive, for a read, which must not keep a breaker alive; generation, for one that was lost.
+-- Options: passive, for a read, which must not keep a breaker alive; tidies, for a passive one that writes;
+-- generation, for one that was lost.
 function operation.run(act, options)
   if request.clock > request.deadline then
     return operation.reply('late')
@@ -130,7 +131,7 @@ function operation.run(act, options)
 
   -- A read that finds nothing due writes nothing, so it works on a Redis that is full.
   local index = false
-  if request.changed or record.stepped_back or not options.passive then
+  if request.changed or record.stepped_back or options.tidies or not options.passive then
     index = save(created, was_kept, options.passive)
   end
 

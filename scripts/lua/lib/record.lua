@@ -12,7 +12,7 @@ local FIELDS = {
   'good_reports', 'strikes', 'suspects', 'forced', 'declared_at', 'declaration', 'declared_by_caller', 'enforced_at',
   'conflict_at', 'file_at', 'members', 'next_sweep', 'locally_open_at', 'events', 'next_index', 'latency_at',
   'roll_full_at', 'rejoined_at', 'charted_window', 'standing_read_at', 'success_at', 'newly_stuck', 'stuck_at',
-  'stuck_after', 'fair_deadline', 'learn_at',
+  'stuck_after', 'fair_deadline', 'learn_at', 'crowded_at',
 }
 -- These are read only by a script that needs them.
 local RARE_FIELDS = { 'window_labels', 'timeline_labels', 'past_windows', 'last_action', 'last_edit' }

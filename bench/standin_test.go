@@ -1,0 +1,266 @@
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/breakerd/breakerd/internal/state"
+	"github.com/breakerd/breakerd/internal/wire"
+)
+
+// standInRate is the calls a second that a stand-in makes on each of its breakers.
+const standInRate = 5
+
+// crowd is what the stand-ins share.
+type crowd struct {
+	// links holds the idle connections to each replica.
+	links map[string]chan reportLink
+	// down makes every call on the first breaker fail.
+	down atomic.Bool
+	// limited counts the stand-ins whose first breaker is not closed.
+	limited atomic.Int64
+	// successes were reported and taken. lost counts the reports that were not, and moves the streams that broke.
+	successes, lost, moves atomic.Int64
+}
+
+// standIn follows the protocol as a client with busyBreakers would, at a fraction of the cost:
+// it reckons its calls when it reports, and has no local circuit.
+type standIn struct {
+	*crowd
+	id      string
+	servers []string
+	wake    chan struct{}
+
+	mu     sync.Mutex
+	stream int64
+	views  [busyBreakers]state.View
+
+	sequence int64
+	pace     time.Duration
+	// These are of the first breaker. Its calls up to callsAt have been reckoned.
+	callsAt, askAt, permitsUntil time.Time
+	permits                      int64
+}
+
+func (s *standIn) server() (address string, stream int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.servers[max(0, s.stream-1)%int64(len(s.servers))], s.stream
+}
+
+func dial(ctx context.Context, address string) (net.Conn, func(), error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { conn.Close() })
+	return conn, func() { stop(); conn.Close() }, nil
+}
+
+func (s *standIn) watch(ctx context.Context) {
+	for ; ctx.Err() == nil; time.Sleep(rand.N(100 * time.Millisecond)) {
+		s.mu.Lock()
+		s.stream++
+		s.mu.Unlock()
+		address, stream := s.server()
+		conn, hangUp, err := dial(ctx, address)
+		if err != nil {
+			continue
+		}
+		// HTTP/1.0 has no chunks, so each line is whole.
+		fmt.Fprintf(conn, "GET /v1/watch HTTP/1.0\r\nHost: localhost\r\n%s: %s.%d\r\n\r\n", wire.StreamHeader, s.id, stream)
+		for lines := bufio.NewScanner(conn); lines.Scan(); {
+			var view state.View
+			if data, ok := bytes.CutPrefix(lines.Bytes(), []byte(`data: {"name"`)); ok && json.Unmarshal(append([]byte(`{"name"`), data...), &view) == nil {
+				s.apply(view)
+			}
+		}
+		if hangUp(); ctx.Err() == nil {
+			s.moves.Add(1)
+		}
+	}
+}
+
+func (s *standIn) apply(view state.View) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := int(view.Name[len(view.Name)-1] - '0')
+	held := &s.views[i]
+	if view.Version <= held.Version {
+		return
+	}
+	if was, is := held.Version > 0 && held.State != state.Closed, view.State != state.Closed; i == 0 && was != is {
+		s.limited.Add(map[bool]int64{true: 1, false: -1}[is])
+	}
+	if *held = view; i == 0 {
+		s.askAt = time.Time{}
+		select {
+		case s.wake <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// firstEntry reckons the first breaker's calls since its last entry, and returns how many succeeded.
+func (s *standIn) firstEntry(body *bytes.Buffer, now time.Time) (successes int64) {
+	view, over := &s.views[0], now.Sub(s.callsAt)
+	calls := int64(over.Seconds()*standInRate + rand.Float64())
+	made, limited := calls, view.Version > 0 && view.State != state.Closed
+	if s.callsAt = now; limited {
+		made = min(calls, s.permits)
+		if s.permits -= made; now.After(s.permitsUntil) {
+			s.permits = 0
+		}
+	}
+	fmt.Fprintf(body, `{"name":"dep-0","generation":%q,"version":%d,"policy":{},"started":%d`, view.Generation, view.Version, made)
+	if s.down.Load() {
+		fmt.Fprintf(body, `,"failures":%[1]d,"failure_run":%[1]d`, made)
+	} else {
+		successes = made
+		fmt.Fprintf(body, `,"successes":%[1]d,"latency":{"30":%[1]d}`, made)
+	}
+	if made < calls {
+		fmt.Fprintf(body, `,"refused":%[1]d,"refusals":{%[2]q:%[1]d}`, calls-made, view.State)
+	}
+	if limited && !now.Before(s.askAt) {
+		costs := map[bool]string{true: "1"}[s.permits == 0]
+		fmt.Fprintf(body, `,"wants":[{"priority":"normal","costs":[%s],"offered":%d,"over_ms":%d,"held":%d}]`, costs, calls, over.Milliseconds(), s.permits)
+	}
+	body.WriteByte('}')
+	return successes
+}
+
+// compose writes a report. One that is not at the pace is of the first breaker alone.
+func (s *standIn) compose(body *bytes.Buffer, now time.Time, sinceWhole time.Duration) (successes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.sequence++
+	body.Reset()
+	fmt.Fprintf(body, `{"instance":%[1]q,"client":%[1]q,"sequence":%d,"stream":%d,"breakers":[`, s.id, s.sequence, s.stream)
+	successes = s.firstEntry(body, now)
+	for i, calls := 1, int64(sinceWhole.Seconds()*standInRate+rand.Float64()); i < busyBreakers && sinceWhole > 0; i++ {
+		fmt.Fprintf(body, `,{"name":"dep-%d","generation":%q,"version":%d,"policy":{},"started":%[4]d,"successes":%[4]d,"latency":{"30":%[4]d}}`,
+			i, s.views[i].Generation, s.views[i].Version, calls)
+		successes += calls
+	}
+	body.WriteString("]}")
+	return successes
+}
+
+func (s *standIn) report(ctx context.Context) {
+	var body bytes.Buffer
+	wholeAt := time.Now()
+	s.callsAt, s.pace = wholeAt, rand.N(wire.MaxPace)
+	for prompt := false; ; {
+		wait := s.nextReport(wholeAt, prompt)
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.wake:
+			continue
+		case <-time.After(wait):
+		}
+		now, sinceWhole := time.Now(), time.Duration(0)
+		if now.Sub(wholeAt) >= s.pace {
+			sinceWhole, wholeAt = now.Sub(wholeAt), now
+		}
+		successes := s.compose(&body, now, sinceWhole)
+		receipt, err := s.send(body.Bytes())
+		for ; err != nil && time.Since(now) < 2500*time.Millisecond; receipt, err = s.send(body.Bytes()) {
+			time.Sleep(100 * time.Millisecond)
+		}
+		if err != nil || len(receipt.Rejected) > 0 {
+			s.lost.Add(1)
+			continue
+		}
+		s.successes.Add(successes)
+		prompt = s.receive(receipt)
+	}
+}
+
+// nextReport is at the pace, or at the next call that finds no permit and may ask, or whose outcome is wanted at once.
+func (s *standIn) nextReport(wholeAt time.Time, prompt bool) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	wait, nextCall := s.pace-time.Since(wholeAt), rand.N(2*time.Second/standInRate)
+	switch view := &s.views[0]; {
+	case view.Version == 0 || view.State == state.Closed:
+		return wait
+	case prompt && s.permits > 0:
+		return 0
+	}
+	return min(wait, max(time.Until(s.askAt), time.Duration(s.permits)*time.Second/standInRate)+nextCall)
+}
+
+func (s *standIn) receive(receipt wire.Receipt) (prompt bool) {
+	for _, view := range receipt.Views {
+		s.apply(view)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pace = state.Duration(receipt.Pace)
+	for _, grant := range receipt.Grants {
+		for _, given := range grant.Permits {
+			s.permits, s.askAt = s.permits+given.Count, time.Now().Add(state.Duration(given.AskAfter))
+			s.permitsUntil, prompt = time.Now().Add(state.Duration(given.Valid)), grant.Prompt
+			if given.Count > 0 { // the call that asked is made now
+				s.callsAt = s.callsAt.Add(-time.Second / standInRate)
+			}
+		}
+	}
+	return prompt
+}
+
+// reportLink is a connection that is kept for one report after another. The stand-ins
+// share them, since with two of its own for each, a process would run out of files.
+type reportLink struct {
+	conn   net.Conn
+	reader *bufio.Reader
+}
+
+func (s *standIn) send(body []byte) (receipt wire.Receipt, err error) {
+	address, _ := s.server()
+	var l reportLink
+	select {
+	case l = <-s.links[address]:
+	default:
+		if l.conn, err = net.Dial("tcp", address); err != nil {
+			return receipt, err
+		}
+		l.reader = bufio.NewReaderSize(l.conn, 1024)
+	}
+	if receipt, err = l.exchange(body); err != nil {
+		l.conn.Close()
+		return receipt, err
+	}
+	s.links[address] <- l
+	return receipt, nil
+}
+
+func (l reportLink) exchange(body []byte) (receipt wire.Receipt, err error) {
+	_ = l.conn.SetDeadline(time.Now().Add(2 * time.Second)) // the write fails too
+	if _, err = fmt.Fprintf(l.conn, "POST /v1/reports HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(body), body); err != nil {
+		return receipt, err
+	}
+	response, err := http.ReadResponse(l.reader, nil)
+	if err != nil {
+		return receipt, err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	if err != nil || response.StatusCode != http.StatusOK {
+		return receipt, fmt.Errorf("%s: %s: %w", response.Status, strings.TrimSpace(string(text)), err)
+	}
+	return receipt, json.Unmarshal(text, &receipt)
+}
