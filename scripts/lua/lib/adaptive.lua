@@ -89,14 +89,17 @@ function adaptive.weigh(m, r, timed, seconds)
     started = r.started, refused = r.held_back, good = done - bad, bad = bad, run = bad == done and bad or r.failure_run,
     throttled = math.min(r.throttled, bad), late = 0, timed = timed, seconds = seconds,
   }
+  -- A success from before the fleet was limited does not show that a member is well.
+  local proven = m.succeeded > (c.rate > 0 and 1000 * c.since or 0)
   if done > 0 then
     m.ahead = evidence.member_ahead(c, m.ahead, n, request.policy.failure_percent)
-    if m.failing_from == 0 and m.succeeded == 1 then
+    if m.failing_from == 0 and proven then
       c.steady = math.max(0, math.min(c.steady + n.good - STEADY_STRIDE * bad, STEADY_CAP))
     end
-    m.succeeded = n.good > 0 and 1 or m.succeeded
+    m.succeeded = n.good > 0 and request.now or m.succeeded
+    m.earned = b.state == 'open' and bad == 0 and 1 or 0
   end
-  if n.good == 0 and members.fails_alone(m) and adaptive.some_succeed_steadily() then
+  if n.good == 0 and (members.fails_alone(m) or c.rate > 0 and not proven) and adaptive.some_succeed_steadily() then
     n.bad = 0
     n.run = 0
     n.throttled = 0
@@ -115,6 +118,7 @@ local function move(to, cause, grounds)
     return
   end
   local wait = to ~= 'closed' and math.max(b.ends_at, b.state == 'closed' and b.retry_after_at + b.retry_after or 0) - request.now or 0
+  memory.steady = b.state == 'closed' and 0 or memory.steady
   circuit.move(to, cause, grounds)
   circuit.prolong(wait)
 end

@@ -9,7 +9,8 @@
 --   R, U, J, D                    its part of the gauges, which lapse with the vote
 --   called_at, gap                its latest call, and about the longest that it has lately gone without one
 --   failing_from                  0 unless its last call failed; then what b.good_reports is once another succeeds
---   ahead, succeeded              in adaptive mode, how far its failures are ahead (lib/controller.lua); 1 once a call has succeeded
+--   ahead, succeeded              in adaptive mode, how far its failures are ahead (lib/controller.lua); its latest success
+--   earned                        1 if it may make one call beyond the trickle (lib/permits.lua)
 --   window, bad_at                in window mode, its calls, and its latest that failed or was slow
 --   probe_failure, excused_at     the value of b.strikes after it last failed a probe; when that left the circuit half-open
 --   pool, clients, voters         1 for a pool; the processes that it stands for, and those of them that have a vote
@@ -76,6 +77,7 @@ function members.find(id)
     m.probe_failure = 0
     m.window = 0
     m.ahead = 0
+    m.earned = 0
     m.permits = 0
     m.J = 0
     m.R = m.sequence > 0 and m.R or 0

@@ -153,6 +153,12 @@ local function draw(m, want, costs)
   local priority = want.priority
   local in_quota = quota.limit() > 0
   local tokens = bucket.available(k, now(), supply, m, priority)
+  -- In an outage a success earns its member one more call, so the healthy ones among sick members keep working and show it.
+  if b.state == 'open' and m.earned == 1 and #costs > 0 then
+    m.earned = 0
+    k.tokens = k.tokens + supply.cost
+    tokens = max(tokens + supply.cost, supply.cost)
+  end
   local room = in_quota and quota.room() - reserve.for_higher(k, priority, supply.cost) or math.huge
   local waiting, denied = serve_waiting(k, priority, costs, tokens, room)
 
