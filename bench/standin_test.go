@@ -48,9 +48,9 @@ type standIn struct {
 
 	sequence int64
 	pace     time.Duration
-	// These are of the first breaker. Its calls up to callsAt have been reckoned.
-	callsAt, askAt, permitsUntil time.Time
-	permits                      int64
+	// These are of the first breaker. Its calls up to callsAt have been reckoned. Those that wait have asked for permits.
+	callsAt, askAt, permitsUntil    time.Time
+	permits, waiting, made, refused int64
 }
 
 func (s *standIn) server() (address string, stream int64) {
@@ -116,13 +116,18 @@ func (s *standIn) apply(view state.View) {
 func (s *standIn) firstEntry(body *bytes.Buffer, now time.Time) (successes int64) {
 	view, over := &s.views[0], now.Sub(s.callsAt)
 	calls := int64(over.Seconds()*standInRate + rand.Float64())
-	made, limited := calls, view.Version > 0 && view.State != state.Closed
-	if s.callsAt = now; limited {
-		made = min(calls, s.permits)
-		if s.permits -= made; now.After(s.permitsUntil) {
+	admitted, limited, mayAsk := calls, view.Version > 0 && view.State != state.Closed, !now.Before(s.askAt)
+	if limited {
+		admitted = min(calls, s.permits)
+		if s.permits -= admitted; now.After(s.permitsUntil) {
 			s.permits = 0
 		}
+		if mayAsk {
+			s.waiting = min(calls-admitted, 1+int64(min(over, now.Sub(s.askAt)).Seconds()*standInRate))
+		}
 	}
+	made, refused := s.made+admitted, s.refused+calls-admitted-s.waiting
+	s.callsAt, s.made, s.refused = now, 0, 0
 	fmt.Fprintf(body, `{"name":"dep-0","generation":%q,"version":%d,"policy":{},"started":%d`, view.Generation, view.Version, made)
 	if s.down.Load() {
 		fmt.Fprintf(body, `,"failures":%[1]d,"failure_run":%[1]d`, made)
@@ -130,11 +135,11 @@ func (s *standIn) firstEntry(body *bytes.Buffer, now time.Time) (successes int64
 		successes = made
 		fmt.Fprintf(body, `,"successes":%[1]d,"latency":{"30":%[1]d}`, made)
 	}
-	if made < calls {
-		fmt.Fprintf(body, `,"refused":%[1]d,"refusals":{%[2]q:%[1]d}`, calls-made, view.State)
+	if limited && refused > 0 {
+		fmt.Fprintf(body, `,"refused":%[1]d,"refusals":{%[2]q:%[1]d}`, refused, view.State)
 	}
-	if limited && !now.Before(s.askAt) {
-		costs := map[bool]string{true: "1"}[s.permits == 0]
+	if limited && mayAsk && calls > 0 {
+		costs := strings.TrimSuffix(strings.Repeat("1,", int(s.waiting)), ",")
 		fmt.Fprintf(body, `,"wants":[{"priority":"normal","costs":[%s],"offered":%d,"over_ms":%d,"held":%d}]`, costs, calls, over.Milliseconds(), s.permits)
 	}
 	body.WriteByte('}')
@@ -197,7 +202,7 @@ func (s *standIn) nextReport(wholeAt time.Time, prompt bool) time.Duration {
 	switch view := &s.views[0]; {
 	case view.Version == 0 || view.State == state.Closed:
 		return wait
-	case prompt && s.permits > 0:
+	case prompt && s.made > 0:
 		return 0
 	}
 	return min(wait, max(time.Until(s.askAt), time.Duration(s.permits)*time.Second/standInRate)+nextCall)
@@ -214,11 +219,10 @@ func (s *standIn) receive(receipt wire.Receipt) (prompt bool) {
 		for _, given := range grant.Permits {
 			s.permits, s.askAt = s.permits+given.Count, time.Now().Add(state.Duration(given.AskAfter))
 			s.permitsUntil, prompt = time.Now().Add(state.Duration(given.Valid)), grant.Prompt
-			if given.Count > 0 { // the call that asked is made now
-				s.callsAt = s.callsAt.Add(-time.Second / standInRate)
-			}
 		}
 	}
+	served := min(s.waiting, s.permits)
+	s.made, s.refused, s.permits, s.waiting = s.made+served, s.refused+s.waiting-served, s.permits-served, 0
 	return prompt
 }
 

@@ -11,7 +11,7 @@ import (
 // Counting work rather than timing it keeps a slow network from slowing the pace.
 const (
 	requestCost = 60 * time.Microsecond
-	pooledCost  = 10 * time.Microsecond
+	pooledCost  = 15 * time.Microsecond
 	entryCost   = 110 * time.Microsecond
 	scriptCost  = 300 * time.Microsecond
 	// budget is the share of one core that reports should take.

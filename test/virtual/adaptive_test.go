@@ -131,6 +131,35 @@ func TestHealthyInstancesKeepCallingBesideASickMajority(t *testing.T) {
 	})
 }
 
+func TestAnInstanceThatSucceedsInAnOutageKeepsCalling(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		sick, well := f.join("sick", 8, adaptive), f.join("well", 1, adaptive)
+		each(slices.Concat(sick, well), nil)
+		f.timeUntilOpen(time.Second, func() { each(sick, errDown) })
+		for each(well, nil) > 0 {
+			time.Sleep(time.Second)
+		}
+		every(0, 40*time.Second, func() {
+			every(time.Second, 5*time.Second, func() { each(sick, errDown) })
+			Equal(f, "healthy calls refused", each(well, nil), 0)
+		})
+	})
+}
+
+func TestRefusalsThatTheLimitDidNotCauseDoNotKeepIt(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		all, sequence := f.join("web", 2, adaptive), 0
+		f.timeUntilOpen(100*time.Millisecond, func() { each(all, errDown) })
+		every(100*time.Millisecond, 30*time.Second, func() {
+			each(all, nil)
+			sequence++
+			f.Try("POST", "/v1/reports", fmt.Sprintf(
+				`{"instance":"stuck","client":"its-probe-is-out","sequence":%d,"breakers":[{"name":"dep","refused":1,"refusals":{"half_open":1}}]}`, sequence))
+		})
+		Equal(f, "state", f.Peek("dep").State, state.Closed)
+	})
+}
+
 func TestABusySickInstanceDoesNotHoldAnAdaptiveFleetOpen(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		sick, well := f.join("sick", 1, adaptive), f.join("well", 2, adaptive)

@@ -257,7 +257,8 @@ local function review_limit(c, now, fleet)
   if c.usual == 0 or step.latency < (1 - 1.5 * doubt) * c.usual then
     c.usual = c.usual + (step.latency - c.usual) * (c.usual == 0 and 1 or 0.2)
   end
-  if c.refused + c.denied > 0 then
+  -- Refusals under a limit far above the demand are old news, or have another cause.
+  if c.denied > 0 or c.refused > 0 and c.rate < QUICK_CLIMB * max(c.traffic, (c.started + c.refused) / step.span) then
     c.wanted_at = now
     return climb(c, now, step, resting)
   elseif now - c.wanted_at >= max(1, 3 * c.usual) then
