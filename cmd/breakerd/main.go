@@ -51,7 +51,7 @@ func rootCommand() *cobra.Command {
 	group("Look:", listCommand(session), showCommand(session), eventsCommand(session), incidentsCommand(session), watchCommand(session))
 	group("Act:", forceCommand(session, "open"), forceCommand(session, "closed"), releaseCommand(session), overridesCommand(session),
 		resetCommand(session), policyCommand(session), deleteCommand(session))
-	group("Run:", serveCommand(), checkConfigCommand(session), filePoliciesCommand(session), notifyCommand(session),
+	group("Run:", serveCommand(), proxyCommand(session), checkConfigCommand(session), filePoliciesCommand(session), notifyCommand(session),
 		exportCommand(session), importCommand(session), versionCommand(session), demoCommand())
 	refuseTypos(root)
 	return root
