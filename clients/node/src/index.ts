@@ -2,6 +2,7 @@ export type { Breaker, Change, RunOptions, Stats } from "./breaker.js";
 export type { CallContext } from "./call.js";
 export { Client, type Status } from "./client.js";
 export { type Demand, withCost, withPriority } from "./demand.js";
+export { failover, type FailoverOptions } from "./failover.js";
 export type { FetchOptions, GuardedFetch } from "./fetch.js";
 export type { Logger } from "./log.js";
 export type { ClientOptions } from "./options.js";

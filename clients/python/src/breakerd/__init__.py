@@ -18,6 +18,7 @@ from ._counts import Stats
 from ._demand import Priority, cost, priority
 from ._engine import Change
 from ._errors import Outcome, Refused, refusal_in
+from ._failover import afailover, failover
 from ._guard import Guard
 from ._policy import Policy
 
@@ -32,7 +33,9 @@ __all__ = [
     "Refused",
     "Stats",
     "Status",
+    "afailover",
     "cost",
+    "failover",
     "priority",
     "refusal_in",
 ]
