@@ -1,4 +1,5 @@
-# First: kubectl create secret generic breakerd --from-literal=redis=redis://... --from-file=breakerd.yaml
+# First make the secret, with the config file and each file that it names. The config file must have tokens.
+#   kubectl create secret generic breakerd --from-literal=redis=redis://... --from-file=breakerd.yaml --from-file=on-call.token
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,6 +12,7 @@ spec:
     metadata:
       labels: {app: breakerd}
     spec:
+      automountServiceAccountToken: false
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -41,6 +43,8 @@ spec:
             runAsNonRoot: true
             readOnlyRootFilesystem: true
             allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: config, mountPath: /etc/breakerd, readOnly: true}
       volumes:
