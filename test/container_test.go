@@ -13,7 +13,7 @@ import (
 	. "github.com/breakerd/breakerd/internal/testenv"
 )
 
-// These read the files. Nothing here builds an image or reaches a cluster.
+// These read the files. deploy/check builds the image and runs them.
 
 func TestTheImageGivesItsUserTheDirectoriesThatBreakerdWrites(t *testing.T) {
 	quick(t)

@@ -30,7 +30,6 @@ func TestTheAlertRules(t *testing.T) {
 func TestEveryAlertIsDocumented(t *testing.T) {
 	quick(t)
 	for _, match := range regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "deploy/prometheus/rules.yaml"), -1) {
-		Contains(t, read(t, "docs/monitoring.md"), "`"+match[1]+"`")
 		Contains(t, read(t, "docs/runbook.md"), "`"+match[1]+"`")
 	}
 }

@@ -26,7 +26,7 @@ func WithBreakerOptions(opts ...Option) TransportOption {
 // HostTransport is [Transport] with a breaker for each host, named like
 // "http:api.example.com" or, off the default port, "http:api.example.com:8443".
 // The colons of an IPv6 address become underscores. Breakers of hosts that are
-// no longer called are let go.
+// no longer called are let go. A client with Config.Match needs "http:*" in it.
 func HostTransport(c *Client, next http.RoundTripper, opts ...TransportOption) http.RoundTripper {
 	t := newTransport(next, opts)
 	if t.name == nil {

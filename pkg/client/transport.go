@@ -36,6 +36,10 @@ type transport struct {
 // a failure's Retry-After is a floor on the next cooldown. A request that cannot be
 // sent as it is written is ignored. The response is returned whatever its status. The
 // bulkhead slot and the deadline last until the body is closed or read to its end.
+//
+// A body that goes on is looked at every 5 s, or every second if it is a probe. It is then a success if it is
+// open-ended (it has no length, and is an event stream or has no deadline within a minute), if its caller is not
+// reading, or if parts keep arriving and no deadline will soon decide. One that has stalled fails at its deadline.
 func Transport(b *Breaker, next http.RoundTripper, opts ...TransportOption) http.RoundTripper {
 	t := newTransport(next, opts)
 	t.pick = func(*http.Request) (*Breaker, error) {

@@ -1,4 +1,4 @@
-// Package aws runs the recipe for aws-sdk-go-v2 in docs/go-client.md against a mock of DynamoDB.
+// Package aws runs the recipe for aws-sdk-go-v2 that docs/go-client.md links to, against a mock of DynamoDB.
 package aws
 
 import (
@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -86,13 +85,4 @@ func TestEachAttemptTakesAPermitAndARefusalIsNotRetried(t *testing.T) {
 	Equal(t, "refused", errors.Is(r.call(t.Context()), client.ErrRefused), true)
 	Equal(t, "requests", r.requests.Load(), 1)
 	Equal(t, "retries", r.retries.Load(), 1)
-}
-
-func TestThePageHasThisRecipe(t *testing.T) {
-	source, err := os.ReadFile("recipe_test.go")
-	Must(t, err)
-	page, err := os.ReadFile("../../docs/go-client.md")
-	Must(t, err)
-	_, recipe, _ := strings.Cut(string(source), "\n)\n")
-	Contains(t, string(page), strings.TrimSpace(recipe), "cfg.APIOptions = append(cfg.APIOptions, guardAWS(")
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/breakerd/breakerd/pkg/client"
 )
 
+// guardAWS puts a breaker inside the SDK's retries, so that each attempt takes a permit and counts.
+// The SDK does not retry a refusal, and its error matches client.ErrRefused.
 func guardAWS(b *client.Breaker) func(*middleware.Stack) error {
 	attempt := func(ctx context.Context, in middleware.FinalizeInput, next middleware.FinalizeHandler) (
 		out middleware.FinalizeOutput, meta middleware.Metadata, err error,
