@@ -36,7 +36,8 @@ type Config struct {
 	// Logger defaults to slog.Default(). It is never called on a caller's goroutine.
 	Logger *slog.Logger
 	// HTTPClient carries all traffic to the service; set it for TLS or a proxy.
-	// Its Timeout is ignored, as it would cut the stream.
+	// Its Timeout is ignored, as it would cut the stream. The client closes the connection
+	// under a silent stream, so give it a transport of its own. Only a 307 or a 308 is followed.
 	HTTPClient *http.Client
 }
 

@@ -13,6 +13,7 @@ const TIMER_SLACK = 50;
 /**
  * Returns a `fetch` for `new OpenAI({ fetch })`. Each of the SDK's attempts takes a permit and counts.
  * A refusal fails the request at once, with an error that `refusalOf` recognises.
+ * The SDK's `timeout` is a failure. It is known only in whole seconds, so a caller's abort in its last second may be taken for it.
  */
 export function openaiFetch(breaker: Breaker, options?: FetchOptions): typeof fetch {
   const guarded = breaker.wrapFetch(options);

@@ -5,6 +5,10 @@
 // the server answered. A request that cannot be sent as it is written is ignored.
 // So is a standard health check that works, since a server can be alive and fail every other call.
 // A refusal has the code Unavailable and matches [client.ErrRefused].
+// A bad priority or cost has InvalidArgument, and a message over a size limit is ignored.
+//
+// After a long outage grpc-go waits up to two minutes between attempts to connect. A probe resets
+// that wait, and gives the connection up to 750 ms, or half of the call's deadline, to come up.
 package grpcbreaker
 
 import (

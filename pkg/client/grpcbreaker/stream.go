@@ -15,6 +15,7 @@ import (
 // one call, and its status is its verdict. One that has delivered a message is a success
 // if its caller ends it, or once it has lasted a few seconds. It keeps its bulkhead
 // slot until it ends, and CallTimeout limits its whole life.
+// Until its first message it cannot be told from a hang, so a server whose streams start silent should send one.
 func Stream(b *client.Breaker, opts ...Option) grpc.StreamClientInterceptor {
 	g := newGuard(opts)
 	return func(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, callOpts ...grpc.CallOption) (grpc.ClientStream, error) {

@@ -18,6 +18,7 @@ const (
 
 // RegisterMetrics exports the metrics of every breaker of c, until the registration is
 // ended. It reads the counts when they are collected, and adds nothing to the cost of a call.
+// They are calls, failures, refusals, fallbacks, state and cut_off, each prefixed "circuit_breaker.client.".
 func RegisterMetrics(c *client.Client, provider metric.MeterProvider) (metric.Registration, error) {
 	if c == nil || provider == nil {
 		return nil, errors.New("otelbreaker: the client or the meter provider is nil")

@@ -25,6 +25,9 @@ const (
 // AnnotateSpans has every call on c's breakers, through any adapter, describe itself on the
 // span in its context. It starts no spans. The attributes are the span's latest call's;
 // each refusal and failure is also an event, so that a later call does not hide it.
+//
+// The attributes are name, state, verdict (success, failure, ignored or refused), refusal_reason and failure_kind,
+// and the events refused and failure, each prefixed "circuit_breaker.". A verdict after the span's end is not on it.
 func AnnotateSpans(c *client.Client) {
 	if c != nil {
 		adapter.Observe(c, annotate)

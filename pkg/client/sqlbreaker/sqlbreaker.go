@@ -16,6 +16,14 @@
 // statements, and is ignored. So is an error that the driver finds in the caller's
 // arguments. A query holds its slot and deadline until its rows are closed.
 //
+// The failing SQLSTATEs are classes 08, 53, 57 and 58, 55P03 and 25006, and MySQL's numbers
+// for the same troubles count alike. A refused login, a write in a ReadOnly transaction and
+// a pooled connection that turns out dead are ignored. It is tested with pgx and lib/pq on
+// PostgreSQL, and with go-sql-driver/mysql on MariaDB.
+//
+// A step is a failure at its deadline, but its caller still waits for the driver: lib/pq blocks while its
+// server is frozen, and any driver may block in a commit. A driver's own pings are under CallTimeout too.
+//
 // [sql.Conn.Raw] gives a wrapper, whose method Unwrap() driver.Conn returns the
 // driver's own connection.
 package sqlbreaker

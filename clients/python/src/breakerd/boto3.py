@@ -24,6 +24,7 @@ def guard(client: AnyClient, breaker: Breaker, *, classify: StatusClassifier = c
 
     A refusal is raised as `breakerd.Refused`, and is not retried. Throttling, network errors, timeouts and 5xx are failures.
     `classify` replaces the rule for the statuses of replies that are not throttling.
+    An attempt ends before a streamed body is read, and `call_timeout` does not shorten the SDK's own timeouts.
     """
     check_adapter(breaker, classify)
     if not isinstance(client, BaseClient):

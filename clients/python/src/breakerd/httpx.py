@@ -27,6 +27,7 @@ def guard(client: AnyClient, breaker: Breaker, *, classify: StatusClassifier = c
 
     Network errors, timeouts, 429, 5xx and a body that breaks off are failures. A request that was never sent is ignored.
     The response is returned whatever its status. `classify` replaces the rule for statuses.
+    `call_timeout` caps httpx's timeouts, which apply to each read.
     """
     if not isinstance(client, httpx.Client | httpx.AsyncClient):
         raise TypeError("guard takes an httpx.Client or an httpx.AsyncClient, and then a breaker")
@@ -46,6 +47,7 @@ class Transport(httpx.BaseTransport):
     """Guards one transport, as for one of a client's `mounts`.
 
     httpx applies none of a client's TLS settings, limits or proxy variables to a transport that it is given. `guard` keeps them.
+    Given both `transport` and `proxy`, httpx would send past the breaker, so making a Transport patches it not to.
     """
 
     def __init__(

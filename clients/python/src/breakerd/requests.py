@@ -24,6 +24,8 @@ class Adapter(requests.adapters.HTTPAdapter):
 
     The response is returned whatever its status. `classify` replaces the rule for statuses.
     `adapter` sends the requests, if you have one of your own. Otherwise the other arguments go to HTTPAdapter.
+    Retries inside an adapter are all one call. `call_timeout` caps the timeouts, which apply to each read.
+    A deep copy of the session keeps its breaker, and pickling it is a TypeError.
     """
 
     __attrs__ = [*requests.adapters.HTTPAdapter.__attrs__, "_breaker", "_adapter", "_classify"]  # noqa: RUF012 - what a copy keeps

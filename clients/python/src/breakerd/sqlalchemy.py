@@ -45,6 +45,11 @@ def guard(engine: AnyEngine, breaker: Breaker, *, also_fails: Callable[[Exceptio
     Lost connections, timeouts, lock timeouts and a server that is read-only, shutting down or out of resources are failures;
     `also_fails` is given the driver's other errors, and adds more. Any other answer, such as a duplicate key, is a success.
     A transaction whose first statement was admitted is never refused: its later statements, commit and rollback all run.
+
+    It is tested on PostgreSQL, through psycopg, psycopg2 and asyncpg. There SQLSTATE classes 08, 53, 57 and 58, 55P03 and
+    25006 fail, and a refused login, known by libpq's English words, is ignored. On another database it knows only lost
+    connections, failed connects and constraint violations. A statement that is not async counts as a failure at
+    `call_timeout` and goes on, so set `statement_timeout` too.
     """
     check_breaker(breaker)
     inner = getattr(engine, "sync_engine", engine)
