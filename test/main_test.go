@@ -1,5 +1,5 @@
 // Package test holds the tests of the whole system: real processes, real
-// stores and real faults. docs/promises.md says what each one proves.
+// stores and real faults. docs/promises.md says what they prove.
 package test
 
 import (

@@ -7,7 +7,7 @@ import (
 	"github.com/breakerd/breakerd/internal/state"
 )
 
-// savedFields are the fields of a hash that outlive a restart. docs/storage.md says what each means.
+// savedFields are the fields of a hash that outlive a restart. internal/store/README.md says what each means.
 // Counts, members and the bucket of permits are left out: the clients' next reports replace them.
 var savedFields = slices.Concat(circuitFields, policyFields, historyFields(), leaseFields)
 

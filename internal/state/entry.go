@@ -1,7 +1,7 @@
 package state
 
 // Entry is what one process says of one breaker: what has happened since its last
-// report, how things stand now, and which permits it wants. docs/protocol.md gives each field's rule.
+// report, how things stand now, and which permits it wants. api/openapi.yaml describes each field.
 type Entry struct {
 	Name       string `json:"name"`
 	Generation string `json:"generation,omitempty"`

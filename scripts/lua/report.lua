@@ -1,7 +1,7 @@
 -- Counts reports for one breaker in order, acts on them, and then gives out permits.
 --
 -- Arguments after the header (lib/request.lua): the time between a client's reports, and a JSON list of the
--- reports. Each has the fields of an entry in docs/protocol.md, and those of scriptReport in internal/store.
+-- reports. Each has the fields of an Entry in api/openapi.yaml, and those of scriptReport in internal/store.
 -- Result: the counts taken; "|" and a letter for each report: c counted, p counted and now in a pool, r repeated,
 -- or s, f, i for a probe that succeeded, failed or was ignored; and, while the breaker is limited, "|" and a grant
 -- for each report, with ";" between.

@@ -1,5 +1,5 @@
 // Package conformance holds every client to the same behaviour against the real
-// service, through a small worker program in each language. See docs/conformance.md.
+// service, through a small worker program in each language. See clients/README.md.
 package conformance
 
 import (

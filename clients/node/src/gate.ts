@@ -1,4 +1,4 @@
-// Decides one breaker's calls, by the rules at the end of docs/protocol.md. It knows no rule of the fleet: it obeys
+// Decides one breaker's calls, by the rules in clients/README.md. It knows no rule of the fleet: it obeys
 // the latest view, spends the permits that it is granted, and falls back on its local circuit.
 
 import { CoarseClock } from "./coarse-clock.js";

@@ -1,4 +1,4 @@
-// The service's JSON, under the names that docs/protocol.md gives it. What comes in is read tolerantly.
+// The service's JSON, under the names that api/openapi.yaml gives it. What comes in is read tolerantly.
 
 import { isObject } from "./check.js";
 

@@ -1,4 +1,4 @@
-// The Node client's worker for the conformance suite. docs/conformance.md gives the contract.
+// The Node client's worker for the conformance suite. clients/README.md gives the contract.
 
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";

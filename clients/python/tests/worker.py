@@ -1,4 +1,4 @@
-"""The worker that test/conformance drives. docs/conformance.md has its commands."""
+"""The worker that test/conformance drives. clients/README.md has its commands."""
 
 import asyncio
 import json

@@ -1,4 +1,4 @@
--- The state machine, and window mode's cooldown and ramp. docs/storage.md describes the fields.
+-- The state machine, and window mode's cooldown and ramp. internal/store/README.md describes the fields.
 local request = require('request')
 local history = require('history')
 local labels = require('labels')

@@ -1,4 +1,4 @@
--- Reads and writes a breaker's hash. docs/storage.md describes the fields.
+-- Reads and writes a breaker's hash. internal/store/README.md describes the fields.
 local request = require('request')
 
 local TEXT_FIELDS = 20

@@ -1,4 +1,4 @@
-// Command goworker is the Go client's worker for the conformance suite. docs/conformance.md gives the contract.
+// Command goworker is the Go client's worker for the conformance suite. clients/README.md gives the contract.
 package main
 
 import (

@@ -45,7 +45,7 @@ class Ended:
 
 @dataclass(slots=True)
 class Counts:
-    """docs/protocol.md gives the rule of each field of a report."""
+    """api/openapi.yaml describes each field of a report."""
 
     # When the oldest was counted.
     since: float = math.inf

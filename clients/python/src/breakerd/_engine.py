@@ -1,6 +1,6 @@
 """One breaker in one process. It obeys the service's views and grants, and knows no rule of the fleet.
 
-docs/protocol.md ends with the rules that it follows.
+clients/README.md has the rules that it follows.
 """
 
 import math

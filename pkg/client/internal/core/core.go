@@ -1,5 +1,5 @@
 // Package core holds what one process knows of one breaker, and follows the rules of a client
-// in docs/protocol.md. It has no locks, I/O or clock: its caller gives it inputs and the time,
+// in clients/README.md. It has no locks, I/O or clock: its caller gives it inputs and the time,
 // and then asks for a [Decision].
 //
 // The service has the authority. Its latest view says whether calls are free, blocked or limited,
