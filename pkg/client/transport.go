@@ -37,8 +37,10 @@ type transport struct {
 // sent as it is written is ignored. The response is returned whatever its status. The
 // bulkhead slot and the deadline last until the body is closed or read to its end.
 //
-// A body that goes on is looked at every 5 s, or every second if it is a probe. It is then a success if it is
-// open-ended (it has no length, and is an event stream or has no deadline within a minute), if its caller is not
+// A long upload that keeps moving is not taken for a stuck call, unless its body is an [os.File], which is sent unseen.
+//
+// A response's body that goes on is looked at every 5 s, or every second if it is a probe. It is then a success
+// if it is open-ended (it has no length, and is an event stream or has no deadline within a minute), if its caller is not
 // reading, or if parts keep arriving and no deadline will soon decide. One that has stalled fails at its deadline.
 func Transport(b *Breaker, next http.RoundTripper, opts ...TransportOption) http.RoundTripper {
 	t := newTransport(next, opts)
@@ -102,7 +104,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if permit.call.cancel != nil || permit.call.over != nil {
 		sent = sent.WithContext(permit.Context())
 	}
-	response, err := t.next.RoundTrip(sent)
+	response, err := upload.send(t.next, sent, call)
 	if err != nil && (upload.failed() || isMalformed(err)) {
 		permit.Finish(Ignored)
 	}

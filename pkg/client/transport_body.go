@@ -5,10 +5,8 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
@@ -28,38 +26,6 @@ func isMalformed(err error) bool {
 	return is[*net.AddrError](err) || is[*fs.PathError](err) ||
 		slices.ContainsFunc(malformedRequests, func(words string) bool { return strings.Contains(text, words) })
 }
-
-// upload is a request's body, which remembers whether it failed by itself.
-type upload struct {
-	io.ReadCloser
-	closed, broken atomic.Bool
-}
-
-// watchUpload leaves alone the bodies in memory and the files, which net/http sends faster when it can see what they are.
-func watchUpload(request *http.Request) (*http.Request, *upload) {
-	if _, isFile := request.Body.(*os.File); isFile || request.Body == nil || request.Body == http.NoBody || request.GetBody != nil {
-		return request, nil
-	}
-	watched, u := *request, &upload{ReadCloser: request.Body}
-	watched.Body = u
-	return &watched, u
-}
-
-func (u *upload) Read(p []byte) (int, error) {
-	n, err := u.ReadCloser.Read(p)
-	// The transport closes the body when the connection fails, and a read then fails too.
-	if err != nil && err != io.EOF && !u.closed.Load() {
-		u.broken.Store(true)
-	}
-	return n, err
-}
-
-func (u *upload) Close() error {
-	u.closed.Store(true)
-	return u.ReadCloser.Close()
-}
-
-func (u *upload) failed() bool { return u != nil && u.broken.Load() }
 
 // hasBody reports whether the caller must read or close the response. On HTTP/2 an absent body is not [http.NoBody].
 func hasBody(request *http.Request, response *http.Response) bool {
