@@ -87,7 +87,7 @@ func (r rig) send(method string, body io.Reader, headers ...string) reply {
 			request.Header.Set(name, value)
 		}
 	}
-	response, err := r.front.Client().Do(request) //nolint:bodyclose // readReply does
+	response, err := r.front.Client().Do(request)
 	return readReply(r.t, response, err)
 }
 
@@ -104,7 +104,7 @@ func (r rig) dial(text string) (net.Conn, *bufio.Reader) {
 func (r rig) sendRaw(text string) reply {
 	r.t.Helper()
 	_, in := r.dial(text)
-	response, err := http.ReadResponse(in, nil) //nolint:bodyclose // readReply does
+	response, err := http.ReadResponse(in, nil)
 	return readReply(r.t, response, err)
 }
 
@@ -177,7 +177,7 @@ func TestABodyStillArrivingGoesWholeToTheNextUpstream(t *testing.T) {
 	conn, in := r.dial("PUT / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\n")
 	Eventually(t, "west has the request", reachedWest.Load)
 	fmt.Fprint(conn, "5\r\n last\r\n0\r\n\r\n")
-	response, err := http.ReadResponse(in, nil) //nolint:bodyclose // readReply does
+	response, err := http.ReadResponse(in, nil)
 	Equal(t, "what west got", readReply(t, response, err).body, "first last")
 }
 
