@@ -118,9 +118,8 @@ func TestJavaThroughTheProxy(t *testing.T) {
 	// Running a source file needs the compiler.
 	Program(t, "javac")
 	p := startProxy(t, FreeAddr(t), "--upstream", "east=http://"+FreeAddr(t), "--upstream", "west="+newUpstream(t).URL)
-	java := Command(t, Program(t, "java"), "-XX:TieredStopAtLevel=1", "testdata/Caller.java", p.URL).Start()
-	Eventually(t, "Java is done", java.Exited)
-	Contains(t, java.String(), "200 west an order\ndata: first\nthe socket said hello\n")
+	printed := run(t, "", nil, "java", "-XX:TieredStopAtLevel=1", "testdata/Caller.java", p.URL)
+	Contains(t, printed, "200 west an order\ndata: first\nthe socket said hello\n")
 }
 
 func TestTheProxyHoldsNoLargeUpload(t *testing.T) {

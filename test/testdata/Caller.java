@@ -9,10 +9,13 @@ import java.net.http.HttpResponse.BodyHandlers;
 import java.net.http.WebSocket;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CompletionStage;
+import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 
 class Caller {
     public static void main(String[] args) throws Exception {
+        // A stream that is held back would otherwise keep this waiting for ever.
+        CompletableFuture.delayedExecutor(2, TimeUnit.MINUTES).execute(() -> System.exit(1));
         String base = args[0];
         HttpClient http = HttpClient.newHttpClient();
 
