@@ -42,7 +42,7 @@ func parseListQuery(r *http.Request) (q listQuery, err error) {
 		return q, err
 	}
 	if values.Has("health") {
-		if q.health, err = keyword("health", values.Get("health"), protocol.OK, protocol.Degraded, protocol.Down); err != nil {
+		if q.health, err = keyword("health", values.Get("health"), protocol.OK, protocol.Degraded, protocol.Down, protocol.Unknown); err != nil {
 			return q, err
 		}
 	}
@@ -193,7 +193,7 @@ func (a *API) worstNames(ctx context.Context, q *listQuery, list *protocol.List)
 	list.Totals, list.NameTotals = &protocol.Totals{}, &protocol.Totals{}
 	err = a.Store.Glance(ctx, slices.DeleteFunc(names, q.skipsName), func(b *store.Breaker) {
 		entry := ranked{name: b.Name, Condition: health.Judge(b), wanted: q.wants(b)}
-		entry.score = entry.Badness(b.State, b.Forced, b.Sum())
+		entry.score = entry.Badness(b.State, b.Forced)
 		if list.NameTotals.Count(b.State, b.Forced, entry.Health); entry.wanted {
 			list.Totals.Count(b.State, b.Forced, entry.Health)
 		}

@@ -203,12 +203,17 @@ type Totals struct {
 	Down     int `json:"down"`
 	Degraded int `json:"degraded"`
 	OK       int `json:"ok"`
+	Unknown  int `json:"unknown"`
 }
 
 // Count adds one breaker.
 func (t *Totals) Count(s state.State, forced bool, h Health) {
 	*[...]*int{&t.Closed, &t.HalfOpen, &t.Open}[s.Severity()]++
-	*[...]*int{&t.OK, &t.Degraded, &t.Down}[h.Severity()]++
+	if h == Unknown {
+		t.Unknown++
+	} else {
+		*[...]*int{&t.OK, &t.Degraded, &t.Down}[h.Severity()]++
+	}
 	if forced {
 		t.Forced++
 	}

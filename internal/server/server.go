@@ -159,7 +159,7 @@ func (s *Server) serve(ctx context.Context, st *store.Store, counters *metrics.C
 		Store: st, Mirror: watch.New(st, s.opts.Log, reports.Depart), Reports: reports, Notifier: s.notifier, Dashboard: dashboard.Handler(),
 		Config: s.config.Load, Reload: s.Reload, Version: s.opts.Version, AllowedHosts: s.opts.AllowedHosts, Closing: closing,
 		MaxBody: cmp.Or(s.opts.MaxBody, api.DefaultMaxBody), MaxStreams: cmp.Or(s.opts.MaxStreams, api.DefaultMaxStreams), Limits: s.limits,
-		Log: s.opts.Log,
+		Log: s.opts.Log, Incidents: s.incidents,
 	}
 	collector := metrics.Collector{Store: st, Mirror: s.api.Mirror, Counters: counters}
 	s.api.Metrics = s.metricsHandler(collector)

@@ -20,10 +20,9 @@ type Breaker struct {
 	Now  int64
 	View state.View
 	// Trip is the event that began the outage, while there is one.
-	Trip     *state.Event
-	Timeline state.Window
-	Latency  state.Latency
-	Votes    Votes
+	Trip    *state.Event
+	Latency state.Latency
+	Votes   Votes
 	// Version changes whenever the view or the history does.
 	Version int64
 	// Complete says that Members and History were read.
@@ -36,9 +35,11 @@ type Breaker struct {
 	Tag string
 	// Unchanged is set by a release that found no override.
 	Unchanged bool
+	// Uncounted says that the store takes no writes, so that the counts are not current.
+	Uncounted bool
 
-	windowLabels, timelineLabels map[int64]Labels
-	windowEdits                  []windowEdit
+	windowLabels        map[int64]Labels
+	series, olderSeries string
 	// plain is as in a view.
 	plain bool
 	// skew is how far the breaker's clock runs ahead of a server's that stepped back.
@@ -96,8 +97,7 @@ func decodeBreaker(name string, clock int64, file state.Layer, pairs []string) *
 	b.Declared, b.Conflict, b.Live = decodeLayer(hash["declared"]), decodeLayer(hash["conflict"]), decodeLayer(hash["live"])
 	b.DeclaredAt, b.ConflictAt = number("declared_at"), number("conflict_at")
 	b.plain = number("notice") == 0
-	b.Timeline, b.windowEdits = decodeWindow(hash["timeline"]), decodeWindowEdits(hash["past_windows"])
-	b.windowLabels, b.timelineLabels = decodeBucketLabels(hash["window_labels"]), decodeBucketLabels(hash["timeline_labels"])
+	b.series, b.olderSeries, b.windowLabels = hash["series"], hash["older_series"], decodeBucketLabels(hash["window_labels"])
 	b.Votes, b.Version = decodeVotes(hash["votes"], b.Now, number("epoch")), number("version")
 	if b.Forced = number("forced") == 1; b.Forced {
 		b.Note = decodeNote(hash["note"])

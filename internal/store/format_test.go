@@ -73,7 +73,7 @@ func (w *world) hash(name string) map[string]string {
 	return hash
 }
 
-var format1Field = regexp.MustCompile(`(?m)^\S+ ([mvc]:\S*|at|ballots|throttle|cut_off_at|recount|recounted_at|indexed_at|sweep_at|census_at|census_gap) `)
+var format1Field = regexp.MustCompile(`(?m)^\S+ ([mvc]:\S*|at|ballots|throttle|cut_off_at|recount|recounted_at|indexed_at|sweep_at|census_at|census_gap|timeline\w*|charted_window|past_windows) `)
 
 func expectSampleOverrides(t *testing.T, s *Store) {
 	for name, want := range map[string]string{
@@ -128,6 +128,11 @@ func TestAnOutageGoesOnThroughTheMigration(t *testing.T) {
 				b.State, controller.Traffic, 1000*controller.Since, b.Learned.StuckAfter, b.Votes.Marks[state.MarkFailing], b.Votes.Instances()), want)
 			Equal(w, name+" is held to a rate", b.Controller.Rate > 0, b.State != state.Closed)
 		}
+		var failed, labelled int64
+		for _, p := range w.must(w.Get(w.ctx, "adaptive-outage")).Series() {
+			failed, labelled = failed+p.Failures, labelled+p.Labels().Kinds[state.OtherKind]
+		}
+		Equal(w, "the failures on its chart, and their kinds", fmt.Sprint(failed, labelled), "63 63")
 		Equal(w, "the end of a cooldown", w.must(w.Get(w.ctx, "window-open")).EndsAt, 1798707075034)
 	})
 }

@@ -31,6 +31,7 @@ type Heartbeat struct {
 	micros   int64
 	wipedAt  int64
 	received time.Time
+	readOnly bool
 }
 
 func (h *Heartbeat) now() int64 { return h.micros/1000 + time.Since(h.received).Milliseconds() }
@@ -83,6 +84,7 @@ func (s *Store) Heartbeat(ctx context.Context) (Heartbeat, error) {
 	if err != nil {
 		return Heartbeat{}, err
 	}
+	heartbeat.readOnly = refusal != nil
 	s.latest.Store(heartbeat)
 	s.logPublication(before, meta["replaced"] != "")
 	return *heartbeat, refusal

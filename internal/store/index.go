@@ -207,7 +207,7 @@ func (s *Store) prune(ctx context.Context, names []string) error {
 var summaryFields = []string{
 	"state", "forced", "window", "declared", "live", "written_at", "skew", "controller", "generation", "since", "ends_at", "down_since", "ramp",
 	"leases", "probe_successes", "run", "run_since", "trip", "note", "conflict", "conflict_at", "latency", "latency_before", "latency_at",
-	"epoch", "votes", "notice", "stuck_after", "fair_deadline", "timeline", "window_labels", "timeline_labels", "past_windows", "version", "last_action", "last_edit",
+	"epoch", "votes", "notice", "stuck_after", "fair_deadline", "series", "older_series", "window_labels", "version", "last_action", "last_edit",
 }
 
 // Glance visits the named breakers that exist, without their members or history, and leaves what is due undone.
@@ -218,6 +218,7 @@ func (s *Store) Glance(ctx context.Context, names []string, visit func(*Breaker)
 		if pairs != nil {
 			b := decodeBreaker(name, s.Now(), policies.For(name), pairs)
 			s.followStandings(b)
+			b.Uncounted = s.TakesNoWrites()
 			visit(b)
 		}
 	})

@@ -86,24 +86,3 @@ func (b *Breaker) WindowLabels() (sum Labels) {
 	}
 	return sum
 }
-
-// Period is one bucket of the window or of the timeline.
-type Period struct {
-	Start, End int64
-	state.Counts
-	Labels
-}
-
-// Failed counts the calls that failed, whether or not the breaker would have made them.
-func (p *Period) Failed() int64 { return p.Failures + p.Shadowed.Failures }
-
-// TurnedAway counts the calls that were really refused, other than by a rate_limit, which is no fault.
-func (p *Period) TurnedAway() int64 {
-	return max(0, p.Refused-max(p.Shadowed.Refused, p.Refusals[state.RefusedQuota]))
-}
-
-// Add adds the counts of another period to p.
-func (p *Period) Add(other Period) {
-	p.Counts.Add(other.Counts)
-	p.Labels.Add(other.Labels)
-}

@@ -61,6 +61,7 @@ func (s *Store) operate(ctx context.Context, c *call) (*Breaker, error) {
 	}
 	c.fields = append(c.fields, members...)
 	b := c.breaker()
+	b.Uncounted = s.TakesNoWrites()
 	b.Complete, b.Unchanged, b.deleted = unread == nil, c.result == "unchanged", c.script == deleteScript
 	return b, nil
 }

@@ -1,8 +1,7 @@
 -- Counts that have a label: the kinds of failures; and, with labels that start with "+", the reasons
 -- for refusals and the calls that only shadow mode let through. A script that has none to add never reads them.
 --
--- window_labels and timeline_labels hold "start:label=count,label=count,;" for each bucket of the
--- window and of the timeline that has any, newest first.
+-- window_labels holds "start:label=count,label=count,;" for each bucket of the window that has any, newest first.
 local request = require('request')
 local record = require('record')
 local window = require('window')
@@ -15,17 +14,18 @@ local PAIR = '([^=,:;]+)=(%d+),'
 local labels = {}
 -- Refusals by reason, which nearly every report has in an outage, are added up before they become text.
 local refusals = {}
-local stored = {}
--- What this script has yet to add to each field.
-local unsaved = { window_labels = '', timeline_labels = '' }
+local stored
+-- What this script has yet to add to the window, and all that it has added.
+local unsaved = ''
+local added = ''
 
-local function load(field)
-  stored[field] = stored[field] or redis.call('HGET', request.key, field) or ''
-  return stored[field]
+local function load()
+  stored = stored or redis.call('HGET', request.key, 'window_labels') or ''
+  return stored
 end
 
 -- Adds up the counts of each label. The kinds past the first MAX_KINDS become "other".
-local function total(text)
+function labels.total(text)
   local counts = {}
   local order = {}
   local kinds = 0
@@ -46,30 +46,14 @@ local function total(text)
   return table.concat(order)
 end
 
--- Adds what is unsaved to the newest of the buckets, and returns it.
-local function save(field, buckets, length)
-  if unsaved[field] == '' or buckets == '' then
-    return ''
-  end
-  local added = total(unsaved[field])
-  local start = string.match(buckets, '^%d+')
-  local newest, older = string.match(load(field), '^' .. start .. ':([^;]*);(.*)')
-  stored[field] = start .. ':' .. total((newest or '') .. added) .. ';' .. (older or window.live(stored[field], length))
-  unsaved[field] = ''
-  record.put(field, stored[field])
-  return added
-end
-
 function labels.add(text)
-  if text ~= '' then
-    unsaved.window_labels = unsaved.window_labels .. text
-    unsaved.timeline_labels = unsaved.timeline_labels .. text
-  end
+  unsaved = unsaved .. text
+  added = added .. text
 end
 
 -- A probe and a late call are on the chart, and not in the window.
 function labels.add_to_chart(text)
-  unsaved.timeline_labels = unsaved.timeline_labels .. text
+  added = added .. text
 end
 
 function labels.add_refusals(by_reason)
@@ -83,21 +67,28 @@ function labels.save_window()
     labels.add(string.format('+%s=%d,', reason, calls))
   end
   refusals = {}
-  save('window_labels', b.window, request.policy.window)
+  if unsaved == '' or b.window == '' then
+    return
+  end
+  local start = string.match(b.window, '^%d+')
+  local newest, older = string.match(load(), '^' .. start .. ':([^;]*);(.*)')
+  stored = start .. ':' .. labels.total((newest or '') .. unsaved) .. ';' .. (older or window.live(stored, request.policy.window))
+  unsaved = ''
+  record.put('window_labels', stored)
 end
 
 -- Returns all that this script has added.
-function labels.save_timeline(length)
-  return save('timeline_labels', b.timeline, length)
+function labels.added()
+  return added ~= '' and labels.total(added) or ''
 end
 
 function labels.of_window()
-  return total(window.live(load('window_labels'), request.policy.window))
+  return labels.total(window.live(load(), request.policy.window))
 end
 
 function labels.empty_window()
-  if load('window_labels') ~= '' then
-    stored.window_labels = ''
+  if load() ~= '' then
+    stored = ''
     record.flush()
     record.drop({ 'window_labels' })
   end

@@ -16,6 +16,7 @@ local b = record.breaker
 
 local GONE = {
   'at', 'ballots', 'throttle', 'cut_off_at', 'recount', 'recounted_at', 'indexed_at', 'sweep_at', 'census_at', 'census_gap',
+  'timeline', 'timeline_labels', 'charted_window', 'past_windows',
 }
 -- Places in the list of integers that was the field throttle. Its demand is calls in 1,000 seconds.
 local PAUSE_UNTIL = 5
@@ -150,6 +151,20 @@ local function convert_controller(old)
   end
 end
 
+-- The timeline was in the window's form, and a bucket was a third of a window long.
+local function convert_timeline(old)
+  if not old.timeline or old.series or old.older_series then
+    return
+  end
+  local periods = {}
+  for bucket in string.gmatch(old.timeline, '[^;]+') do
+    local n = numbers(bucket)
+    periods[#periods + 1] = string.format('%d,%d,%d,%d,%d,0,%s;', n[1], math.floor(request.policy.window / 3), n[2], n[3], n[7],
+      string.match(old.timeline_labels or '', string.format('%d', n[1]) .. ':([^;]*)') or '')
+  end
+  record.put('older_series', table.concat(periods))
+end
+
 -- The first release kept operators' actions in the history alone.
 local function find_last_actions(old)
   for serial = math.max(0, b.events - record.history_length), b.events - 1 do
@@ -171,6 +186,7 @@ function migration.run()
   record.drop(GONE)
   find_last_actions(old)
   convert_leases()
+  convert_timeline(old)
   convert_controller(old)
   b.locally_open_at = math.max(b.locally_open_at, tonumber(old.cut_off_at or '0'))
   request.changed = true

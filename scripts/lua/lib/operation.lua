@@ -19,7 +19,6 @@ local INDEX_EVERY = 10 * 60 * 1000
 local REJOIN_TIME = 3000
 -- How long a new config file takes to reach every replica.
 local FILE_SPREAD = 3000
-local PAST_WINDOWS = 8
 
 local operation = {}
 
@@ -51,19 +50,6 @@ local function note_file(first_sight)
   b.file = request.file
 end
 
--- Notes a change of the window's length in past_windows, as "until,length;", newest first.
--- A bucket does not hold its own length, and the chart needs it.
-local function note_window()
-  if b.charted_window > 0 and b.timeline ~= '' then
-    local edits = { string.format('%d,%d;', request.now, b.charted_window) }
-    for edit in string.gmatch(redis.call('HGET', request.key, 'past_windows') or '', '[^;]+;') do
-      edits[#edits + 1] = #edits < PAST_WINDOWS and edit or nil
-    end
-    record.put('past_windows', table.concat(edits))
-  end
-  b.charted_window = request.policy.window
-end
-
 -- A standing override does not keep an idle breaker, since it covers the name all the same.
 local function is_kept()
   return circuit.has_own_override() or b.live ~= ''
@@ -79,9 +65,6 @@ local function save(created, was_kept, passive)
   local index = request.now >= b.next_index
   b.next_index = index and request.now + INDEX_EVERY or b.next_index
   b.written_at = request.now
-  if b.charted_window ~= request.policy.window then
-    note_window()
-  end
   record.save()
   if kept then
     redis.call('PERSIST', request.key)

@@ -3,7 +3,7 @@ local request = require('request')
 
 local TEXT_FIELDS = 20
 local FIELDS = {
-  'state', 'generation', 'window', 'timeline', 'leases', 'trip', 'note', 'declared', 'conflict', 'live',
+  'state', 'generation', 'window', 'series', 'leases', 'trip', 'note', 'declared', 'conflict', 'live',
   'latency', 'latency_before', 'votes', 'controller', 'bucket', 'quota', 'file', 'file_before', 'sweep_cursor',
   'cooldown_cause',
   -- The rest are integers.
@@ -11,11 +11,11 @@ local FIELDS = {
   'healthy_at', 'ramp', 'busy', 'run', 'run_since', 'retry_after', 'retry_after_at', 'probe_successes', 'probe_at',
   'good_reports', 'strikes', 'suspects', 'forced', 'declared_at', 'declaration', 'declared_by_caller', 'enforced_at',
   'conflict_at', 'file_at', 'members', 'next_sweep', 'locally_open_at', 'events', 'next_index', 'latency_at',
-  'roll_full_at', 'rejoined_at', 'charted_window', 'standing_read_at', 'success_at', 'newly_stuck', 'stuck_at',
+  'roll_full_at', 'rejoined_at', 'series_length', 'standing_read_at', 'success_at', 'newly_stuck', 'stuck_at',
   'stuck_after', 'fair_deadline', 'learn_at', 'crowded_at',
 }
 -- These are read only by a script that needs them.
-local RARE_FIELDS = { 'window_labels', 'timeline_labels', 'past_windows', 'last_action', 'last_edit' }
+local RARE_FIELDS = { 'window_labels', 'older_series', 'last_action', 'last_edit' }
 local HISTORY = 100
 -- unpack fails on long lists, so commands are sent in slices.
 local SLICE = 1000
