@@ -17,7 +17,9 @@ import (
 
 	"github.com/breakerd/breakerd/internal/api"
 	"github.com/breakerd/breakerd/internal/config"
+	"github.com/breakerd/breakerd/internal/incident"
 	"github.com/breakerd/breakerd/internal/ingest"
+	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
@@ -40,50 +42,82 @@ func OnVirtualClock(t *testing.T, test func(*testing.T)) {
 // Fleet is one replica, in a namespace of its own, and the instances that have joined it.
 type Fleet struct {
 	testfleet.Service
+	redisURL, namespace string
+	// recording says that the replica records incidents, which most tests need not pay for.
+	recording bool
 	reports   *ingest.Queue
 	handler   http.Handler
 	front     atomic.Pointer[http.Handler]
 	instances []*Instance
-	stop      func()
+	// endStreams and then stopReplica end the replica.
+	endStreams, stopReplica func()
 }
 
 // Start starts a replica. The caller must call Stop.
 func Start(t testing.TB, redisURL string) *Fleet {
+	f := &Fleet{Service: testfleet.Service{T: t}, redisURL: redisURL, namespace: store.NewID()}
+	f.startReplica()
+	return f
+}
+
+func (f *Fleet) startReplica() {
 	ctx, cancel := context.WithCancel(context.Background())
-	st, err := store.Open(store.Address{URL: redisURL}, store.Options{
-		Namespace: store.NewID(), Clock: func() int64 { return time.Now().UnixMilli() }, Dial: dialer(make(chan struct{}, 1)),
+	recorder := incident.NewRecorder(limit.NewRecorder(quiet))
+	st, err := store.Open(store.Address{URL: f.redisURL}, store.Options{
+		Namespace: f.namespace, Clock: func() int64 { return time.Now().UnixMilli() }, Dial: dialer(make(chan struct{}, 1)), Observe: recorder.Observe,
 	})
-	testenv.Must(t, err)
+	testenv.Must(f.T, err)
 	reports := ingest.New(st)
 	closing, endStreams := context.WithCancel(ctx)
 	replica := &api.API{
 		Store: st, Mirror: watch.New(st, quiet, reports.Depart), Reports: reports, Config: func() *config.Config { return &config.Config{} },
-		MaxBody: api.DefaultMaxBody, MaxStreams: api.DefaultMaxStreams, Closing: closing,
+		MaxBody: api.DefaultMaxBody, MaxStreams: api.DefaultMaxStreams, Closing: closing, Incidents: recorder,
 	}
 	var running sync.WaitGroup
 	running.Go(func() { replica.Mirror.Run(ctx) })
 	running.Go(func() { reports.Run(ctx) })
+	if f.recording {
+		running.Go(func() { recorder.Run(ctx, st) })
+	}
 	replica.Mirror.AwaitFirstAttempt()
 
-	f := &Fleet{reports: reports, handler: replica.Router()}
-	f.Service = testfleet.Service{T: t, Endpoint: wire.Endpoint{URL: "http://localhost", HTTP: &http.Client{Transport: network{f.handler, ctx}}}}
+	f.reports, f.handler, f.endStreams = reports, replica.Router(), endStreams
+	f.Endpoint = wire.Endpoint{URL: "http://localhost", HTTP: &http.Client{Transport: network{f.handler, ctx}}}
 	f.Intercept(nil)
-	f.stop = func() {
-		endStreams()
-		var closed sync.WaitGroup
-		for _, i := range f.instances {
-			closed.Go(i.Crash)
-		}
-		closed.Wait()
+	f.stopReplica = func() {
 		cancel()
 		running.Wait()
-		testenv.Must(t, st.Close())
+		testenv.Must(f.T, st.Close())
 	}
-	return f
 }
 
 // Stop stops the instances and the replica.
-func (f *Fleet) Stop() { f.stop() }
+func (f *Fleet) Stop() {
+	f.endStreams()
+	var closed sync.WaitGroup
+	for _, i := range f.instances {
+		closed.Go(i.Crash)
+	}
+	closed.Wait()
+	f.stopReplica()
+}
+
+// Restart stops the replica, and starts another after a time.
+func (f *Fleet) Restart(after time.Duration) {
+	f.Intercept(func(http.Handler) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	})
+	f.endStreams()
+	f.stopReplica()
+	time.Sleep(after)
+	f.startReplica()
+}
+
+// RecordIncidents replaces the replica with one that records incidents. Call it before any instance joins.
+func (f *Fleet) RecordIncidents() {
+	f.recording = true
+	f.Restart(0)
+}
 
 // SlowReports has the replica ask for reports at the slowest pace.
 func (f *Fleet) SlowReports() { f.reports.SlowTo(wire.MaxPace) }
@@ -108,7 +142,7 @@ type Instance struct {
 func (f *Fleet) Join(name string, policy client.Policy) *Instance {
 	alive, die := context.WithCancel(context.Background())
 	front := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*f.front.Load()).ServeHTTP(w, r) })
-	c, err := client.New(client.Config{Servers: []string{f.URL}, Instance: name, Logger: quiet, HTTPClient: &http.Client{Transport: network{front, alive}}})
+	c, err := client.New(client.Config{Servers: []string{"http://localhost"}, Instance: name, Logger: quiet, HTTPClient: &http.Client{Transport: network{front, alive}}})
 	testenv.Must(f.T, err)
 	b, err := c.Breaker("dep", client.WithPolicy(policy))
 	testenv.Must(f.T, err)

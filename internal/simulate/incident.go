@@ -6,6 +6,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"time"
+
+	"github.com/breakerd/breakerd/pkg/client"
 )
 
 // Kind is a kind of incident.
@@ -68,6 +70,10 @@ type Incident struct {
 	Calm, Fault, After float64
 	// Critical is the share of the calls that have that priority.
 	Critical float64
+	// Policy is the one in the instances' code.
+	Policy client.Policy
+	// Log, unless nil, is told of each attempt at a call as it ends, one at a time.
+	Log func(began time.Time, err error)
 }
 
 func (in Incident) String() string {

@@ -47,14 +47,14 @@ func (c *course) locked(work func()) {
 	work()
 }
 
-// Meet puts a new fleet, with no policy, through an incident.
+// Meet puts a new fleet through an incident.
 func (f *Fleet) Meet(in Incident) Score {
 	c := &course{faulty: faulty{Incident: in, random: in.random(), freeAt: make([]float64, in.workers()), at: -in.Calm}, began: time.Now()}
 	if in.Kind == SlowPace {
 		f.SlowReports()
 	}
 	for i := range in.Instances {
-		c.instances = append(c.instances, f.Join(fmt.Sprint("web-", i), client.Policy{}))
+		c.instances = append(c.instances, f.Join(fmt.Sprint("web-", i), in.Policy))
 	}
 	var callers sync.WaitGroup
 	if in.Kind == Pool {
@@ -147,6 +147,9 @@ func (c *course) attempt(instance int, critical bool) (took float64, err error) 
 			return err
 		}
 	})
+	if c.Log != nil {
+		c.locked(func() { c.Log(began, err) })
+	}
 	return time.Since(began).Seconds(), err
 }
 
