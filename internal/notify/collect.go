@@ -38,7 +38,7 @@ func (o *outbox) collectIncidents(r *config.Receiver, recent []*incident.Record,
 		switch f := o.Followed[record.ID]; {
 		case f != nil && record.EndedAt != nil:
 			o.end(r, update{Incident: new(record.Incident)}, now)
-		case f == nil && r.Match.Match(record.Breaker) && record.Unplanned() >= max(1, r.After.Milliseconds()):
+		case f == nil && r.Match.Match(record.Breaker) && record.Unplanned() >= r.After.Milliseconds():
 			o.start(record.Incident, now)
 		}
 	}
@@ -101,7 +101,7 @@ func (o *outbox) collectNotices(r *config.Receiver, notices []notice, now int64)
 		case seen:
 		case n.Type == tested:
 			tookSample = tookSample || n.Receiver == r.Name
-		case n.Type == overrideChanged && r.Match.Overlap(state.Pattern(n.Breaker)):
+		case n.Type == overrideChanged && takesChanges(r) && r.Match.Overlap(state.Pattern(n.Breaker)):
 			o.add(n.update, now)
 		}
 	}

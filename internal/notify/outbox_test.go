@@ -235,3 +235,12 @@ func TestAnIncidentThatTheStoreLostEndsButNotIfItIsPutBack(t *testing.T) {
 	d.expect("incident.started[kept lost]", "incident.ended[lost]")
 	Contains(t, d.sent[1].title(), "The store has lost the incident of lost")
 }
+
+func TestAPagerDutyKeyThatTakesNoChangeEventsIsSentOnlyIncidents(t *testing.T) {
+	d := newDesk(t, config.PagerDuty)
+	d.receiver.Secret = []byte("R0123456789")
+	d.force("mail", d.now)
+	d.open("stripe")
+	d.pass(20)
+	d.expect("incident.started[stripe]")
+}

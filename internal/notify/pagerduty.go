@@ -61,6 +61,11 @@ func pagerDutyRequest(r *config.Receiver, m *message) request {
 	return request{url: url, body: wire.JSON(body)}
 }
 
+// takesChanges is false for the key of a global orchestration or ruleset, with which PagerDuty refuses change events.
+func takesChanges(r *config.Receiver) bool {
+	return r.Format != config.PagerDuty || !strings.HasPrefix(string(r.Secret), "R")
+}
+
 // pagerDutySeverity is that of the worst update.
 func pagerDutySeverity(m *message) string {
 	if m.first().Type == tested {

@@ -53,6 +53,8 @@ func (s *Store) diagnose(err error) error {
 		return fmt.Errorf("%w: this is not a cluster; use redis://", ErrMisconfigured)
 	case mentions(err, "DB index is out of range", "SELECT is not allowed"):
 		return misconfigured(fmt.Sprintf("it has no database %d; change the number in the URL", s.keys.db))
+	case mentions(err, "not allowed from script"):
+		return misconfigured("breakerd's scripts must be allowed to call TIME and PUBLISH, which some managed services forbid")
 	case mentions(err, "unknown command", "Unknown Redis command called from", "Unknown command called from"):
 		// Redis goes on to quote the arguments, which may be a password.
 		refusal, _, _ := strings.Cut(err.Error(), ", with args")

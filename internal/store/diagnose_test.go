@@ -108,6 +108,15 @@ func TestAPlusInASentinelsPasswordIsAPlus(t *testing.T) {
 	}
 }
 
+// Some managed services answer so to TIME. Redis does to any command that it keeps from scripts.
+func TestACommandThatScriptsMayNotCallIsNamed(t *testing.T) {
+	t.Parallel()
+	r := StartRedis(t, `rename-command TIME ""`, "rename-command SAVE TIME")
+	_, err := open(t, Address{URL: r.URL()}).Check(t.Context())
+	ErrorContains(t, err, "must be allowed to call TIME", "not allowed from script")
+	Equal(t, "it stops the start", errors.Is(err, ErrMisconfigured), true)
+}
+
 func TestWhatCannotPassByItselfIsNamed(t *testing.T) {
 	t.Parallel()
 	r := StartRedis(t)
