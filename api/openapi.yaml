@@ -68,7 +68,7 @@ paths:
                   next_offset: {type: integer, description: 'With order=worst, the offset of the next page. Absent on the last.'}
                   totals:
                     type: object
-                    description: Counts of open, half_open, closed, forced, down, degraded and ok breakers. Forced ones also count under their state.
+                    description: Counts of open, half_open, closed, forced, down, degraded, ok and unknown breakers. Forced ones also count under their state.
                     additionalProperties: {type: integer}
                   name_totals:
                     type: object
@@ -635,7 +635,7 @@ components:
     Protocol: {type: integer, description: Always 2.}
     State: {type: string, enum: [closed, open, half_open]}
     Forcing: {type: string, pattern: '^(open|closed)$', description: open or closed.}
-    Health: {type: string, enum: [ok, degraded, down], description: Whether calls are being lost.}
+    Health: {type: string, enum: [ok, degraded, down, unknown], description: 'Whether calls are being lost. down means that next to nothing succeeds, and unknown that there are no fresh counts.'}
     Reason:
       type: string
       description: 'Why a call is refused: open, forced_open, half_open, ramp, rate_limit, local_open or bulkhead. More may be added.'
@@ -649,7 +649,7 @@ components:
       type: string
       description: |
         Why health is not ok: forced_open, open, throttled, instances_cut_off, hanging, ramp, forced_closed,
-        awaiting_min_calls, awaiting_quorum, refusing or failing. More may be added.
+        awaiting_min_calls, awaiting_quorum, refusing or failing; and while it is unknown, few_calls or not_counting. More may be added.
     Kinds:
       type: object
       description: Failures by kind. A kind that is malformed, or past the first 16, counts as other. A failure that has none is left out.
@@ -785,10 +785,22 @@ components:
         namespace: {type: string}
         started_at: {$ref: "#/components/schemas/Time"}
         ended_at: {type: string, format: date-time, nullable: true, description: Null until no call has been lost for a window. Then the time of the last that was.}
-        duration_ms: {type: integer, format: int64, description: From the first call lost to the latest.}
+        duration_ms: {type: integer, format: int64, description: 'From the first call lost to the latest or, while the breaker is still degraded or down, to the present.'}
+        last_lost_at: {type: string, format: date-time, description: Absent once it has ended.}
+        uncounted_ms: {type: integer, format: int64, description: 'How long, at most, the service could take no counts. The real figures may then be higher.'}
         health: {$ref: "#/components/schemas/Health"}
         cause: {$ref: "#/components/schemas/Trouble"}
-        cause_summary: {type: string, description: The breaker's health_summary when it first reached its worst health.}
+        cause_summary: {type: string, description: 'Why calls were lost when it first reached its worst health, or when failures followed an override.'}
+        phases:
+          type: array
+          description: The first time that it had each trouble, oldest first.
+          items:
+            type: object
+            required: [at, cause, summary]
+            properties:
+              at: {$ref: "#/components/schemas/Time"}
+              cause: {$ref: "#/components/schemas/Trouble"}
+              summary: {type: string}
         shadow: {type: boolean, description: No call was really refused.}
         kinds: {$ref: "#/components/schemas/Kinds"}
         instances: {type: array, maxItems: 20, description: Those that were failing or locally open., items: {type: string}}
@@ -841,9 +853,32 @@ components:
         summary: {type: string, description: For people. Its wording may change.}
         health: {$ref: "#/components/schemas/Health"}
         health_reason: {$ref: "#/components/schemas/Trouble"}
-        health_summary: {type: string, description: 'What is wrong, for whom, why, and what happens next. Its wording may change.'}
+        health_summary: {type: string, description: The health_answers as one text.}
+        health_answers:
+          type: object
+          description: Sentences for people. Their wording may change, and one that does not apply is absent.
+          properties:
+            calls: {type: string, description: How many calls were lost lately.}
+            why: {type: string}
+            trend: {type: string, description: 'How many succeed now, and whether that is getting better.'}
+            next: {type: string, description: What happens next.}
+        last_health: {$ref: "#/components/schemas/Health"}
+        losing_since: {type: string, format: date-time, description: 'The start of its incident, while it is degraded or down.'}
+        recent:
+          type: object
+          description: What happened to the latest calls. Unlike window it has the probes and the late calls, and no change of state empties it.
+          required: [length_ms, succeeded, failed, refused]
+          properties:
+            length_ms: {type: integer, format: int64}
+            succeeded: {type: integer, format: int64}
+            failed: {type: integer, format: int64}
+            refused: {type: integer, format: int64, description: With those that a rate_limit refused.}
+            would_refuse: {type: integer, format: int64, description: The calls that only shadow mode let through.}
+            kinds: {$ref: "#/components/schemas/Kinds"}
+            refusals: {$ref: "#/components/schemas/Refusals"}
+        stuck_after_ms: {type: integer, format: int64, description: How long a call runs before it is among hanging_calls.}
         shadow: {type: boolean, description: Calls are made even when the breaker would refuse them.}
-        lost_percent: {type: number, format: double, description: 'The share of the window''s calls that failed, hang, or were really refused.'}
+        lost_percent: {type: number, format: double, description: 'The share of the recent calls that failed, hang, or were really refused.'}
         hanging_calls: {type: integer, format: int64, description: 'How many calls have run for much longer than healthy ones do.'}
         cut_off_instances: {type: integer, description: How many instances have stopped their own calls.}
         deleted: {$ref: "#/components/schemas/Event"}

@@ -45,7 +45,7 @@ func quotaWords(b *protocol.Breaker) string {
 	return fmt.Sprintf("%s for the whole fleet; %s", rateLimit(b), wait)
 }
 
-// refusalWords writes the window's refusals by reason, as "rate_limit 31, bulkhead 2".
+// refusalWords writes refusals by reason, as "rate_limit 31, bulkhead 2".
 func refusalWords(refusals map[state.Reason]int64) string {
 	var counts []string
 	for _, reason := range state.Reasons {

@@ -65,9 +65,7 @@ func listCommand(s *session) *cobra.Command {
 		t := newTable(out)
 		t.row("NAME", "STATE", "FOR", "CALLS", "FAILED", "REFUSED", "NEXT", "HEALTH", "WHY")
 		for _, b := range breakers {
-			// What shadow mode let through was not refused, and its failures are real.
-			w, shadowed := b.Window.Counts, b.Window.Shadowed
-			w.Add(state.Counts{Started: shadowed.Refused, Refused: -shadowed.Refused, Successes: shadowed.Successes, Failures: shadowed.Failures})
+			w := state.Counts{Successes: b.Recent.Succeeded, Failures: b.Recent.Failed, Refused: b.Recent.Refused}
 			t.row(b.Name, stateWords(&b), protocol.Roughly(b.Now.Sub(since(&b))), strconv.FormatInt(w.Volume(), 10),
 				fmt.Sprintf("%.0f%%", w.Percent(w.Failures)), strconv.FormatInt(w.Refused, 10), next(&b), healthWords(&b), why(&b))
 		}
@@ -117,11 +115,14 @@ func warnOfWipe(cmd *cobra.Command, status *protocol.Status) {
 }
 
 func badness(b *protocol.Breaker) float64 {
-	return b.Badness(b.State, b.Override != nil, b.Window.Counts)
+	return b.Badness(b.State, b.Override != nil)
 }
 
-// since is when an override began, or else an outage, which probes do not interrupt.
+// since is when an override began, or else the losses or an outage, which probes do not interrupt.
 func since(b *protocol.Breaker) time.Time {
+	if b.Override == nil && b.Health.Losing() {
+		return b.LosingSince
+	}
 	if b.Override != nil || b.DownSince == nil {
 		return b.Since
 	}
@@ -160,13 +161,8 @@ func why(b *protocol.Breaker) string {
 		return fmt.Sprintf("%.30s: %.60s (standing, on %s)", b.Override.Actor, b.Override.Reason, b.Override.Match)
 	case b.Override != nil:
 		return fmt.Sprintf("%.30s: %.60s", b.Override.Actor, b.Override.Reason)
-	case b.State == state.HalfOpen && isLimited(b) && limitCauses[b.Adaptive.LimitedBy] != "":
-		return limitCauses[b.Adaptive.LimitedBy]
-	case b.Trip != nil:
-		return fmt.Sprintf("%.90s", b.Trip.Summary)
-	case b.Trouble != "":
-		first, _, _ := strings.Cut(b.Explanation, ". ")
-		return fmt.Sprintf("%.90s", first)
+	case b.Health.Losing(), b.State != state.Closed:
+		return fmt.Sprintf("%.140s", b.Answers.Why)
 	case b.Window.Refusals[state.RefusedQuota] > 0 && rateLimit(b) > 0:
 		return "at its rate_limit of " + rateLimit(b).String()
 	case b.LiveEdit != nil && !b.LiveEdit.Beats.IsZero():

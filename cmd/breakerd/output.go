@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -105,6 +106,8 @@ func stateWords(b *protocol.Breaker) string {
 // healthWords writes in capitals whatever needs attention.
 func healthWords(b *protocol.Breaker) string {
 	switch {
+	case b.Trouble == protocol.Uncounted:
+		return "UNKNOWN, was " + string(cmp.Or(b.LastKnown, protocol.Unknown))
 	case b.Shadow:
 		return string(b.Health) + " (shadow)"
 	case b.Health.Severity() > 0:

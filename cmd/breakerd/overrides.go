@@ -46,7 +46,7 @@ func overridesCommand(s *session) *cobra.Command {
 				why += fmt.Sprintf("; imported by %.60s", o.ImportedBy)
 			}
 			if o.Ended != nil {
-				ends, why = clock(o.Ended.At), why+fmt.Sprintf("; ended by %.30s", o.Ended.Actor)
+				ends, why = clock(o.Ended.At), why+strings.TrimSuffix(fmt.Sprintf("; ended by %.30s: %.60s", o.Ended.Actor, o.Ended.Reason), ": ")
 			} else if o.ExpiresAt != nil {
 				ends = clock(*o.ExpiresAt)
 			}

@@ -35,11 +35,13 @@ func showCommand(s *session) *cobra.Command {
 func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error {
 	fmt.Fprintf(out, "%s: %s\n\n", b.Name, plain(b.Summary))
 	t, w := newTable(out), b.Window
-	t.row("Health", fmt.Sprintf("%s; %g%% of recent calls lost", healthWords(b), b.LostPercent))
-	t.row("State", stateWords(b)+" since "+clock(b.Since))
-	if b.DownSince != nil && !b.DownSince.Equal(b.Since) {
-		t.row("Down since", clock(*b.DownSince))
+	t.row("Health", healthWords(b)+". "+b.Answers.Calls)
+	if b.Health.Losing() {
+		t.row("Losing since", clock(b.LosingSince))
+		t.row("Why", b.Answers.Why)
+		t.row("Trend", b.Answers.Trend)
 	}
+	t.row("State", stateWords(b)+" since "+clock(b.Since))
 	if b.Override != nil {
 		t.row("Override", expiry(b))
 		if o := b.Override; o.Standing != "" {
@@ -59,13 +61,13 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 	if rateLimit(b) > 0 {
 		t.row("Quota", quotaWords(b))
 	}
-	t.row("Window", fmt.Sprintf("%d succeeded, %d failed (%g%%), %d slow, %d ignored, %d refused, %d stale",
+	t.row("Window", fmt.Sprintf("the rules see %d succeeded, %d failed (%g%%), %d slow, %d ignored, %d refused, %d stale",
 		w.Successes, w.Failures, w.FailurePercent, w.Slow, w.Ignored, w.Refused, w.Stale))
-	if len(w.Kinds) > 0 {
-		t.row("Kinds", w.Kinds.String())
+	if len(b.Recent.Kinds) > 0 {
+		t.row("Kinds", b.Recent.Kinds.String())
 	}
-	if len(w.Refusals) > 0 {
-		t.row("Refusals", refusalWords(w.Refusals))
+	if len(b.Recent.Refusals) > 0 {
+		t.row("Refusals", refusalWords(b.Recent.Refusals))
 	}
 	if s := w.Shadowed; s != (state.Shadowed{}) {
 		t.row("Shadow", fmt.Sprintf("%d of the refused would be refused, and were made: %d succeeded, %d failed", s.Refused, s.Successes, s.Failures))

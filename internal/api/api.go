@@ -12,6 +12,7 @@ import (
 
 	spec "github.com/breakerd/breakerd/api"
 	"github.com/breakerd/breakerd/internal/config"
+	"github.com/breakerd/breakerd/internal/incident"
 	"github.com/breakerd/breakerd/internal/ingest"
 	"github.com/breakerd/breakerd/internal/limit"
 	"github.com/breakerd/breakerd/internal/notify"
@@ -34,6 +35,7 @@ type API struct {
 	Mirror    *watch.Mirror
 	Reports   *ingest.Queue
 	Notifier  *notify.Notifier
+	Incidents *incident.Recorder
 	Dashboard http.Handler
 	// Metrics returns the page for a token's scope.
 	Metrics func(scope state.Patterns) http.Handler

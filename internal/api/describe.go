@@ -15,6 +15,8 @@ import (
 const (
 	maxListedMembers = 200
 	maxUpcoming      = 5
+	// shortestPoint is in milliseconds.
+	shortestPoint = 5000
 )
 
 func (a *API) describe(b *store.Breaker) protocol.Breaker {
@@ -27,6 +29,9 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		Policy: policy.Layer(), Sources: sources(b), Latency: describeLatency(b.Latency),
 		Upcoming: a.upcoming(b), LiveEdit: describeLiveEdit(b), ETag: `"` + b.Tag + `"`, Unchanged: b.Unchanged,
 	}
+	if start, ongoing := a.Incidents.StartOf(b.Name); ongoing && out.Health.Losing() {
+		out.LosingSince = start
+	}
 	labels, percent := b.WindowLabels(), health.AdmittedPercent(b)
 	out.Window.Kinds, out.Window.Refusals, out.Window.Shadowed = labels.Kinds, labels.Refusals, labels.Shadowed
 	out.Mode, out.ModeReason = mode(b)
@@ -34,7 +39,7 @@ func (a *API) describe(b *store.Breaker) protocol.Breaker {
 		out.Ramp = &protocol.Ramp{Length: b.Ramp, Left: left, Shortened: b.Ramp < policy[state.Ramp]}
 	}
 	if out.AdmitPercent = int64(percent); policy[state.Adaptive] != 0 {
-		out.Adaptive = describeAdaptive(b, &policy, percent)
+		out.Adaptive = describeAdaptive(b, &policy, percent, out.StuckAfter)
 	}
 	if b.State != state.Closed {
 		out.DownSince = new(b.Time(b.DownSince))
@@ -101,9 +106,9 @@ func describeLiveEdit(b *store.Breaker) *protocol.LiveEdit {
 	return edit
 }
 
-func describeAdaptive(b *store.Breaker, policy *state.Policy, percent float64) *protocol.Adaptive {
+func describeAdaptive(b *store.Breaker, policy *state.Policy, percent float64, stuckAfter int64) *protocol.Adaptive {
 	out := &protocol.Adaptive{
-		SharePercent: percent, Limit: hundredths(b.Controller.Rate), HangAfter: state.ForClients(b.Declared, b.File.Under(b.Live), b.Learned).StuckAfter,
+		SharePercent: percent, Limit: hundredths(b.Controller.Rate), HangAfter: stuckAfter,
 	}
 	if out.Demand, out.Served = health.Traffic(b); out.Limit > 0 {
 		out.LimitedBy = b.Controller.Why
@@ -172,13 +177,16 @@ func describeLatency(latency state.Latency) *protocol.Latency {
 	}
 }
 
-func describeTimeline(b *store.Breaker) []protocol.Point {
-	var points []protocol.Point
-	for _, period := range slices.Backward(b.TimelinePeriods()) {
-		points = append(points, protocol.Point{
-			At: b.Time(period.Start), Length: period.End - period.Start,
-			Successes: period.Successes, Failures: period.Failures, Refused: period.Refused, Shadowed: period.Shadowed,
-		})
+// describeTimeline joins the newest periods, whose single seconds would draw as spikes.
+func describeTimeline(b *store.Breaker) (points []protocol.Point) {
+	var start int64
+	for _, period := range slices.Backward(health.Series(b.Series()).Since(b.Now - max(store.SeriesMemory, health.Window(b)))) {
+		if len(points) == 0 || period.Start >= start+shortestPoint {
+			start, points = period.Start, append(points, protocol.Point{At: b.Time(period.Start)})
+		}
+		p := &points[len(points)-1]
+		p.Length, p.Successes, p.Failures, p.Refused = period.End-start, p.Successes+period.Successes, p.Failures+period.Failures, p.Refused+period.Refused
+		p.Shadowed.Add(period.Shadowed)
 	}
 	return points
 }

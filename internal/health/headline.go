@@ -2,7 +2,7 @@ package health
 
 import (
 	"cmp"
-	"strings"
+	"fmt"
 
 	"github.com/breakerd/breakerd/internal/protocol"
 )
@@ -10,18 +10,14 @@ import (
 // namedBreakers is how many breakers each sentence of a headline names.
 const namedBreakers = 3
 
-// sentences are those of a headline, in order, for one breaker and for several.
-var sentences = [...][2]string{
-	{"is down", "are down"},
-	{"is forced open", "are forced open"},
-	{"is degraded", "are degraded"},
-	{"is in trouble in shadow mode, which refuses nothing", "are in trouble in shadow mode, which refuses nothing"},
-}
+// groupWords are those of a headline's sentences, in order.
+var groupWords = [...]string{"down", "forced open", "degraded", "failing in shadow mode"}
 
 // Headline sums up the breakers that are added to it. The zero value is ready to use.
 type Headline struct {
-	worst  protocol.Health
-	groups [len(sentences)]struct {
+	worst     protocol.Health
+	uncounted bool
+	groups    [len(groupWords)]struct {
 		named []string
 		count int
 	}
@@ -29,32 +25,43 @@ type Headline struct {
 
 // Add counts a breaker. Add the worst first, since only the first few are named.
 func (h *Headline) Add(name string, c protocol.Condition) {
+	if c.Trouble == protocol.Uncounted {
+		h.uncounted, c.Health = true, c.LastKnown
+	}
+	if h.worst == "" && c.Health == protocol.OK || c.Health.Severity() > h.worst.Severity() {
+		h.worst = c.Health
+	}
 	group := &h.groups[2]
 	switch {
-	case c.Health == protocol.OK:
+	case c.Trouble == protocol.ForcedOpen:
+		group = &h.groups[1]
+	case !c.Health.Losing():
 		return
 	case c.Shadow:
 		group = &h.groups[3]
-	case c.Trouble == protocol.ForcedOpen:
-		group = &h.groups[1]
 	case c.Health == protocol.Down:
 		group = &h.groups[0]
 	}
 	if group.count++; group.count <= namedBreakers {
 		group.named = append(group.named, name)
 	}
-	if c.Health.Severity() > h.worst.Severity() {
-		h.worst = c.Health
-	}
 }
 
-// Describe writes the headline.
+// Describe writes the headline. Each count comes before its names, which a narrow screen may cut.
 func (h *Headline) Describe() protocol.Headline {
-	var text []string
+	var text string
 	for i, group := range h.groups {
 		if group.count > 0 {
-			text = append(text, enumerate(group.named, group.count)+" "+sentences[i][min(1, group.count-1)]+".")
+			text = sentences(text, fmt.Sprintf("%d %s: %s.", group.count, groupWords[i], enumerate(group.named, group.count)))
 		}
 	}
-	return protocol.Headline{Health: cmp.Or(h.worst, protocol.OK), Text: cmp.Or(strings.Join(text, " "), "Nothing is down or degraded.")}
+	switch {
+	case h.uncounted:
+		return protocol.Headline{Health: protocol.Unknown, Text: "Health is not known. At the last count, " + cmp.Or(text, "nothing was down or degraded.")}
+	case text != "" && !h.worst.Losing():
+		return protocol.Headline{Health: protocol.Unknown, Text: text}
+	case h.worst == "":
+		return protocol.Headline{Health: protocol.Unknown, Text: "Too few recent calls to tell."}
+	}
+	return protocol.Headline{Health: h.worst, Text: cmp.Or(text, "Nothing is down or degraded.")}
 }

@@ -1,5 +1,7 @@
 // Package health works out whether a breaker's calls are being lost, and the words that
 // explain it. The API, incidents and metrics take its answer, and none works it out again.
+//
+// The answer comes from the breaker's series of calls. The circuit's state only explains it.
 package health
 
 import (
@@ -11,34 +13,40 @@ import (
 )
 
 const (
-	// One failure on a quiet breaker is not yet trouble.
-	fewestFailures = 2
-	// Hung calls and a closed circuit's refusals are trouble from this many, and this share of the calls.
-	fewestLost       = 3
-	leastLostPercent = 10
+	// shortestWindow stands in for a window so short that it could pass between two reports.
+	shortestWindow = 3000
+	// A quiet breaker may not be called for longer than a window. While its circuit stays open, its last counts stand for this many.
+	trippedWindows = 20
 )
+
+// Window is how long, in milliseconds, a breaker's counts are fresh.
+func Window(b *store.Breaker) int64 { return max(shortestWindow, b.Policy()[state.WindowLength]) }
 
 // facts is what one reading of a breaker shows.
 type facts struct {
 	*store.Breaker
 	policy state.Policy
-	// window is the total of periods.
-	periods []store.Period
-	window  store.Period
-	shadow  bool
-	// stuck counts the calls that have run for far longer than healthy ones do, if they are enough to matter.
-	stuck int64
-	// rule is the mark of the first trip rule that the calls meet, or would if there were min_calls of them.
-	rule state.Mark
+	window int64
+	shadow bool
+	series Series
+	// fresh is the part of the series within span of now, and sum its total.
+	fresh Series
+	span  int64
+	sum   tally
 }
 
 func gather(b *store.Breaker) *facts {
-	f := &facts{Breaker: b, policy: b.Policy(), periods: b.WindowPeriods()}
-	for _, period := range f.periods {
-		f.window.Add(period)
-	}
+	f := &facts{Breaker: b, policy: b.Policy(), window: Window(b)}
 	f.shadow = f.policy[state.Shadow] != 0 && !b.Forced
-	f.stuck, f.rule = f.findStuck(), f.findRule()
+	f.series = Series(b.Series()).Since(b.Now - max(store.SeriesMemory, trippedWindows*f.window))
+	f.span = f.window
+	if len(f.series.Since(b.Now-f.span)) == 0 && b.State != state.Closed && !b.Forced && b.Trip != nil && b.Trip.Cause != state.Forced {
+		f.span *= trippedWindows
+	}
+	f.fresh = f.series.Since(b.Now - f.span)
+	f.sum = f.fresh.total()
+	// Calls that were stuck and have since ended are counted as what they came to.
+	f.sum.stuck = min(f.sum.stuck, b.Votes.Stuck)
 	return f
 }
 
@@ -46,7 +54,15 @@ func gather(b *store.Breaker) *facts {
 func Assess(b *store.Breaker) protocol.Condition {
 	f := gather(b)
 	c := f.judge()
-	c.Explanation = f.explain(c.Trouble)
+	c.Answers, c.Recent, c.StuckAfter = f.answer(&c), f.recent(), f.stuckAfter()
+	c.Explanation = sentences(c.Answers.Calls, c.Answers.Why, c.Answers.Trend, c.Answers.Next)
+	if c.Health.Losing() {
+		stretch := f.series.Stretch(f.window)
+		if len(stretch) == 0 {
+			stretch = f.fresh
+		}
+		c.LosingSince = b.Time(stretch[len(stretch)-1].Start)
+	}
 	return c
 }
 
@@ -54,26 +70,70 @@ func Assess(b *store.Breaker) protocol.Condition {
 func Judge(b *store.Breaker) protocol.Condition { return gather(b).judge() }
 
 func (f *facts) judge() protocol.Condition {
-	c := protocol.Condition{Health: protocol.Degraded, Trouble: f.trouble(), Shadow: f.shadow, Hanging: f.stuck}
-	lost := f.window.Failed() + f.window.TurnedAway() + f.stuck
-	c.LostPercent = math.Round(1000*float64(lost)/float64(max(1, lost, f.offered()))) / 10
+	c := protocol.Condition{Shadow: f.shadow, Hanging: f.Votes.Stuck, LostPercent: math.Round(10*f.sum.lostPercent()) / 10}
 	if f.State == state.Closed {
 		c.CutOff = f.Votes.Marks[state.MarkLocallyOpen]
 	}
-	switch {
-	case c.Trouble == "":
-		c.Health = protocol.OK
-	case c.Trouble == protocol.ForcedOpen, c.Trouble == protocol.Tripped && !f.shadow:
-		c.Health = protocol.Down
+	c.Health = f.series.health(f.window, f.State != state.Closed || c.CutOff > 0)
+	if c.Health == protocol.Down && f.shadow {
+		c.Health = protocol.Degraded
 	}
+	switch {
+	case f.Uncounted:
+		c.Trouble = protocol.Uncounted
+	case c.Health.Losing() && len(f.fresh) > 0:
+		c.Trouble = f.trouble()
+		return c
+	case c.Health == protocol.OK && f.isServing():
+		return c
+	case f.Forced && f.State == state.Open:
+		c.Trouble = protocol.ForcedOpen
+	default:
+		c.Trouble = protocol.FewCalls
+	}
+	if c.Health.Losing() || f.series.total().succeeded > 0 {
+		c.LastKnown = c.Health
+	}
+	c.Health = protocol.Unknown
 	return c
 }
 
-// offered counts the window's calls, made or refused.
-func (f *facts) offered() int64 { return f.window.Volume() + f.window.Refused }
+// isServing reports whether there is fresh evidence that calls go through. Calls from before a circuit opened are none.
+func (f *facts) isServing() bool {
+	t := f.sum
+	if f.State == state.Open {
+		t = f.fresh.Since(f.Since + latestLength).total()
+	}
+	return t.succeeded > 0 || t.atQuota > 0 && t.lost() == 0
+}
+
+func (f *facts) recent() protocol.Recent {
+	labels := f.fresh.labels()
+	r := protocol.Recent{Length: f.covered(), Succeeded: f.sum.succeeded, Failed: f.sum.failed, WouldRefuse: labels.Shadowed.Refused, Kinds: labels.Kinds, Refusals: labels.Refusals}
+	for i := range f.fresh {
+		r.Refused += f.fresh[i].Refused - f.fresh[i].Shadowed.Refused
+	}
+	return r
+}
+
+// covered is the span, or as much of it as the series still holds.
+func (f *facts) covered() int64 {
+	if len(f.fresh) == 0 {
+		return f.span
+	}
+	return min(f.span, max(store.SeriesMemory, (f.Now-f.fresh[len(f.fresh)-1].Start+999)/1000*1000))
+}
+
+func (f *facts) stuckAfter() int64 {
+	return state.ForClients(f.Declared, f.File.Under(f.Live), f.Learned).StuckAfter
+}
 
 func (f *facts) adaptive() bool { return f.policy[state.Adaptive] != 0 }
 
+// now totals the latest calls.
+func (f *facts) now() tally { return f.fresh.latest(latestLength, latestCalls, f.window) }
+
+// trouble says why calls are being lost.
 func (f *facts) trouble() protocol.Trouble {
 	switch {
 	case f.Forced && f.State == state.Open:
@@ -84,47 +144,38 @@ func (f *facts) trouble() protocol.Trouble {
 		return protocol.Tripped
 	case f.Votes.Marks[state.MarkLocallyOpen] > 0:
 		return protocol.CutOff
-	case f.stuck > 0:
+	case f.isHanging():
 		return protocol.Hanging
 	case f.Now < f.Since+f.Ramp:
 		return protocol.Ramping
-	case f.rule != "" && f.Forced:
-		return protocol.ForcedClosed
-	case f.rule != "" && f.lacksCalls():
-		return protocol.AwaitsMinCalls
-	case f.rule != "" && f.lacksQuorum():
-		return protocol.AwaitsQuorum
-	case f.refusing():
+	case f.sum.refused > f.sum.failed && f.now().refused >= f.now().failed:
 		return protocol.Refusing
-	case f.rule != "", f.halfwayToTripping():
-		return protocol.Failing
+	case f.Forced:
+		return protocol.ForcedClosed
 	}
-	return ""
+	switch rule := f.rule(); {
+	case rule != "" && !f.adaptive() && rule != state.MarkLastFailed && f.Sum().Finished() < f.policy[state.MinCalls]:
+		return protocol.AwaitsMinCalls
+	case rule != "" && f.lacksQuorum(f.Votes.Marks[rule]):
+		return protocol.AwaitsQuorum
+	}
+	return protocol.Failing
 }
 
-// findStuck leaves out the odd long call among many that finish. A pool of workers that all hang is few calls, but it is all that there are.
-func (f *facts) findStuck() int64 {
-	stuck, recent := f.Votes.Stuck, f.recent()
-	if isNotable(stuck, recent.Finished()) || stuck >= fewestFailures && recent.Successes == 0 {
-		return stuck
-	}
-	return 0
+func (f *facts) isHanging() bool {
+	return f.Votes.Stuck >= fewestStuck && f.Votes.Stuck >= f.now().failed
 }
 
-// findRule only chooses the words for a circuit that is still closed. scripts/lua/lib/verdict.lua decides when it opens.
-func (f *facts) findRule() state.Mark {
-	sum, p := f.window.Counts, &f.policy
+// rule is the mark of the first trip rule that the window's failures meet, or would if there were min_calls of them.
+// It only chooses the words for a circuit that is still closed. scripts/lua/lib/verdict.lua decides when it opens.
+func (f *facts) rule() state.Mark {
+	sum, p := f.Sum(), &f.policy
 	sum.Started -= f.Votes.JustStarted
-	reaches := func(calls int64, field state.Field) bool {
-		return p[field] > 0 && calls > 0 && sum.Percent(calls) >= float64(p[field])
-	}
 	switch {
-	case max(sum.Failures, sum.Slow, f.Run) < fewestFailures || sum.Failures+sum.Slow == 0:
-	case reaches(sum.Failures, state.FailurePercent):
+	case sum.Failures == 0:
+	case p[state.FailurePercent] > 0 && sum.Percent(sum.Failures) >= float64(p[state.FailurePercent]):
 		return state.MarkFailing
 	case f.adaptive():
-	case reaches(sum.Slow, state.SlowPercent):
-		return state.MarkSlow
 	case p[state.FailureCount] > 0 && sum.Failures >= p[state.FailureCount],
 		p[state.ConsecutiveFailures] > 0 && f.Run >= p[state.ConsecutiveFailures] && f.Now-f.RunSince >= p[state.ConsecutiveFor]:
 		return state.MarkLastFailed
@@ -132,12 +183,7 @@ func (f *facts) findRule() state.Mark {
 	return ""
 }
 
-func (f *facts) lacksCalls() bool {
-	return !f.adaptive() && f.rule != state.MarkLastFailed && f.window.Finished() < f.policy[state.MinCalls]
-}
-
-func (f *facts) lacksQuorum() bool {
-	failing := f.Votes.Marks[f.rule]
+func (f *facts) lacksQuorum(failing int64) bool {
 	return f.policy[state.QuorumPercent] > 0 && (f.belowQuorum(failing) || failing == 1 && f.Votes.Instances() > 1)
 }
 
@@ -145,45 +191,24 @@ func (f *facts) belowQuorum(failing int64) bool {
 	return 100*failing <= f.policy[state.QuorumPercent]*f.Votes.Marks[state.MarkVoter]
 }
 
-// recent totals the last fifth of the window.
-func (f *facts) recent() (recent store.Period) {
-	for _, period := range f.periods {
-		if period.End > f.Now-f.policy[state.WindowLength]/5 {
-			recent.Add(period)
-		}
-	}
-	return recent
-}
-
-// refusing looks only at the latest calls, and only for reasons that last: a ramp that has ended leaves its refusals in the window.
-func (f *facts) refusing() bool {
-	recent := f.recent()
-	over := recent.Refusals[state.RefusedRamp] + recent.Refusals[state.RefusedOpen] + recent.Refusals[state.RefusedProbing] + recent.Refusals[state.RefusedForced]
-	return isNotable(recent.TurnedAway()-over, recent.Volume()+recent.Refused)
-}
-
-// MayHang reports whether calls are stuck, so that time alone could change the breaker's health.
-func MayHang(b *store.Breaker) bool { return b.Votes.Stuck > 0 }
-
 // Traffic returns the calls a second that were made or refused, and that succeeded, over the last few seconds.
 func Traffic(b *store.Breaker) (demand, served float64) {
-	var sum store.Period
-	from := b.Now
-	for _, period := range b.WindowPeriods() {
-		if period.End > b.Now-b.Policy()[state.WindowLength]/5 {
-			sum.Add(period)
-			from = period.Start
-		}
+	recent := Series(b.Series()).Since(b.Now - latestLength)
+	t := recent.total()
+	if len(recent) > 0 {
+		t.length += b.Now - recent[0].End
 	}
-	seconds := max(1, float64(b.Now-from)/1000)
-	return float64(sum.Volume()+sum.Refused) / seconds, float64(sum.Successes) / seconds
+	return t.perSecond(t.succeeded + t.failed + t.refused + t.atQuota), t.perSecond(t.succeeded)
 }
 
-func isNotable(lost, calls int64) bool {
-	return lost >= fewestLost && 100*lost >= leastLostPercent*calls
-}
-
-func (f *facts) halfwayToTripping() bool {
-	percent := f.policy[state.FailurePercent]
-	return percent > 0 && f.window.Failures >= max(fewestLost, f.policy[state.MinCalls]/2) && 200*f.window.Failures >= percent*f.window.Volume()
+// AdmittedPercent is the share of calls that the fleet's circuit admits, leaving window mode's probes aside.
+func AdmittedPercent(b *store.Breaker) float64 {
+	share := state.RampShare(b.Ramp, b.Since+b.Ramp-b.Now)
+	if b.State != state.Closed && b.EndsAt <= b.Now && b.Controller.Rate > 0 {
+		demand, _ := Traffic(b)
+		share = min(1, b.Controller.Rate/demand)
+	} else if b.State != state.Closed {
+		share = 0
+	}
+	return math.Round(share*1e6) / 1e4
 }

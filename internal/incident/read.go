@@ -64,7 +64,7 @@ func List(ctx context.Context, s *store.Store, q Query) (protocol.Incidents, err
 	}
 	for _, record := range recent {
 		if wants(record.Breaker, record.ID) && (q.Ongoing == nil || *q.Ongoing == (record.EndedAt == nil)) {
-			page.Incidents = append(page.Incidents, record.Incident)
+			page.Incidents = append(page.Incidents, record.at(s.Now()))
 		}
 		listed[record.ID] = true
 	}

@@ -14,8 +14,8 @@ import (
 const (
 	maxInstances = 20
 	maxActions   = 20
-	// shortestQuiet stands in for a window so short that it could pass between two looks.
-	shortestQuiet = 3000
+	// longestPause is the longest time without counts, in milliseconds, that clients make up for afterwards.
+	longestPause = 3000
 	// readEvery is how often an incident's members are read, if its breaker has not changed.
 	readEvery = 10_000
 )
@@ -24,12 +24,16 @@ const (
 type Record struct {
 	protocol.Incident
 	LastLost int64 `json:"last_lost"`
+	// Losing says that its breaker is still degraded or down.
+	Losing bool `json:"losing,omitempty"`
 	// Quiet is how long no call must be lost for it to end.
 	Quiet int64 `json:"quiet"`
-	// UnplannedFrom is its start, or else the last time that its breaker was forced open.
+	// UnplannedFrom is its start, or else just after its breaker was last seen forced open.
 	UnplannedFrom int64 `json:"unplanned_from"`
-	// Counted is the timeline's newest bucket, as it was when its calls were last added.
-	Counted store.Period `json:"counted"`
+	// Counted is the newest period whose calls have been added, as it was then.
+	Counted counted `json:"counted"`
+	// ResumedAt is when it was taken up after a break, until counts come again. No call is known to be lost in a break, or not to be.
+	ResumedAt int64 `json:"resumed_at,omitempty"`
 	// The members and the history were last read at ReadAt, in Version. Events count from EventsFrom.
 	ReadAt     int64 `json:"read_at"`
 	Version    int64 `json:"version"`
@@ -39,7 +43,12 @@ type Record struct {
 	Archived int64 `json:"archived,omitempty"`
 }
 
-// Unplanned is how long calls have been lost that no operator chose to refuse, in milliseconds.
+type counted struct {
+	store.Period
+	Kinds state.Kinds `json:",omitempty"`
+}
+
+// Unplanned is how long calls have been lost that no operator chose to refuse, in milliseconds. It is negative if none has been.
 func (r *Record) Unplanned() int64 { return r.LastLost - r.UnplannedFrom }
 
 // newID starts with the time, by which the incident is filed.
@@ -54,44 +63,18 @@ func startOf(id string) (started int64, ok bool) {
 	return started, cut && err == nil
 }
 
-func lost(p *store.Period) int64 { return p.Failed() + p.TurnedAway() }
-
-func quietOf(b *store.Breaker) int64 { return max(shortestQuiet, b.Policy()[state.WindowLength]) }
-
-// firstLoss finds the start of the latest stretch in which calls were lost, or 0.
-// It stops short of the odd failure that a healthy dependency has.
-func firstLoss(periods []store.Period, oldest int64) (start int64) {
-	for _, period := range periods {
-		if period.Start <= oldest || start > 0 && 10*lost(&period) < period.Finished()+period.Refused {
-			break
-		}
-		if lost(&period) > 0 {
-			start = period.Start
-		}
+// begin returns the incident of a breaker that is losing calls, or nil if they all belong to the one before, which may be nil.
+func begin(b *store.Breaker, namespace string, before *Record) *Record {
+	series := health.Series(b.Series())
+	if before != nil {
+		series = slices.DeleteFunc(series, func(p store.Period) bool { return p.Start <= before.Counted.Start })
 	}
-	return start
-}
-
-// begin returns the incident of a breaker that is in trouble, or nil if it has lost no call.
-func begin(b *store.Breaker, c protocol.Condition, namespace string) *Record {
-	quiet, timeline := quietOf(b), b.TimelinePeriods()
-	// The window is the finer, but it lacks the probes, and is emptied when the circuit closes.
-	start := firstLoss(b.WindowPeriods(), b.Now-quiet)
-	if start == 0 || c.Trouble == protocol.Ramping {
-		start = firstLoss(timeline, b.Now-quiet)
-	}
-	if start == 0 && c.Hanging == 0 {
+	stretch := series.Stretch(health.Window(b))
+	if len(stretch) == 0 {
 		return nil
-	} else if start == 0 {
-		start = b.Now
 	}
-	r := &Record{Quiet: quiet, EventsFrom: start, Counted: store.Period{Start: b.Now + 1}}
-	for i, period := range timeline {
-		// The newest ends now, which may be the very time of the start.
-		if period.End > start || i == 0 {
-			r.Counted.Start = period.Start
-		}
-	}
+	start := stretch[len(stretch)-1].Start
+	r := &Record{EventsFrom: start, Counted: counted{Period: store.Period{Start: start, End: start}}}
 	if b.State != state.Closed {
 		r.EventsFrom = min(start, b.DownSince)
 	}
@@ -119,24 +102,19 @@ func (r *Record) isWorse(c protocol.Condition) bool {
 
 // follow brings the record up to date with its breaker.
 func (r *Record) follow(b *store.Breaker) {
-	c, now := health.Assess(b), b.Time(b.Now).UnixMilli()
-	if r.isWorse(c) {
-		r.Health, r.Cause, r.Explanation = c.Health, c.Trouble, c.Explanation
-	}
-	before := r.Failed + r.Refused
-	r.count(b.TimelinePeriods())
-	if c.Health != protocol.OK && (r.Failed+r.Refused > before || c.Hanging > 0) {
-		r.LastLost = now
+	c, series := health.Assess(b), health.Series(b.Series())
+	series = slices.DeleteFunc(series, func(p store.Period) bool { return p.Start < r.Counted.Start })
+	r.noteBreak(b, series)
+	if r.Losing = c.Health.Losing(); r.Losing {
+		before := r.Incident
+		r.count(b, series.UntilLastLoss())
+		r.noteCause(b, c, &before)
+		r.Shadow = r.Shadow && c.Shadow
 	}
 	if c.Trouble == protocol.ForcedOpen {
-		r.UnplannedFrom = now
+		r.UnplannedFrom = b.Time(b.Now).UnixMilli() + 1
 	}
-	r.Quiet, r.Hanging, r.Duration = quietOf(b), max(r.Hanging, c.Hanging), r.LastLost-r.StartedAt.UnixMilli()
-	r.Shadow = r.Shadow && c.Shadow
-	if b.State != state.Closed && !b.Forced {
-		// On a quiet breaker the next call lost may be a window away, and is the same outage.
-		r.Quiet *= store.TimelineWindows
-	}
+	r.Quiet, r.Duration = health.Window(b), r.LastLost-r.StartedAt.UnixMilli()
 	if b.Complete {
 		r.ReadAt, r.Version = b.Now, b.Version
 		r.noteInstances(b.MemberList())
@@ -144,24 +122,63 @@ func (r *Record) follow(b *store.Breaker) {
 	}
 }
 
-// count adds the calls that have reached the timeline since the last time.
-func (r *Record) count(timeline []store.Period) {
-	for _, period := range timeline {
-		var before store.Period
-		if period.Start < r.Counted.Start {
-			break
-		} else if period.Start == r.Counted.Start {
+// noteBreak finds how long the series has no counts around the time that recording resumed.
+// If another replica took the reports meanwhile, that is no time at all.
+func (r *Record) noteBreak(b *store.Breaker, series health.Series) {
+	if r.ResumedAt == 0 || len(series) == 0 {
+		return
+	}
+	var longest int64
+	heard := r.Counted.End
+	for _, p := range slices.Backward(series) {
+		longest, heard = max(longest, p.Start-heard), p.End
+	}
+	if longest > longestPause {
+		r.Uncounted, r.ResumedAt = r.Uncounted+longest, 0
+	} else if b.Time(heard).UnixMilli() > r.ResumedAt {
+		r.ResumedAt = 0
+	}
+}
+
+// count adds the calls of the periods, less those that it has added before.
+func (r *Record) count(b *store.Breaker, periods health.Series) {
+	for _, p := range slices.Backward(periods) {
+		var before counted
+		if p.Start == r.Counted.Start {
 			before = r.Counted
 		}
-		r.Failed += max(0, period.Failed()-before.Failed())
-		r.Refused += max(0, period.TurnedAway()-before.TurnedAway())
-		r.WouldRefuse += max(0, period.Shadowed.Refused-before.Shadowed.Refused)
-		for _, kind := range period.Kinds.Commonest() {
-			r.Kinds.Add(kind, period.Kinds[kind]-before.Kinds[kind])
+		r.Counted = counted{p, p.Labels().Kinds}
+		r.Failed += max(0, p.Failed()-before.Failed())
+		r.Refused += max(0, p.TurnedAway()-before.TurnedAway())
+		r.WouldRefuse += max(0, p.Shadowed.Refused-before.Shadowed.Refused)
+		r.Hanging = max(r.Hanging, p.Stuck)
+		for _, kind := range r.Counted.Kinds.Commonest() {
+			r.Kinds.Add(kind, r.Counted.Kinds[kind]-before.Kinds[kind])
+		}
+		r.LastLost = max(r.LastLost, b.Time(p.Start).UnixMilli())
+	}
+}
+
+// noteCause keeps the trouble that lost the calls which were added since before.
+func (r *Record) noteCause(b *store.Breaker, c protocol.Condition, before *protocol.Incident) {
+	// Refusals just after an override are its doing. Failures are a trouble of their own, and the one to tell on-call of.
+	failing := r.Failed > before.Failed || c.Hanging > 0
+	afterOverride := r.Cause == protocol.ForcedOpen && c.Trouble != protocol.ForcedOpen
+	if afterOverride && !failing {
+		return
+	}
+	if r.isWorse(c) || afterOverride {
+		if r.Cause, r.Explanation = c.Trouble, c.Answers.Why; c.Health.Severity() > r.Health.Severity() {
+			r.Health = c.Health
 		}
 	}
-	if len(timeline) > 0 {
-		r.Counted = timeline[0]
+	isNew := !slices.ContainsFunc(r.Phases, func(p protocol.Phase) bool { return p.Cause == c.Trouble })
+	if isNew && (failing || r.Refused > before.Refused) {
+		phase := protocol.Phase{At: b.Time(b.Now), Cause: c.Trouble, Explanation: c.Answers.Why}
+		if len(r.Phases) == 0 {
+			phase.At = r.StartedAt
+		}
+		r.Phases = append(r.Phases, phase)
 	}
 }
 
@@ -192,9 +209,21 @@ func (r *Record) noteEvents(b *store.Breaker) {
 	}
 }
 
+// at returns the incident as it stands at a time.
+func (r *Record) at(now int64) protocol.Incident {
+	i := r.Incident
+	if i.EndedAt == nil {
+		i.LastLostAt = state.Time(r.LastLost)
+	}
+	if r.Losing {
+		i.Duration = max(i.Duration, now-i.StartedAt.UnixMilli())
+	}
+	return i
+}
+
 // endIfQuiet ends the incident once no call has been lost for long enough.
 func (r *Record) endIfQuiet(now int64) {
-	if now-r.LastLost >= r.Quiet {
+	if !r.Losing && now-max(r.LastLost, r.ResumedAt) >= r.Quiet {
 		r.EndedAt = new(state.Time(r.LastLost))
 	}
 }

@@ -2,7 +2,7 @@
 //
 // Every replica names the breakers on which its own scripts saw something suspicious. One replica at a time looks
 // at those, and keeps the incidents in progress in the store, so that another can carry on. Counts come from
-// the breakers' timelines, so a change of replica loses none. Incidents that have ended move to a log.
+// the breakers' series, so a change of replica loses none. Incidents that have ended move to a log.
 package incident
 
 import (
@@ -11,12 +11,12 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/health"
 	"github.com/breakerd/breakerd/internal/lease"
 	"github.com/breakerd/breakerd/internal/limit"
-	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
 	"github.com/breakerd/breakerd/internal/timelog"
@@ -45,10 +45,25 @@ type Recorder struct {
 
 	mu       sync.Mutex
 	suspects map[string]bool
+
+	losing atomic.Pointer[losing]
+	// lookedAt is when this replica last finished a look, and belongs to Run.
+	lookedAt int64
 }
 
-// recording's state is the recent incidents. Its status is the closed breakers that are degraded, or may be soon.
-type recording = lease.Lease[[]*Record, []string]
+// losing holds the breakers that are losing calls, each with the start of its incident, or 0 if it has none.
+type losing = map[string]int64
+
+// recording's state is the recent incidents.
+type recording = lease.Lease[[]*Record, losing]
+
+// StartOf returns when a breaker's incident began, if one was in progress a moment ago.
+func (r *Recorder) StartOf(name string) (start time.Time, ongoing bool) {
+	if all := r.losing.Load(); all != nil && (*all)[name] > 0 {
+		return state.Time((*all)[name]), true
+	}
+	return start, false
+}
 
 // NewRecorder returns a recorder that tells limits when there are too many incidents.
 func NewRecorder(limits *limit.Recorder) *Recorder {
@@ -58,7 +73,7 @@ func NewRecorder(limits *limit.Recorder) *Recorder {
 // Observe takes note of what one script did.
 func (r *Recorder) Observe(effect store.Effect) {
 	c := effect.Counted
-	if c.Failures+c.Refused+c.Slow+effect.Labels.Shadowed.Failures+effect.Stuck > 0 || len(effect.Events) > 0 {
+	if c.Failures+c.Refused+effect.Labels.Shadowed.Failures+effect.Stuck > 0 || len(effect.Events) > 0 {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.suspects[effect.Name] = true
@@ -67,7 +82,7 @@ func (r *Recorder) Observe(effect store.Effect) {
 
 // Run records incidents until the context ends.
 func (r *Recorder) Run(ctx context.Context, s *store.Store) {
-	job := lease.New[[]*Record, []string](s, storedName)
+	job := lease.New[[]*Record, losing](s, storedName)
 	defer job.Leave(ctx)
 	for tick := time.Tick(lookEvery); ; {
 		select {
@@ -83,12 +98,14 @@ func (r *Recorder) runOnce(ctx context.Context, s *store.Store, job *recording) 
 	if err := r.passOnSuspects(ctx, s); err != nil {
 		return err
 	}
+	defer func() { r.losing.Store(new(job.Status)) }()
 	if held, err := job.Hold(ctx); !held {
 		return err
 	}
 	if err := r.look(ctx, s, job); err != nil {
 		return err
 	}
+	defer func() { r.lookedAt = s.Now() }()
 	// An end is saved before it is archived, so that no other replica can archive another version of it.
 	if err := job.Save(ctx); err != nil {
 		return err
@@ -115,22 +132,25 @@ func (r *Recorder) look(ctx context.Context, s *store.Store, job *recording) err
 	if err != nil {
 		return err
 	}
-	ongoing := map[string]*Record{}
+	ongoing, over, now := map[string]*Record{}, map[string]*Record{}, s.Now()
 	for _, record := range job.State {
-		if record.EndedAt == nil {
-			ongoing[record.Breaker] = record
+		if record.EndedAt != nil {
+			over[record.Breaker] = record
+		} else if ongoing[record.Breaker] = record; record.ResumedAt == 0 && r.lookedAt < now-longestPause {
+			record.ResumedAt = now
 		}
 	}
-	names = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(append(names, job.Status...), maps.Keys(ongoing)))))
-	missing, watched, reads := maps.Clone(ongoing), []string{}, 0
+	names = slices.AppendSeq(slices.AppendSeq(names, maps.Keys(job.Status)), maps.Keys(ongoing))
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	missing, watched, reads := maps.Clone(ongoing), losing{}, 0
 	err = s.Glance(ctx, names, func(b *store.Breaker) {
 		delete(missing, b.Name)
 		c, record := health.Judge(b), ongoing[b.Name]
-		if b.State == state.Closed && (c.Health != protocol.OK || health.MayHang(b)) && len(watched) < maxSuspects {
-			watched = append(watched, b.Name)
+		if b.State == state.Closed && c.Health.Losing() && len(watched) < maxSuspects {
+			watched[b.Name] = 0
 		}
-		if record == nil && c.Health != protocol.OK {
-			if record = begin(b, c, s.Namespace()); record != nil && len(ongoing) == maxOngoing {
+		if record == nil && c.Health.Losing() {
+			if record = begin(b, s.Namespace(), over[b.Name]); record != nil && len(ongoing) == maxOngoing {
 				r.limits.Reached(limit.Incidents, fmt.Sprintf("%s is losing calls and has no incident: %d are in progress", b.Name, maxOngoing))
 				return
 			} else if record != nil {
@@ -146,8 +166,10 @@ func (r *Recorder) look(ctx context.Context, s *store.Store, job *recording) err
 				b = whole
 			}
 		}
-		record.follow(b)
-		record.endIfQuiet(s.Now())
+		if record.follow(b); record.Losing {
+			watched[b.Name] = record.StartedAt.UnixMilli()
+		}
+		record.endIfQuiet(now)
 	})
 	if err != nil {
 		return err
@@ -168,7 +190,7 @@ func followMissing(ctx context.Context, s *store.Store, record *Record) error {
 		return err
 	}
 	record.noteEvents(remains)
-	record.Quiet = min(record.Quiet, quietOf(remains))
+	record.Losing, record.Quiet = false, min(record.Quiet, health.Window(remains))
 	record.endIfQuiet(s.Now())
 	return nil
 }
@@ -194,7 +216,8 @@ func archive(ctx context.Context, s *store.Store, job *recording) error {
 	return job.Save(ctx)
 }
 
-// Watched returns the closed breakers that are degraded, or may be soon. Any other closed breaker was ok a moment ago.
-func Watched(ctx context.Context, s *store.Store) ([]string, error) {
-	return lease.ReadStatus[[]string](ctx, s, storedName)
+// Losing returns the breakers that were losing calls a moment ago. It has all of those that are closed.
+func Losing(ctx context.Context, s *store.Store) ([]string, error) {
+	all, err := lease.ReadStatus[losing](ctx, s, storedName)
+	return slices.Collect(maps.Keys(all)), err
 }

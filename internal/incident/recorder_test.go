@@ -44,7 +44,7 @@ func onBothStores(t *testing.T, test func(*testing.T, *world)) {
 }
 
 // takeOver forgets all that is not in the store.
-func (w *world) takeOver() { w.lease = lease.New[[]*Record, []string](w.Store, StoredName) }
+func (w *world) takeOver() { w.lease = lease.New[[]*Record, map[string]int64](w.Store, StoredName) }
 
 func (w *world) look() { Must(w.T, w.recorder.RunOnce(w.T.Context(), w.Store, w.lease)) }
 
@@ -54,6 +54,14 @@ func (w *world) run(seconds int, reports ...state.Report) {
 		if w.Pass(time.Second); len(reports) > 0 {
 			w.Send(reports...)
 		}
+		w.look()
+	}
+}
+
+// sleep moves the clock. It looks twice, since no incident ends at the first look after a break.
+func (w *world) sleep(length time.Duration) {
+	for range 2 {
+		w.Pass(length / 2)
 		w.look()
 	}
 }
@@ -171,7 +179,53 @@ func TestCallsThatAnOperatorRefusesAreAnIncidentButNotAnUnplannedOne(t *testing.
 	w.run(5, refused(10))
 	Equal(t, "toll", tollOf(w.only()), toll{Cause: protocol.ForcedOpen, Refused: 50})
 	Equal(t, "who forced it", w.only().Actions[0].Actor, "bob")
-	Equal(t, "unplanned", w.lease.State[0].Unplanned(), 0)
+	Equal(t, "unplanned", w.lease.State[0].Unplanned(), -1)
+}
+
+func TestAnOverrideAndTheOutageAfterItAreBothCauses(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	w.run(1, calls("a", 10, 0))
+	w.Pass(500 * time.Millisecond)
+	forced := w.Done(w.Force(t.Context(), w.By("bob", "drill"), state.Open, 5000))
+	w.Send(refused(10))
+	w.run(5, refused(10))
+	w.Probe("a", false)
+	w.run(3, refused(10))
+	got := w.only()
+	Equal(t, "its start", got.StartedAt, forced.Time(forced.Since))
+	Equal(t, "its cause", got.Cause, protocol.Tripped)
+	Equal(t, "its phases", fmt.Sprint(len(got.Phases), " ", got.Phases[0].Cause, " ", got.Phases[1].Cause), "2 forced_open open")
+	Contains(t, got.Summary, "Forced open by bob: drill", "1 failed (timeout 1)")
+}
+
+func TestAQuietBreakersIncidentRunsOnTheClock(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	w.run(1, calls("a", 0, 20))
+	w.Pass(2 * time.Minute)
+	w.look()
+	Equal(t, "its duration", w.only().Duration, 120_000)
+	start, _ := w.recorder.StartOf(w.Name)
+	Equal(t, "the start that its breaker gives", start, w.only().StartedAt)
+}
+
+func TestABreakInRecordingIsStatedOnlyIfCountsAreMissing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	w.run(2, calls("a", 0, 20))
+	for range 6 { // another replica takes the reports, and has yet to take over the recording
+		w.Pass(time.Second)
+		w.Send(refused(10))
+	}
+	w.run(2, refused(10))
+	Equal(t, "refused and uncounted", fmt.Sprint(w.only().Refused, w.only().Uncounted), "80 0")
+	w.lease.Leave(t.Context())
+	w.Restart(time.Minute)
+	w.takeOver()
+	w.run(2)
+	w.run(2, refused(10))
+	Contains(t, w.only().Summary, "still in progress", "100 refused; breakerd could not count for up to 1m3s")
 }
 
 func TestAnIncidentOutlivesItsBreakerAndARestartForThirtyDays(t *testing.T) {
@@ -181,7 +235,7 @@ func TestAnIncidentOutlivesItsBreakerAndARestartForThirtyDays(t *testing.T) {
 		w.Restart(time.Second)
 		w.takeOver()
 		w.Done(w.Delete(t.Context(), w.By("bob", "retired\n- a line of its own")))
-		for range 3 {
+		for range 4 {
 			w.look()
 			w.Pass(2 * time.Minute)
 		}
@@ -192,7 +246,7 @@ func TestAnIncidentOutlivesItsBreakerAndARestartForThirtyDays(t *testing.T) {
 		Equal(t, "summary", strings.ReplaceAll(got.Summary, got.ID, "ID"), `dep was down for 0s (incident ID, namespace default)
 - When: from 2027-01-15 08:01:01 UTC, until 2027-01-15 08:01:01 UTC
 - Impact: 20 calls failed (timeout 20) and 0 refused
-- Cause, as seen then: Every call but the probes is refused. Open for 0s: 20 of 20 calls failed (100%), on 1 of 1 instance (timeout 20). Next probe in 5s.
+- Cause, as seen then: Every call but the probes is refused. Of the last 20 calls made, 20 failed (timeout 20).
 - The circuit tripped 1 time
 - Failing instances: a
 - 2027-01-15 08:01:02 UTC: deleted by bob: retired - a line of its own`)
@@ -210,8 +264,7 @@ func TestPagesHoldEachIncidentOnceNewestFirst(t *testing.T) {
 			w.Send(calls("a", 0, 20))
 		}
 		w.look()
-		w.Pass(passes)
-		w.look()
+		w.sleep(passes)
 	}
 	var rounds string
 	seen := map[string]bool{}
@@ -245,8 +298,7 @@ func TestIncidentsAreBounded(t *testing.T) {
 		older[EncodeEnded(protocol.Incident{ID: NewID(w.Now() - 1 - i), Breaker: "older"})] = w.Now() - 1 - i
 	}
 	Must(t, Ended(w.Store).Add(t.Context(), older))
-	w.Pass(time.Hour)
-	w.look()
+	w.sleep(time.Hour)
 	kept := w.list(Query{Limit: 2 * MaxEnded}).Incidents
 	Equal(t, "kept", len(kept), MaxEnded)
 	Equal(t, "the newest is kept", kept[0].Failed, 20)

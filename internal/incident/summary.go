@@ -2,6 +2,7 @@ package incident
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -30,6 +31,9 @@ func Toll(i *protocol.Incident) string {
 	if i.Hanging > 0 {
 		text += fmt.Sprintf("; at least %d hung", i.Hanging)
 	}
+	if i.Uncounted > 0 {
+		text += fmt.Sprintf("; breakerd could not count for up to %s, so the real figures may be higher", protocol.Roughly(state.Duration(i.Uncounted)))
+	}
 	return text
 }
 
@@ -39,6 +43,8 @@ func Summarized(i protocol.Incident) protocol.Incident {
 	end := "still in progress"
 	if i.EndedAt != nil {
 		end = "until " + clock(*i.EndedAt)
+	} else if !i.LastLostAt.IsZero() {
+		end += "; a call was last lost at " + clock(i.LastLostAt)
 	}
 	lines := []string{
 		fmt.Sprintf("%s (incident %s, namespace %s)", Title(&i), i.ID, i.Namespace),
@@ -52,8 +58,15 @@ func Summarized(i protocol.Incident) protocol.Incident {
 	if len(i.Instances) > 0 {
 		lines = append(lines, "- Failing instances: "+strings.Join(i.Instances, ", "))
 	}
-	for _, action := range i.Actions {
-		lines = append(lines, "- "+clock(action.At)+": "+action.Summary)
+	course := slices.Clone(i.Actions)
+	if len(i.Phases) > 1 {
+		for _, phase := range i.Phases {
+			course = append(course, protocol.Event{At: phase.At, Summary: phase.Explanation})
+		}
+	}
+	slices.SortStableFunc(course, func(a, b protocol.Event) int { return a.At.Compare(b.At) })
+	for _, step := range course {
+		lines = append(lines, "- "+clock(step.At)+": "+step.Summary)
 	}
 	for n, line := range lines {
 		lines[n] = OneLine(line)

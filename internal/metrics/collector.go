@@ -22,13 +22,13 @@ var (
 	shadowDesc    = describe("shadow", "1 for a breaker that is not ok but refuses nothing, being in shadow mode.")
 	shareDesc     = describe("admitted_share", "The share of calls admitted, from 0 to 1. Absent while all are.")
 	limitDesc     = describe("limit_calls_per_second", "The calls a second that adaptive mode holds the fleet to, by the sign that last cut them. Absent while it does not.", "why")
-	modeDesc      = describe("mode", "1 for the mode that is in force. Absent while health is ok.", "mode")
+	modeDesc      = describe("mode", "1 for the mode that is in force. Absent unless it is degraded or down.", "mode")
 	quotaDesc     = describe("rate_limit_per_second", "The policy's rate_limit, as permits a second. Absent if there is none.")
 	maxWaitDesc   = describe("max_wait_seconds", "How long a call may wait for a permit. Absent if there is no rate_limit.")
 	forcedDesc    = describe("forced", "1 during an override. Absent otherwise.")
 	expiryDesc    = describe("forced_remaining_seconds", "Time until the override expires; +Inf for one that never does.")
-	healthDesc    = describe("health", "Whether calls are being lost: 0 ok, 1 degraded, 2 down.")
-	lostDesc      = describe("lost_share", "The share of the window's calls that failed, hang or were really refused. Absent while health is ok.")
+	healthDesc    = describe("health", "Whether calls are being lost: 0 none are known to be, 1 degraded, 2 down. Absent while the store takes no writes.")
+	lostDesc      = describe("lost_share", "The share of the window's calls that failed, hang or were really refused. Absent unless it is degraded or down.")
 	hangingDesc   = describe("hanging_calls", "Calls that have run for much longer than healthy ones do. Absent while there are none.")
 	cutOffDesc    = describe("cut_off_instances", "Instances that are locally open, and so have stopped their own calls. Absent while there are none.")
 	storeUpDesc   = prometheus.NewDesc("breakerd_store_up", "Whether this replica is following a store that takes writes.", nil, nil)
@@ -79,14 +79,18 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		view := views[name]
 		gauge(stateDesc, float64(view.State.Severity()), name)
 		c.Counters.collect(out, name)
-		condition, inTrouble := troubled[name]
+		condition := troubled[name]
+		inTrouble := condition.Health.Losing()
 		if view.State.Severity() > 0 {
 			gauge(notClosedDesc, state.Duration(condition.down).Seconds(), name)
 		}
 		if held := condition.controller; held.Rate > 0 {
 			gauge(limitDesc, held.Rate, name, string(held.Why))
 		}
-		if gauge(healthDesc, float64(condition.Health.Severity()), name); inTrouble {
+		if !c.Store.TakesNoWrites() {
+			gauge(healthDesc, float64(condition.Health.Severity()), name)
+		}
+		if inTrouble {
 			gauge(lostDesc, condition.LostPercent/100, name)
 			gauge(modeDesc, 1, name, condition.mode)
 		}
@@ -104,7 +108,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		if condition.CutOff > 0 {
 			gauge(cutOffDesc, float64(condition.CutOff), name)
 		}
-		if inTrouble && condition.admitted < 1 {
+		if condition.Health != "" && condition.admitted < 1 {
 			gauge(shareDesc, condition.admitted, name)
 		}
 		if view.Forced {
@@ -128,7 +132,7 @@ func (c Collector) countStandings() map[protocol.StandingStatus]int {
 	return counts
 }
 
-// trouble is what the gauges say of a breaker that is not ok.
+// trouble is what the gauges say of a breaker that may not be ok.
 type trouble struct {
 	protocol.Condition
 	controller state.Controller
@@ -138,9 +142,9 @@ type trouble struct {
 	down int64
 }
 
-// troubled returns the breakers that are not ok. It reads only those that may not be, since there can be very many.
+// troubled returns the breakers that are losing calls or are not plainly closed. It reads no others, since there can be very many.
 func (c Collector) troubled(ctx context.Context, views map[string]state.View) (map[string]trouble, error) {
-	names, err := incident.Watched(ctx, c.Store)
+	names, err := incident.Losing(ctx, c.Store)
 	if err != nil {
 		return nil, err
 	}
@@ -151,10 +155,8 @@ func (c Collector) troubled(ctx context.Context, views map[string]state.View) (m
 	}
 	troubled := map[string]trouble{}
 	return troubled, c.Store.Glance(ctx, names, func(b *store.Breaker) {
-		if condition := health.Judge(b); condition.Health != protocol.OK {
-			policy := b.Policy()
-			troubled[b.Name] = trouble{condition, b.Controller, policy.Mode(), health.AdmittedPercent(b) / 100, b.Now - b.DownSince}
-		}
+		policy := b.Policy()
+		troubled[b.Name] = trouble{health.Judge(b), b.Controller, policy.Mode(), health.AdmittedPercent(b) / 100, b.Now - b.DownSince}
 	})
 }
 

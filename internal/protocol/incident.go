@@ -14,12 +14,18 @@ type Incident struct {
 	StartedAt time.Time `json:"started_at"`
 	// EndedAt is nil until no call has been lost for a window. Then it is the time of the last that was.
 	EndedAt *time.Time `json:"ended_at"`
-	// Duration runs from the first call lost to the latest.
+	// LastLostAt is the time of the latest call lost, until it ends.
+	LastLostAt time.Time `json:"last_lost_at,omitzero"`
+	// Duration runs from StartedAt to the latest call lost or, while the breaker is still degraded or down, to the present.
 	Duration int64 `json:"duration_ms"`
 	// Health is the worst that the breaker reached. Cause and Explanation are from when it first did.
 	Health      Health  `json:"health"`
 	Cause       Trouble `json:"cause"`
 	Explanation string  `json:"cause_summary"`
+	// Phases gives each trouble that it has had, in order.
+	Phases []Phase `json:"phases,omitempty"`
+	// Uncounted is how long, at most, the service could take no counts. The real figures may then be higher.
+	Uncounted int64 `json:"uncounted_ms,omitempty"`
 	// Shadow says that no call was really refused.
 	Shadow bool        `json:"shadow,omitempty"`
 	Kinds  state.Kinds `json:"kinds,omitempty"`
@@ -37,6 +43,13 @@ type Incident struct {
 	Actions []Event `json:"actions"`
 	// Summary tells all of this in lines of plain text, for a post-mortem.
 	Summary string `json:"summary"`
+}
+
+// Phase is the first time that an incident had one trouble.
+type Phase struct {
+	At          time.Time `json:"at"`
+	Cause       Trouble   `json:"cause"`
+	Explanation string    `json:"summary"`
 }
 
 // Incidents is one page of incidents, newest first.

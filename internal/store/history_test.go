@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -45,20 +46,31 @@ func TestAnOperatorsActionOutlastsAHundredLaterEvents(t *testing.T) {
 	})
 }
 
-func TestEditingTheWindowLeavesTheRatesOfThePast(t *testing.T) {
+func TestTheSeriesKeepsEveryCallThroughTransitionsAndAsItAges(t *testing.T) {
 	onBothServers(t, func(w *world) {
-		for _, window := range []string{"60s", "15s", "3m"} {
-			w.policy("window=" + window)
-			for range 30 {
-				w.send(calls("a", 40, 0))
-				w.pass(2 * time.Second)
+		for second := range 55 {
+			r := calls("a", 20, 1)
+			r.Kinds = state.Kinds{"timeout": 1}
+			if w.send(r); second%20 == 0 {
+				w.must(w.Reset(w.ctx, bob))
+				w.policy(fmt.Sprintf("window=%ds", 10+second))
 			}
-			for _, p := range w.get().TimelinePeriods() {
-				if rate := 1000 * p.Successes / (p.End - p.Start); rate < 19 || rate > 24 {
-					w.Errorf("with a window of %s, the bucket from %d to %d shows %d calls a second", window, p.Start, p.End, rate)
-				}
-			}
+			w.pass(time.Second)
 		}
+		var successes, timeouts int64
+		series := w.get().Series()
+		for _, p := range series {
+			successes, timeouts = successes+p.Successes, timeouts+p.Labels().Kinds["timeout"]
+			Equal(w, "successes a second", 1000*p.Successes/(p.End-p.Start), 20)
+		}
+		Equal(w, "successes, timeouts and periods", fmt.Sprint(successes, timeouts, len(series)), "1100 55 37")
+
+		w.pass(time.Hour)
+		for range 35 {
+			w.send(calls("a", 1, 0))
+			w.pass(time.Second)
+		}
+		Equal(w, "periods that are kept from an hour ago", len(slices.DeleteFunc(w.get().Series(), func(p Period) bool { return p.Successes < 20 })), 1)
 	})
 }
 

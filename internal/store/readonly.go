@@ -21,6 +21,9 @@ func refusesWrites(err error) bool {
 	return mentions(err, "OOM command not allowed", "READONLY ", "MISCONF ", "NOREPLICAS ")
 }
 
+// TakesNoWrites reports whether the store refused the latest heartbeat's write.
+func (s *Store) TakesNoWrites() bool { return s.lastHeartbeat().readOnly }
+
 // asReadOnly turns a refused write into an [ErrReadOnly], and leaves other errors alone.
 func asReadOnly(err error) error {
 	refusal, ok := errors.AsType[redis.Error](err)
@@ -55,7 +58,7 @@ func (s *Store) readHash(ctx context.Context, name string) (*Breaker, map[string
 		pairs = append(pairs, field, value)
 	}
 	b := decodeBreaker(name, s.Now(), s.Policies().For(name), pairs)
-	b.View, b.Complete = storedView(b), true
+	b.View, b.Complete, b.Uncounted = storedView(b), true, s.TakesNoWrites()
 	return b, command.Val(), nil
 }
 

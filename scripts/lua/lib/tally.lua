@@ -1,13 +1,12 @@
--- Counts calls: in the window, for their member, on the chart, and for the replica's metrics.
+-- Counts calls: in the window, for their member, in the series, and for the replica's metrics.
 local request = require('request')
 local window = require('window')
 local circuit = require('circuit')
 local members = require('members')
 local labels = require('labels')
+local series = require('series')
+local votes = require('votes')
 local b = require('record').breaker
-
-local TIMELINE_WINDOWS = 20
-local TIMELINE_BUCKETS = 60
 
 -- total is all that this script has counted, with the probes and the late calls.
 local tally = { total = window.counts() }
@@ -18,7 +17,7 @@ function tally.refusals(r)
   pending.stale = pending.stale + r.shadowed.successes + r.shadowed.failures
 end
 
--- Counts outcomes that no rule may use, since their generation has ended. They are on the chart as what they were.
+-- Counts outcomes that no rule may use, since their generation has ended. They are in the series as what they were.
 function tally.late(successes, failures)
   pending.stale = pending.stale + successes + failures
   tally.total.stale = tally.total.stale - successes - failures
@@ -64,12 +63,12 @@ function tally.flush()
   pending = window.counts()
 end
 
--- Charts the total, and returns it as text: the counts, ";", and their labels.
+-- Adds the total to the series, and returns it as text: the counts, ";", and their labels. The votes must have been saved.
 function tally.close()
   local c = tally.total
-  b.timeline = window.add(b.timeline, request.policy.window * TIMELINE_WINDOWS, TIMELINE_BUCKETS, c)
-  return string.format('%d,%d,%d,%d,%d,%d,%d;', c.successes, c.failures, c.slow, c.started, c.ignored, c.refused, c.stale)
-    .. labels.save_timeline(request.policy.window * TIMELINE_WINDOWS)
+  local text = labels.added()
+  series.add(c, string.find(b.votes, 'U=', 1, true) and votes.gauge('U') or 0, text)
+  return string.format('%d,%d,%d,%d,%d,%d,%d;', c.successes, c.failures, c.slow, c.started, c.ignored, c.refused, c.stale) .. text
 end
 
 return tally
