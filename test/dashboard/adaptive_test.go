@@ -20,26 +20,26 @@ func TestAnAdaptiveBreakerSaysWhatTheFleetIsHeldTo(t *testing.T) {
 	status, _ := s.Try("POST", "/-/reload", "")
 	Equal(t, "the reload's status", status, 200)
 	b.sees(".mode", "Adaptive mode", "Its limit None", "The config file sets adaptive", "stuck after 10s, which is learned")
-	b.sees("#overview .next", "Calls go through", "limited if over 50% fail")
+	b.sees("#overview", "Unknown Closed", "No call has finished")
 	b.sees(".policy", "cooldown 7s ignored config file", "failure_percent 50% default")
 	b.sees("#history", "Policy from the config file")
 
 	web := &reporter{Service: s.Service, instance: "web"}
 	web.send("stripe", `"started":400,"failures":400,"failure_run":400,"refused":1200`)
 	limit := protocol.FormatRate(s.AwaitState("stripe", state.Open).Adaptive.Limit)
-	b.sees("#overview .next", "Held to "+limit+" call", "a second", "wanted, as probes")
+	b.sees("#overview .next", "held to "+limit+" call", "a second")
 	b.sees(".mode", "Its limit "+limit+"/s", "Served 0/s")
 	b.sees("#admitted-chart", "Admitted25%")
 	b.lacks("#overview", "Next probe")
 	b.click("#back")
-	b.sees("li.row", "Held to "+limit+" call")
+	b.sees("li.row", "held to "+limit+" call")
 
 	s.Force("stripe", "open", "1h")
 	b.click("li.row a")
 	b.click("[value=release]")
 	b.sees("#action-effect", "held to a rate")
 	b.press("over\r")
-	b.sees("#overview", "Half-open", "Held to", "more while they succeed")
+	b.sees("#overview", "Half-open", "held to", "more as they succeed")
 	b.lacks("#overview", "probe")
 }
 
@@ -52,17 +52,16 @@ func TestAThrottledBreakerSaysWhatCutItsLimit(t *testing.T) {
 	})
 	b := open(t, s.URL+"/#breaker=stripe")
 	b.sees("#overview .why", "The dependency throttled its callers")
-	b.sees("#overview .next", "Held to", "calls a second", "wanted")
+	b.sees("#overview .next", "held to", "calls a second")
+	b.sees("#overview .trend", "calls a second succeed")
 }
 
 func TestABreakerAtItsRateLimitIsOK(t *testing.T) {
 	s := start(t)
 	declare(s.Service, "geocoder", `"rate_limit":"20/s"`, `"max_wait":"2s"`)
 	b := open(t, s.URL)
-	b.sees("li.row", "Calls go through", "up to the rate_limit of 20/s")
-
 	(&reporter{Service: s.Service, instance: "web"}).send("geocoder", `"started":20,"successes":20,"refused":31,"refusals":{"rate_limit":31}`)
-	b.sees("li.row", "OK Closed", "Held to its rate_limit of 20/s", "31 calls refused for it", "waits up to 2s")
+	b.sees("li.row", "OK Closed", "at its rate_limit of 20/s, which refused 31 calls")
 	b.sees("#headline .ok", "Nothing is down")
 	b.click("li.row a")
 	b.sees(".quota", "Rate limit 20/s Max wait 2s Refused 31")
@@ -78,6 +77,6 @@ func TestATripByInstancesThatAreLocallyOpen(t *testing.T) {
 		(&reporter{Service: s.Service, instance: instance}).send("stripe", `"started":1,"failures":1,"refused":5,"locally_open":true`)
 	}
 	b := open(t, s.URL+"/#breaker=stripe")
-	b.sees("#overview .why", "had stopped their own calls")
+	b.sees("#history", "had stopped their own calls")
 	b.lacks("#breaker-page", "instances_cut_off", "Share of calls admitted")
 }

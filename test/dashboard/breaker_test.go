@@ -30,7 +30,7 @@ func TestBreakerPageExplains(t *testing.T) {
 	b.sees("#overview", "No such breaker")
 	b.click(".suggestions a")
 	b.sees(".instances", "1 of 4 failing", markup)
-	b.sees(".policy", "failure_percent 30% code", "probes 3 live edit", "call_timeout off default")
+	b.sees(".policy", "failure_percent 30% code", "probes 3 live edit", "call_timeout set per process")
 	b.sees(".conflict", "failure_percent 30% 40%")
 	b.sees(".latency", fmt.Sprintf("p99 %g ms", latency.P99), "call_timeout = "+latency.SuggestedTimeout)
 	b.sees("#failures-chart", "Failed50%", "Threshold30%")
@@ -38,7 +38,7 @@ func TestBreakerPageExplains(t *testing.T) {
 	s.Trip("stripe", "1ms")
 	s.AwaitState("stripe", "half_open")
 	permit(`{"instance":"prober"}`)
-	b.sees("#overview", "Half-open", "Down for", "1 probe in flight")
+	b.sees("#overview", "Half-open", "Losing calls for", "1 probe in flight")
 	b.sees(".instances", "Probing: 1 of 3 slots", "prober")
 	b.sees("#history", "The cooldown ended", "Policy probes=3")
 }
@@ -56,10 +56,10 @@ func TestCountdownIgnoresTheHostClock(t *testing.T) {
 		};`)
 	b.do(chromedp.Navigate(s.URL + "/#breaker=stripe"))
 	b.sees("#overview .next", "Next probe in")
-	b.await(`/^Down for \d+s$/.test(` + node("#overview .since strong") + ".innerText)")
+	b.await(`/^Losing calls for \d+s$/.test(` + node("#overview .since strong") + ".innerText)")
 
 	s.Force("stripe", "open", "10m")
-	b.sees("#overview .next", "Expires in 9m")
+	b.sees("#overview .next", "It ends in 9m")
 }
 
 func TestForceReleaseAndReset(t *testing.T) {
@@ -75,7 +75,7 @@ func TestForceReleaseAndReset(t *testing.T) {
 	s.Change("POST", "stripe/outcomes", `{"outcome":"failure"}`)
 	b.sees("#overview .state", "Open")
 	b.press("\t" + kb.ArrowUp + "\t" + markup + "\r")
-	b.sees("#overview", "Forced open", markup+" by "+markup, "Expires in")
+	b.sees("#overview", "Forced open by "+markup+": "+markup, "It ends in")
 	b.sees("#history", markup)
 	Equal(t, "injected element", b.value(node("#injected")), "null")
 	forced := s.Peek("stripe")

@@ -122,7 +122,7 @@ func TestTheMainPathInFirefox(t *testing.T) {
 	f.call("Navigate", fields{"url": s.URL}, nil)
 	f.sees("#sign-in", "Sign in")
 	f.enter("[name=token]", operatorToken)
-	f.sees("#headline", "stripe is down")
+	f.sees("#headline", "1 down: stripe")
 	f.enter("#search", "STR")
 	f.sees("#tally", "1 breaker matching")
 
@@ -131,7 +131,7 @@ func TestTheMainPathInFirefox(t *testing.T) {
 	f.sees("#failures-chart", "100%")
 	f.click("[value=force-closed]")
 	f.enter("[name=reason]", markup)
-	f.sees("#overview", markup+" by oncall")
+	f.sees("#overview", "by oncall: "+markup)
 	f.call("Back", fields{}, nil)
 	f.sees("li.row a:focus", "stripe")
 

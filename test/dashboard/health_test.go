@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
@@ -31,7 +30,6 @@ func TestAClosedBreakerSaysWhatItWaitsFor(t *testing.T) {
 	for _, name := range []string{"quorum", "few", "forced"} {
 		declare(s.Service, name)
 	}
-	declare(s.Service, "slow", `"slow_call":"100ms"`)
 	s.Force("forced", "closed", "1h")
 	for _, instance := range []string{"web-2", "web-3"} {
 		(&reporter{Service: s.Service, instance: instance}).send("quorum", `"started":5,"successes":5`)
@@ -39,16 +37,14 @@ func TestAClosedBreakerSaysWhatItWaitsFor(t *testing.T) {
 	web := &reporter{Service: s.Service, instance: "web-1"}
 	web.send("quorum", `"started":100,"failures":100,"kinds":{"http_503":70,"timeout":30}`)
 	web.send("few", `"started":14,"failures":14`)
-	web.send("slow", `"started":10,"successes":10,"slow":10`)
 	web.send("forced", `"started":50,"failures":50`)
 
 	b := open(t, s.URL)
-	b.sees("#headline .degraded", "and 1 more are degraded")
+	b.sees("#headline .down", "2 down: forced and few. 1 degraded: quorum.")
 	b.sees("[data-key=quorum]", "100 of 110 calls failed", "http_503 70", "web-1", "only when more than 50% of instances")
 	b.sees("[data-key=few]", "14 of 14 calls failed", "only once 20 calls have finished")
-	b.sees("[data-key=slow]", "10 of 10 calls ran slow")
-	b.sees("[data-key=forced]", "Degraded Forced closed", "50 of 50 calls failed", "It ends in")
-	b.lacks("#rows", "Calls go through", "opens at 50%")
+	b.sees("[data-key=forced]", "Down Forced closed", "50 of 50 calls failed", "It ends in")
+	b.lacks("#rows", "opens at 50%")
 	b.click("[data-key=quorum] a")
 	b.sees(".kinds", "http_503 70 timeout 30")
 	b.sees("#overview .who", "web-1", "1 of 3 instances")
@@ -60,11 +56,11 @@ func TestCallsThatAreStuckBesideOthersThatSucceedAreShown(t *testing.T) {
 	b, web := open(t, s.URL+"/#breaker=stripe"), &reporter{Service: s.Service, instance: "web"}
 	// A count of running calls lasts only while it is repeated.
 	Eventually(t, "the page tells of them", func() bool {
-		web.send("stripe", `"started":1,"successes":1,"running":600,"stuck":600`)
-		return strings.Contains(b.value(node("#overview .why")+"?.innerText"), "600 calls not finishing")
+		web.send("stripe", `"started":200,"successes":200,"running":600,"stuck":600`)
+		return strings.Contains(b.value(node("#overview .explanation")+"?.innerText"), "600 calls are stuck")
 	})
 	b.sees("#overview", "Degraded Closed", "Calls are not finishing", "It opens if no call succeeds")
-	Contains(t, runbookRow(t, b.value(node("#overview .explanation")+".innerText")), "hang_after=")
+	Contains(t, runbookRow(t, b.value(node("#overview")+".innerText")), "hang_after=")
 }
 
 func TestFailingInstancesAreNamedWhateverTheHealth(t *testing.T) {
@@ -73,14 +69,15 @@ func TestFailingInstancesAreNamedWhateverTheHealth(t *testing.T) {
 	(&reporter{Service: s.Service, instance: "web-1"}).send("stripe", `"started":1000,"successes":1000`)
 	(&reporter{Service: s.Service, instance: "web-2"}).send("stripe", `"started":30,"failures":30`)
 	b := open(t, s.URL+"/#breaker=stripe")
-	b.sees("#overview .who", "web-2", "1 of 2 instances", "2.9% of calls lost")
+	b.sees("#overview .who", "web-2", "1 of 2 instances")
+	b.sees("#overview", "OK Closed", "30 of 1030 calls failed")
 }
 
 func TestARampIsNearTheTopAndExplainsItsLength(t *testing.T) {
 	s, redis := startOnRedis(t)
 	createHosts(s.Service, 110)
 	b := open(t, s.URL)
-	b.sees("#headline .ok", "Nothing is down")
+	b.sees("#headline .unknown", "Too few recent calls")
 	s.Trip("stripe", "1ms")
 	s.Change("PATCH", "stripe/policy", `{"ramp":"1h"}`)
 	// A ramp lasts as long as its outage, so the outage is dated ten minutes back. Only a busy breaker has one.
@@ -88,10 +85,10 @@ func TestARampIsNearTheTopAndExplainsItsLength(t *testing.T) {
 	(&reporter{Service: s.Service, instance: "web"}).send("stripe", `"refused":1000`)
 	probe(s.Service, "stripe", "success")
 
-	b.sees("#headline .degraded", "stripe is degraded")
+	b.sees("#headline", ": stripe")
 	b.sees("li.row:first-child", "stripe", "Recovering", "% of calls are admitted", "not the policy's 1h")
 	b.click("li.row a")
-	b.sees("#overview .next", "% of calls admitted", "all of them in", "not 1h")
+	b.sees("#overview .next", "% of calls are admitted, and all in", "not the policy's 1h")
 }
 
 func TestTheHeadlinePutsRealRefusalsFirst(t *testing.T) {
@@ -101,9 +98,10 @@ func TestTheHeadlinePutsRealRefusalsFirst(t *testing.T) {
 		s.Trip(name, "10m")
 	}
 	s.Force("twilio", "open", "1h")
+	(&reporter{Service: s.Service, instance: "web"}).send("twilio", `"refused":9`)
 	b := open(t, s.URL)
 	b.lists("postgres", "stripe", "twilio", "email")
-	b.sees("#headline .down", "postgres and stripe are down. twilio is forced open. email is in trouble in shadow mode")
+	b.sees("#headline .down", "2 down: postgres and stripe. 1 forced open: twilio. 1 failing in shadow mode: email.")
 	b.sees("[data-key=email]", "Shadow", "no call is really refused")
 	b.lacks("[data-key=email]", "Down")
 	b.click("#tabs [value=down]")
@@ -119,7 +117,7 @@ func TestShadowModeShowsRealOutcomes(t *testing.T) {
 	web.send("email", `"refused":280,"shadowed":{"refused":280,"successes":0,"failures":280}`)
 
 	b := openWithPlots(t, s.URL+"/#breaker=email")
-	b.sees(".window", "Succeeded 0 Failed 300 Refused 0 Would be refused 280", "Stale 0")
+	b.sees(".recent", "Succeeded 0 Failed 300 Refused 0 Would be refused 280")
 	b.sees("#calls-chart", "Would be refused")
 	b.await("(([, total, , failed, wouldRefuse]) => String(total) === String(failed) && Math.max(...wouldRefuse) > 0)(plots[0].data)")
 	b.sees("#history li:first-child", "Open Shadow")
@@ -135,22 +133,6 @@ func TestALongOutageKeepsWhoAndWhyInItsHistory(t *testing.T) {
 	}
 	b := open(t, s.URL+"/#breaker=stripe")
 	b.sees("#history", "60 times", "the first at", "1 of 1 call failed", "Reset by alice: new key")
-}
-
-func TestEditingTheWindowLeavesTheChartsPast(t *testing.T) {
-	s := start(t)
-	s.Change("PATCH", "stripe/policy?create=true", `{"window":"3s"}`)
-	web := &reporter{Service: s.Service, instance: "web"}
-	web.send("stripe", `"started":20,"successes":20`)
-	// A step of this chart is one second.
-	s.Await("stripe", "has a whole step", func(b protocol.Breaker) bool { return b.Now.Sub(b.Timeline[0].At) > 2*time.Second })
-	// The newest step goes on taking counts after the edit, so only an earlier one is past.
-	web.send("stripe", `"started":1,"successes":1`)
-	s.Change("PATCH", "stripe/policy", `{"window":"1m"}`)
-
-	b := openWithPlots(t, s.URL+"/#breaker=stripe")
-	b.sees(".policy", "window 1m")
-	Equal(t, "the chart's highest rate", b.value("Math.max(...plots[0].data[1])"), "20")
 }
 
 func TestADeletedBreakerSaysByWhom(t *testing.T) {

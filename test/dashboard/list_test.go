@@ -28,14 +28,14 @@ func TestListIsLiveWorstFirstAndFilters(t *testing.T) {
 	s.Force("mail", "open", "forever")
 	s.Trip("stripe:charge", "50s")
 	b.lists("stripe:charge", "mail", "auth")
-	b.sees("#headline", "stripe:charge is down")
-	b.sees("[data-key='stripe:charge']", "Open", "Down for", "1 of 1 call failed", "Next probe in")
-	b.sees("[data-key=mail]", "Forced open", "test", "Stays until released")
-	Equal(t, "title", b.value("document.title"), "stripe:charge is down. mail is forced open. · breakerd")
+	b.sees("#headline", "1 down: stripe:charge")
+	b.sees("[data-key='stripe:charge']", "Open", "Losing calls for", "1 of 1 call failed", "Next probe in")
+	b.sees("[data-key=mail]", "Forced open", "test", "stays so until released")
+	Equal(t, "title", b.value("document.title"), "1 down: stripe:charge. 1 forced open: mail. · breakerd")
 
 	b.click("#tabs [value=forced]")
 	b.lists("mail")
-	b.sees("#headline", "stripe:charge is down")
+	b.sees("#headline", "1 down: stripe:charge")
 	b.click("#tabs [value='']")
 	b.filter("AU")
 	b.lists("auth")
@@ -59,12 +59,13 @@ func TestListIsLiveWorstFirstAndFilters(t *testing.T) {
 
 func TestRefreshKeepsFocusAndSelection(t *testing.T) {
 	s := start(t)
-	succeed(s.Service, "a")
-	succeed(s.Service, "b")
-	succeed(s.Service, "c")
+	for _, name := range []string{"a", "b", "c"} {
+		declare(s.Service, name)
+		succeed(s.Service, name)
+	}
 	b := open(t, s.URL)
 	b.lists("a", "b", "c")
-	b.script(node("[data-key=c] a") + ".focus(); getSelection().selectAllChildren(" + node("[data-key=c] .why span") + ".parentNode)")
+	b.script(node("[data-key=c] a") + ".focus(); getSelection().selectAllChildren(" + node("[data-key=c] .calls span") + ".parentNode)")
 
 	s.Trip("c", "50s")
 	b.lists("c", "a", "b")
@@ -75,7 +76,7 @@ func TestRefreshKeepsFocusAndSelection(t *testing.T) {
 	b.script("const text = " + node("[data-key=c] .next span") + ".firstChild; getSelection().setBaseAndExtent(text, 5, text, text.length)")
 	before := b.value("getSelection()")
 	b.await(fmt.Sprintf("String(getSelection()) !== %q", before))
-	b.await(`/^probe in \d.*s$/.test(getSelection())`)
+	b.await(`/^probe in \d.*s\.$/.test(getSelection())`)
 }
 
 func TestAThousandBreakersOnAPhone(t *testing.T) {
@@ -115,7 +116,7 @@ func TestTheEmptyPageGivesALineThatFillsIt(t *testing.T) {
 	b.sees("#rows", "No breakers yet")
 	b.script("navigator.clipboard.writeText = async (text) => { window.copied = text; }")
 	b.click("button.copy")
-	b.sees("#toast", "Copied")
+	b.await("window.copied")
 
 	shell := Command(t, "sh", "-c", b.value("copied"))
 	shell.Env = []string{"BREAKERD_TOKEN=" + operatorToken}

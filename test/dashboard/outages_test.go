@@ -48,16 +48,16 @@ var outages = map[string]outage{
 	"total": {
 		fault:  func(int, int) int { return failsIf(true) },
 		health: protocol.Down, trouble: protocol.Tripped,
-		row:     []string{"Down Open", "of 6 instances", "http_503", "Next probe in", "calls are refused"},
-		page:    []string{"Every call but the probes is refused", "For whom The whole fleet", "http_503", "Next probe in"},
+		row:     []string{"Down Open", "calls were lost", "http_503", "Next probe in"},
+		page:    []string{"Every call but the probes is refused", "For whom Every instance", "http_503", "Next probe in"},
 		advice:  "The dependency is down",
 		clients: times(6, experience{Failed: true, Refused: true}),
 	},
 	"brown-out": {
 		fault:  func(_, n int) int { return failsIf(n%3 == 2) },
 		health: protocol.Degraded, trouble: protocol.Failing,
-		row:     []string{"Degraded Closed", "calls failed in the last", "http_503", "Across the fleet", "It opens at 50% failures"},
-		page:    []string{"Losing calls for", "For whom Across the fleet", "% of calls lost", "http_503", "It opens at 50% failures"},
+		row:     []string{"Degraded Closed", "calls failed in the last", "http_503", "It opens at 50% failures"},
+		page:    []string{"Losing calls for", "calls a second succeed", "http_503", "It opens at 50% failures"},
 		advice:  "A brown-out",
 		clients: times(6, experience{Failed: true}),
 	},
@@ -69,8 +69,8 @@ var outages = map[string]outage{
 			return http.StatusOK
 		},
 		health: protocol.Down, trouble: protocol.Tripped, earlier: protocol.Hanging,
-		row:     []string{"Down", "6 calls got no answer", "probe"},
-		page:    []string{"Down for", "For whom The whole fleet", "Why 6 calls got no answer"},
+		row:     []string{"Down", "6 calls are stuck", "probe"},
+		page:    []string{"Losing calls for", "For whom Every instance", "Every call but the probes", "Calls are not finishing"},
 		advice:  "The dependency is down",
 		clients: times(6, experience{Hung: true}),
 	},
@@ -96,15 +96,14 @@ func TestOnCallIsToldOfAnOutageFromStartToEnd(t *testing.T) {
 			fleet := Join(6, client.Policy{Window: 20 * time.Second, Cooldown: 3 * time.Second, MaxCooldown: 3 * time.Second, Ramp: time.Second}, s.Service)
 			calls := keepCalling(t, fleet, outage.fault)
 
-			b.seesAtOnce("#headline", "dep is "+string(outage.health))
+			b.seesAtOnce("#headline", "1 "+string(outage.health)+": dep")
 			b.seesAtOnce("li.row", outage.row...)
 			b.click("li.row a")
 			b.sees("#overview", outage.page...)
 			b.seesAtOnce("#overview dl")
-			b.lacks("#overview", "Calls go through")
 			calls.await(t, "the clients do as the page says", func() bool { return slices.Equal(calls.instances, outage.clients) })
 			Eventually(t, "the runbook has a row for what the page says", func() bool {
-				return strings.Contains(runbookRow(t, b.value(node("#overview .explanation")+"?.innerText")), outage.advice)
+				return strings.Contains(runbookRow(t, b.value(node("#overview")+"?.innerText")), outage.advice)
 			})
 			Eventually(t, "the metrics are those that page", func() bool {
 				return s.Metric(`circuit_breaker_health{name="dep"}`) == float64(outage.health.Severity()) &&
@@ -124,12 +123,12 @@ func TestOnCallIsToldOfAnOutageFromStartToEnd(t *testing.T) {
 			}
 			Equal(t, "its health at worst", ended.Health, outage.health)
 			calls.locked(func() {
-				// Calls that end after a circuit has opened are stale, and are not counted.
+				// A busy machine can hold a report up until it is dropped. test/virtual holds the counts to 2%.
 				if ended.Failed > calls.failures || ended.Failed < calls.failures && ended.Refused == 0 {
 					t.Errorf("the incident has %d failures, and the clients had %d", ended.Failed, calls.failures)
 				}
 			})
-			b.sees("#overview", "OK Closed", "Calls go through")
+			b.sees("#overview", "OK Closed")
 			b.sees("#recent-incidents", "Lasted")
 
 			// Messages keep their order, so a repeat would come before this one.

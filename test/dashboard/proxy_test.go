@@ -15,6 +15,7 @@ import (
 	"github.com/breakerd/breakerd/internal/store"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	. "github.com/breakerd/breakerd/internal/testfleet"
+	"github.com/breakerd/breakerd/internal/wire"
 )
 
 func forwardTo(s Service) http.Handler {
@@ -65,6 +66,19 @@ func (p *proxy) answer(status int) {
 		}
 		w.Header().Set("Location", "/login")
 		http.Error(w, "<html>the proxy's page</html>", status)
+		return true
+	})
+}
+
+// refuse answers one route as breakerd does when it refuses.
+func (p *proxy) refuse(route string, status int, detail string) {
+	p.use(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.Method+" "+r.URL.Path != route {
+			return false
+		}
+		w.Header().Set("Content-Type", "application/problem+json")
+		w.WriteHeader(status)
+		_, _ = w.Write(wire.JSON(wire.Problem{Status: status, Detail: detail}))
 		return true
 	})
 }

@@ -25,11 +25,15 @@ func TestAWipedStoreIsNotAnEmptyOne(t *testing.T) {
 
 func TestAStoreThatTakesNoWritesIsListedUnderABanner(t *testing.T) {
 	s, redis := startOnRedis(t)
-	s.Force("stripe", "open", "1h")
-	redis.Run("CONFIG SET maxmemory 1")
+	s.Trip("stripe", "1h")
+	redis.Run("CONFIG SET min-replicas-to-write 1")
 	b := open(t, s.URL)
 	b.sees("#banner", "The store takes no writes")
-	b.lists("stripe")
+	b.sees("#headline .unknown", "Health is not known. At the last count, 1 down: stripe.")
+	b.sees("li.row", "Unknown", "It was down at the last count")
+	Equal(t, "the metric", s.Metric(`circuit_breaker_health{name="stripe"}`), -1)
+	b.click("li.row a")
+	b.sees("#overview", "Unknown", "No call can be counted")
 }
 
 func TestTheHistoryOutlastsARestartOfTheEmbeddedStore(t *testing.T) {
@@ -41,7 +45,7 @@ func TestTheHistoryOutlastsARestartOfTheEmbeddedStore(t *testing.T) {
 	s.Force("stripe", "open", "1h")
 	b := open(t, s.URL+"/#breaker=stripe")
 	b.sees("#history", "Forced open for 1h")
-	dates := node("#overview .since small") + ".innerText + [...document.querySelectorAll('#history time')].map((time) => time.dateTime)"
+	dates := "[...document.querySelectorAll('#history time')].map((time) => time.dateTime)"
 	before := b.value(dates)
 
 	s.Stop()

@@ -35,7 +35,7 @@ func TestTokens(t *testing.T) {
 	b.do(chromedp.Reload())
 	b.click("[value=force-closed]")
 	b.press("false alarm\r")
-	b.sees("#overview", "Forced closed", "false alarm by oncall")
+	b.sees("#overview", "Forced closed", "by oncall: false alarm")
 }
 
 func TestSigningOutLeavesNothingBehind(t *testing.T) {
@@ -46,7 +46,7 @@ func TestSigningOutLeavesNothingBehind(t *testing.T) {
 	b.signIn(operatorToken)
 	b.click("[value=force-open]")
 	b.press("deploy\t\tBob\r")
-	b.sees("#overview", "deploy by Bob")
+	b.sees("#overview", "by Bob (token oncall): deploy")
 
 	p.answer(http.StatusBadGateway)
 	b.sees("#banner", "Disconnected")
@@ -60,7 +60,7 @@ func TestSigningOutLeavesNothingBehind(t *testing.T) {
 	p.pass()
 	b.click("[value=force-closed]")
 	b.press("all clear\r")
-	b.sees("#overview", "all clear by carol")
+	b.sees("#overview", "by carol: all clear")
 
 	// The token is withdrawn while a dialog is open.
 	b.click("[value=release]")

@@ -60,7 +60,7 @@ export function obstacle({ status, connection }) {
   if (status.role !== 'operator') return `Token “${status.token}” has the ${status.role} role. Forcing, releasing and resetting need an operator's token.`;
   if (connection === 'stale') return 'Nothing can be changed while the store is down.';
   if (connection === 'waking') return 'Nothing can be changed until the page has caught up.';
-  if (connection !== 'live') return 'Nothing can be changed while the service is out of reach.';
+  if (connection !== 'live' && connection !== 'busy') return 'Nothing can be changed while the service is out of reach.';
   return '';
 }
 

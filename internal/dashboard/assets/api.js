@@ -57,7 +57,7 @@ export const getBreaker = (name) => read(breakerPath(name));
 export const getEvents = (name) => read(`${breakerPath(name)}/events`);
 export const listIncidents = (query) => read(`incidents?${new URLSearchParams(query)}`);
 export const getIncident = (id) => read(`incidents/${encodeURIComponent(id)}`);
-export const listStanding = () => read('overrides');
+export const listStanding = () => read('overrides?all=true');
 export const force = ({ name, etag }, body) => request('PUT', `${breakerPath(name)}/override`, { body, etag });
 export const release = ({ name, etag }, body) => request('DELETE', `${breakerPath(name)}/override`, { body, etag });
 export const reset = ({ name, etag }, body) => request('POST', `${breakerPath(name)}/reset`, { body, etag });

@@ -20,10 +20,10 @@ const TICK_MS = 500;
 startTheme();
 startCopying(announce);
 const feed = new Feed(render);
-const dialog = new ActionDialog(() => feed.refresh());
+const dialog = new ActionDialog(feed);
 const listPage = new ListPage(feed, dialog);
 const breakerPage = new BreakerPage(feed, dialog);
-const incidentsPage = new IncidentsPage();
+const incidentsPage = new IncidentsPage(feed);
 const incidentPage = new IncidentPage();
 const signIn = new SignIn({
   onSignIn: navigate,
@@ -61,6 +61,7 @@ function draw() {
   renderConnection(feed);
   renderWarnings(feed);
   page.render(feed);
+  dialog.render();
   signIn.render(feed);
   const title = [connection === 'live' ? page.title(feed) : CONNECTION_WORDS[connection], 'breakerd'].filter(Boolean).join(' · ');
   if (document.title !== title) document.title = title;
@@ -70,7 +71,7 @@ window.addEventListener('hashchange', () => {
   scrollTo(0, 0);
   navigate();
   // The link that was followed has gone, so the keyboard starts again from the top of the new page.
-  if (!page.element.contains(document.activeElement) || page !== listPage) page.element.focus({ preventScroll: true });
+  if (!page.element.contains(document.activeElement) || ![listPage, incidentsPage].includes(page)) page.element.focus({ preventScroll: true });
 });
 setInterval(() => document.hidden || render(), TICK_MS);
 navigate();

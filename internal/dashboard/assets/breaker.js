@@ -11,9 +11,9 @@ import { recentIncidents } from './incidents.js';
 import { notice, placeholder } from './notice.js';
 import { linkTo } from './route.js';
 import { upcomingOf } from './standing.js';
-import { answerList, serviceNow, stateMark, story, tokenNote } from './story.js';
+import { answerList, serviceNow, since, stateMark, tokenNote, who } from './story.js';
 
-const QUESTIONS = { since: 'Since when', who: 'For whom', why: 'Why', next: 'What happens next' };
+const QUESTIONS = { since: 'Since when', who: 'For whom', why: 'Why', trend: 'Is it getting better', next: 'What happens next' };
 const INCIDENTS_SHOWN = 3;
 
 export class BreakerPage {
@@ -23,7 +23,7 @@ export class BreakerPage {
   constructor(feed, dialog) {
     byId('overview').addEventListener('click', ({ target }) => {
       const button = target.closest('button[aria-disabled=false]');
-      if (button) dialog.open(ACTIONS[button.value], feed.data.breaker, feed.status);
+      if (button) dialog.open(ACTIONS[button.value], feed.data.breaker);
     });
   }
 
@@ -73,11 +73,12 @@ export class BreakerPage {
 }
 
 function overview(breaker, feed) {
+  const { calls, why, trend, next } = breaker.health_answers;
   return el('section', { class: `card overview ${breaker.health}` },
     el('header', {}, el('h1', {}, breaker.name), healthBadge(breaker), stateMark(breaker), shadowMark(breaker)),
-    breaker.health !== 'ok' && el('p', { class: 'explanation', 'data-key': 'explanation' }, breaker.health_summary),
+    el('p', { class: 'explanation', 'data-key': 'explanation' }, calls),
     breaker.deleted && el('p', { class: 'deleted', 'data-key': 'deleted' }, deletion(breaker.deleted), ' An application still uses it, so it was made anew.'),
-    answerList(story(breaker, feed.elapsed, feed.data.recent?.incidents[0]), QUESTIONS),
+    answerList({ since: since(breaker, feed.elapsed), who: who(breaker), why: { brief: why }, trend: { brief: trend }, next: { brief: next } }, QUESTIONS),
     upcomingOf(breaker, feed.elapsed).map(({ id, text }) => el('p', { class: 'upcoming', 'data-key': id }, text)),
     actionBar(breaker, feed));
 }

@@ -9,6 +9,7 @@ export const CONNECTION_WORDS = {
   live: 'Live',
   waking: 'Catching up',
   stale: 'Stale',
+  busy: 'Busy',
   disconnected: 'Disconnected',
   blocked: 'Blocked by a proxy',
   'signed-out': 'Signed out',
@@ -32,6 +33,7 @@ function banner({ connection, status, data, error }) {
     return el('p', { class: 'stale' }, el('strong', {}, 'Stale: breakerd answers, but its store is down. '),
       `${status ? `It cannot read ${status.store}, so ` : ''}applications rely on their local circuits. ${aftermath}`);
   }
+  if (connection === 'busy') return el('p', { class: 'stale' }, el('strong', {}, 'Busy: breakerd has too many lists to make. '), aftermath);
   if (connection === 'waking') {
     return el('p', { class: 'disconnected' }, el('strong', {}, 'Catching up: this tab was asleep. '), 'This is the last known state.');
   }

@@ -10,7 +10,7 @@ export function startCopying(announce) {
     const block = target.previousElementSibling;
     try {
       await navigator.clipboard.writeText(block.textContent);
-      announce('Copied.');
+      announce('Copied.', 'brief');
     } catch {
       // A page served over plain HTTP has no clipboard.
       getSelection().selectAllChildren(block);

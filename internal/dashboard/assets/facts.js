@@ -1,19 +1,21 @@
-// The cards beside the chart: the mode and its limits, instances, the window, latency and the policy.
+// The cards beside the chart: the mode and its limits, instances, the latest calls, latency and the policy.
 import { el } from './dom.js';
-import { number, parseDuration, plural, rate, sentence } from './format.js';
-import { outcomes, rankKinds } from './health.js';
-import { hasQuota, isLimited, maxWait, quotaRefusals } from './limits.js';
+import { duration, number, parseDuration, plural, rate, sentence } from './format.js';
+import { rankKinds } from './health.js';
+import { hasQuota } from './limits.js';
 import { instanceName } from './story.js';
 
 const SOURCE_WORDS = { default: 'default', code: 'code', file: 'config file', live: 'live edit' };
 // For these fields zero is an amount; for the rest it turns a rule off.
 const ZERO_IS_AN_AMOUNT = new Set(['consecutive_for', 'min_calls']);
+// Each process keeps its own values of these, and does not tell the service.
+const PER_PROCESS = new Set(['call_timeout', 'max_concurrent']);
 // A list that scrolls must be within the keyboard's reach.
 const NAMES_WITHOUT_SCROLLING = 4;
 
 export const facts = (breaker) => [
-  conflict(breaker), mode(breaker), quota(breaker), instances(breaker), kindsCard(breaker.window.kinds),
-  rankedCard('refusals', 'Reasons for refusal', breaker.window.refusals), windowCounts(breaker), latency(breaker), policy(breaker),
+  conflict(breaker), mode(breaker), quota(breaker), instances(breaker), kindsCard(breaker.recent.kinds),
+  rankedCard('refusals', 'Reasons for refusal', breaker.recent.refusals), recentCalls(breaker), latency(breaker), policy(breaker),
 ];
 
 const card = (key, title, ...content) => el('section', { class: `card ${key}`, 'data-key': key }, el('h2', {}, title), content);
@@ -39,7 +41,7 @@ function mode(breaker) {
   const { adaptive, policy: values } = breaker;
   return card('mode', `${sentence(breaker.mode)} mode`,
     adaptive && figures({
-      'Its limit': isLimited(breaker) ? `${rate(adaptive.limit_per_second)}/s` : 'None',
+      'Its limit': adaptive.limit_per_second ? `${rate(adaptive.limit_per_second)}/s` : 'None',
       Wanted: `${rate(adaptive.demand_per_second)}/s`,
       Served: `${rate(adaptive.served_per_second)}/s`,
     }),
@@ -49,9 +51,10 @@ function mode(breaker) {
 
 function quota(breaker) {
   if (!hasQuota(breaker)) return null;
+  const { policy: values, recent } = breaker;
   return card('quota', 'Quota',
-    figures({ 'Rate limit': breaker.policy.rate_limit, 'Max wait': maxWait(breaker) || 'None', Refused: number(quotaRefusals(breaker)) }),
-    el('small', {}, `For the whole fleet. Its refusals, here of the last ${breaker.policy.window}, do not count against health.`));
+    figures({ 'Rate limit': values.rate_limit, 'Max wait': parseDuration(values.max_wait) ? values.max_wait : 'None', Refused: number(recent.refusals?.rate_limit ?? 0) }),
+    el('small', {}, `For the whole fleet. Its refusals, here of the last ${duration(recent.length_ms)}, do not count against health.`));
 }
 
 function instances({ members, probes, policy: { quorum_percent: quorum, probes: slots } }) {
@@ -61,7 +64,7 @@ function instances({ members, probes, policy: { quorum_percent: quorum, probes: 
     el('p', {}, el('strong', {}, `${number(members.failing_count)} of ${number(members.count)} failing`), ' ',
       quorum > 0 && el('small', {}, `(the quorum is over ${quorum}%)`)),
     names('open', members.failing.filter((name) => !locallyOpen.includes(name))),
-    locallyOpen.length > 0 && el('div', { class: 'locally-open' }, el('small', {}, 'These are locally open, and have stopped their own calls:'), names('open', locallyOpen)),
+    locallyOpen.length > 0 && el('div', { class: 'locally-open' }, el('small', {}, 'These have stopped their own calls:'), names('open', locallyOpen)),
     el('p', { class: 'muted' }, unlisted > 0 && `and ${number(unlisted)} more`),
     probes.in_flight.length > 0 && [
       el('p', {}, el('strong', {}, `Probing: ${probes.in_flight.length} of ${plural(slots, 'slot')}`)),
@@ -69,17 +72,13 @@ function instances({ members, probes, policy: { quorum_percent: quorum, probes: 
     ]);
 }
 
-function windowCounts({ window: counts, adaptive, shadow, hanging_calls: hanging, policy: { window: length } }) {
-  const { succeeded, failed, refused, wouldRefuse, stale } = outcomes(counts);
-  return card('window', adaptive ? `The last ${length}` : `Window: the last ${length}`, figures({
-    Succeeded: number(succeeded),
-    Failed: number(failed),
-    Refused: number(refused),
-    ...((shadow || wouldRefuse > 0) && { 'Would be refused': number(wouldRefuse) }),
-    ...(hanging && { 'Not finishing': number(hanging) }),
-    Slow: number(counts.slow),
-    Ignored: number(counts.ignored),
-    Stale: number(stale),
+function recentCalls({ recent, shadow, hanging_calls: stuck }) {
+  return card('recent', `The last ${duration(recent.length_ms)}`, figures({
+    Succeeded: number(recent.succeeded),
+    Failed: number(recent.failed),
+    Refused: number(recent.refused),
+    ...((shadow || recent.would_refuse) && { 'Would be refused': number(recent.would_refuse ?? 0) }),
+    ...(stuck && { 'Stuck now': number(stuck) }),
   }));
 }
 
@@ -110,6 +109,7 @@ function policy({ policy: values, policy_sources: sources, adaptive }) {
   const isIgnored = (field) => Boolean(adaptive?.ignored_fields.includes(field));
   const fields = Object.keys(values).sort((a, b) => isDefault(a) - isDefault(b) || isIgnored(a) - isIgnored(b));
   const row = (field) => {
+    if (isDefault(field) && PER_PROCESS.has(field)) return fieldRow(field, 'muted', 'set per process', 'code, if at all');
     const value = policyValue(field, values[field]);
     return fieldRow(field, isDefault(field) ? 'muted' : 'chosen',
       isIgnored(field) ? [el('s', {}, value), ' ignored'] : value, SOURCE_WORDS[sources[field]]);

@@ -34,7 +34,7 @@ export class Feed {
     document.addEventListener('visibilitychange', () => document.hidden || this.#connection === 'signed-out' || this.refresh());
   }
 
-  // connecting, live, waking, stale (the store is down), disconnected, blocked (by a proxy) or signed-out.
+  // connecting, live, waking, stale (the store is down), busy, disconnected, blocked (by a proxy) or signed-out.
   get connection() {
     return this.#connection === 'live' && this.#result && ageOf(this.#result.at) > ASLEEP_MS ? 'waking' : this.#connection;
   }
@@ -122,6 +122,7 @@ export class Feed {
       if (error instanceof ProxyRefusal) return { connection: 'blocked', status, error };
       if (!(error instanceof Problem)) return { connection: 'disconnected', status, error };
       if (error.status === 401) return { connection: 'signed-out', status: null, error };
+      if (error.status === 429) return { connection: 'busy', status, error };
       return { connection: error.status >= 500 ? 'stale' : 'live', status, error };
     }
   }

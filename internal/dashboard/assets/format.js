@@ -1,11 +1,14 @@
 // Numbers, durations and times as people read them.
 
 const UNIT_MS = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+// A date further off than this has its year.
+const FAR_MS = 60 * 24 * UNIT_MS.h;
 
 const numbers = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
 const clockOptions = { hour: '2-digit', minute: '2-digit', second: '2-digit', hourCycle: 'h23' };
 const clockOnly = new Intl.DateTimeFormat('en', clockOptions);
 const dateAndClock = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric', ...clockOptions });
+const yearAndClock = new Intl.DateTimeFormat('en', { year: 'numeric', month: 'short', day: 'numeric', ...clockOptions });
 const zoned = new Intl.DateTimeFormat('en', { timeZoneName: 'short' });
 
 export const number = (value) => numbers.format(value);
@@ -17,12 +20,13 @@ export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? 
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const clock = (time) => clockOnly.format(time);
 export const timeZone = (time) => zoned.formatToParts(time).find((part) => part.type === 'timeZoneName').value;
-export const dated = (time) => `${dateAndClock.format(time)} ${timeZone(time)}`;
+const withDate = (time) => (Math.abs(time - Date.now()) < FAR_MS ? dateAndClock : yearAndClock).format(time);
+export const dated = (time) => `${withDate(time)} ${timeZone(time)}`;
 
 // Gives the date too, unless it is the same day as now.
 export function moment(time, now) {
   const sameDay = new Date(time).toDateString() === new Date(now).toDateString();
-  return (sameDay ? clockOnly : dateAndClock).format(time);
+  return sameDay ? clock(time) : withDate(time);
 }
 
 // Gives the two largest units, such as "3m 20s".

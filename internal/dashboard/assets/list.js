@@ -6,7 +6,7 @@ import { notice, placeholder } from './notice.js';
 import { Place } from './place.js';
 import { currentRoute, replaceRoute } from './route.js';
 import { breakerTable } from './rows.js';
-import { actOnStanding, addButton, standingList } from './standing.js';
+import { actOnStanding, renderStanding } from './standing.js';
 import { welcome } from './welcome.js';
 
 // The service ranks and filters, so the page stays light however many breakers there are.
@@ -99,8 +99,7 @@ export class ListPage {
     if (populated) patch(byId('rows'), results(data, elapsed));
     else if (data) patch(byId('rows'), welcome(status));
     else patch(byId('rows'), placeholder(feed));
-    patch(byId('standing-overrides'), data && standingList(feed));
-    patch(byId('list-actions'), data && addButton(feed));
+    renderStanding(feed);
     if (current) this.#settle(data);
   }
 

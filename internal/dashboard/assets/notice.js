@@ -8,6 +8,6 @@ export const notice = (title, text, ...more) =>
 
 // Says why the feed has no data. missing is the title for a 404.
 export function placeholder({ error, connection }, missing = 'Nothing to show', ...more) {
-  if (error instanceof Problem) return notice(error.status === 404 ? missing : 'Nothing to show', sentence(error.message), more);
+  if (error instanceof Problem && connection === 'live') return notice(error.status === 404 ? missing : 'Nothing to show', sentence(error.message), more);
   return notice(error || connection === 'stale' ? 'Nothing to show' : 'Loading…');
 }

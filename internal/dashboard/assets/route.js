@@ -1,6 +1,6 @@
 // The address after the #, which holds the page, its filters and the place in the list, so that a link can be shared.
 
-const FIELDS = ['page', 'breaker', 'incident', 'q', 'show', 'rows', 'at'];
+const FIELDS = ['page', 'breaker', 'incident', 'q', 'show', 'rows', 'after', 'at'];
 
 export function currentRoute() {
   const given = new URLSearchParams(location.hash.slice(1));

@@ -5,6 +5,7 @@ import { outcomes } from './health.js';
 const FEWEST_WINDOWS_SHOWN = 2;
 // A step that has only just begun holds a report or two, which would draw as a spike.
 const SETTLED_MS = 1000;
+const REPORT_WAIT_MS = 2000;
 
 const idle = (at) => ({ at, succeeded: 0, failed: 0, refused: 0, wouldRefuse: 0, failurePercent: null, admittedPercent: null });
 
@@ -28,7 +29,7 @@ function stepsOf(breaker, now) {
     if (justBegun && last && last.succeeded + last.failed + last.refused > 0) return;
     steps.push(rates(point, justBegun ? SETTLED_MS : point.length_ms));
     // The service leaves out spells without calls. A sliver between two steps is only the wait for a report.
-    if ((points[index + 1]?.at ?? now) - end > Math.max(SETTLED_MS / 2, point.length_ms / 2)) steps.push(idle(end));
+    if ((points[index + 1]?.at ?? now) - end > Math.max(REPORT_WAIT_MS, point.length_ms / 2)) steps.push(idle(end));
   });
   return steps;
 }

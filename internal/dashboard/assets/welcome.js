@@ -4,7 +4,8 @@ import { notice } from './notice.js';
 
 export function welcome(status) {
   if (status?.store_wiped_at) return notice('The store was lost', 'Each breaker comes back, closed, when an application next uses it.');
-  const url = new URL('v1/breakers/example/outcomes', location.origin + location.pathname).href.replaceAll("'", '%27');
+  const name = status?.match?.[0].replaceAll('*', 'example') ?? 'example';
+  const url = new URL(`v1/breakers/${name}/outcomes`, location.origin + location.pathname).href.replaceAll("'", '%27');
   const token = status?.token ? ' -H "Authorization: Bearer $BREAKERD_TOKEN"' : '';
   return notice('No breakers yet',
     ['A breaker appears here when an application first uses it. To see one now, report a call from a terminal',
