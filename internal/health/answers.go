@@ -62,13 +62,13 @@ func (f *facts) callsWords(c *protocol.Condition) string {
 		t.failed+t.refused, protocol.Plural(finished, "call"), oneOrMany(finished, "was", "were"), span, t.failed, t.refused))
 }
 
-// trendWords sets the latest calls against the rest of the fresh ones.
+// trendWords sets the latest calls against those just before.
 func (f *facts) trendWords() string {
 	now := f.now()
 	if idle := f.Now - f.fresh[0].End; idle > latestLength {
 		return fmt.Sprintf("No call has finished for %s.", roughly(idle))
 	}
-	word, earlier := "Steady", f.fresh[len(f.fresh.Since(f.fresh[0].End-now.length)):].total()
+	word, earlier := "Steady", f.fresh[len(f.fresh.Since(f.fresh[0].End-now.length)):].latest(calmLength, latestCalls, f.window)
 	switch change := now.lostPercent() - earlier.lostPercent(); {
 	case now.succeeded+now.failed+now.refused == 0:
 		return "No call is finishing."

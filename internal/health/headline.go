@@ -11,7 +11,7 @@ import (
 const namedBreakers = 3
 
 // groupWords are those of a headline's sentences, in order.
-var groupWords = [...]string{"down", "forced open", "degraded", "failing in shadow mode"}
+var groupWords = [...]string{"down", "degraded", "forced open", "failing in shadow mode"}
 
 // Headline sums up the breakers that are added to it. The zero value is ready to use.
 type Headline struct {
@@ -31,10 +31,10 @@ func (h *Headline) Add(name string, c protocol.Condition) {
 	if h.worst == "" && c.Health == protocol.OK || c.Health.Severity() > h.worst.Severity() {
 		h.worst = c.Health
 	}
-	group := &h.groups[2]
+	group := &h.groups[1]
 	switch {
 	case c.Trouble == protocol.ForcedOpen:
-		group = &h.groups[1]
+		group = &h.groups[2]
 	case !c.Health.Losing():
 		return
 	case c.Shadow:

@@ -113,7 +113,8 @@ func (c *Condition) Badness(s state.State, forced bool) float64 {
 	if c.Trouble == Uncounted {
 		health = c.LastKnown
 	}
-	for _, worse := range []bool{health == Down, health == Degraded, health.Losing() && !c.Shadow && c.Trouble != ForcedOpen, forced, s != state.Closed, health == OK} {
+	unplanned := health.Losing() && !c.Shadow && c.Trouble != ForcedOpen
+	for _, worse := range []bool{unplanned, health == Down, forced, health == Degraded, s != state.Closed} {
 		if rank *= 2; worse {
 			rank++
 		}

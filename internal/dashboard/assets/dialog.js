@@ -90,7 +90,7 @@ export class ActionDialog {
     if (intent !== this.#intent || !this.#dialog.open || form !== JSON.stringify(this.#fields)) return null;
     if (intent.asked?.form !== form) intent.asked = null;
     byId('action-preview').textContent = preview.text ?? '';
-    this.#showProgress(preview.mistake ?? '');
+    if (!intent.asked) this.#showProgress(preview.mistake ?? '');
     return { ...preview, form };
   }
 
@@ -102,7 +102,8 @@ export class ActionDialog {
     if (!preview || preview.mistake || intent.inFlight) return;
     if (preview.question && !(answered && intent.asked)) {
       intent.asked ??= { ...preview, at: performance.now() };
-      this.#showProgress('Nothing is set yet. Check what it covers, and confirm.');
+      this.#showProgress(`Nothing is set yet. ${preview.text}`);
+      this.#confirm.scrollIntoView({ block: 'nearest' });
       return;
     }
     const body = this.#fields;

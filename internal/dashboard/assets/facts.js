@@ -57,12 +57,13 @@ function quota(breaker) {
     el('small', {}, `For the whole fleet. Its refusals, here of the last ${duration(recent.length_ms)}, do not count against health.`));
 }
 
-function instances({ members, probes, policy: { quorum_percent: quorum, probes: slots } }) {
+function instances({ state, members, probes, policy: { quorum_percent: quorum, probes: slots } }) {
   const locallyOpen = members.cut_off ?? [];
   const unlisted = members.failing_count - members.failing.length;
+  // An instance that is refused its calls has none that fail, so "0 failing" would mislead.
+  const count = members.failing_count > 0 ? `${number(members.failing_count)} of ${number(members.count)} failing` : plural(members.count, 'instance');
   return card('instances', 'Instances',
-    el('p', {}, el('strong', {}, `${number(members.failing_count)} of ${number(members.count)} failing`), ' ',
-      quorum > 0 && el('small', {}, `(the quorum is over ${quorum}%)`)),
+    el('p', {}, el('strong', {}, count), ' ', state === 'closed' && quorum > 0 && el('small', {}, `(the circuit opens only if over ${quorum}% are failing)`)),
     names('open', members.failing.filter((name) => !locallyOpen.includes(name))),
     locallyOpen.length > 0 && el('div', { class: 'locally-open' }, el('small', {}, 'These have stopped their own calls:'), names('open', locallyOpen)),
     el('p', { class: 'muted' }, unlisted > 0 && `and ${number(unlisted)} more`),

@@ -130,7 +130,9 @@ function asRejectedFilter(error) {
 }
 
 function heading({ health, text }, connection) {
-  return el('h1', { class: health }, connection === 'live' ? text : `Last known: ${text}`);
+  // No name has a space, so this gives each sentence a line that starts with its count.
+  const lines = (connection === 'live' ? text : `Last known: ${text}`).split(/(?<=\. )/);
+  return el('h1', { class: health }, lines.map((line) => el('span', {}, line)));
 }
 
 // The tab that is pressed is the one that the rows answer, which during a fault may not be the one asked for.
