@@ -11,9 +11,8 @@ import (
 
 func TestAnAdaptiveBreakerSaysWhatTheFleetIsHeldTo(t *testing.T) {
 	s, file := startWithConfig(t, "{}")
-	// The long window puts every call in one step of the chart.
 	s.Change("PATCH", "stripe/policy?create=true", `{"window":"1h"}`)
-	b := open(t, s.URL+"/#breaker=stripe")
+	b := openWithPlots(t, s.URL+"/#breaker=stripe")
 	b.sees(".mode", "Window mode", "A live edit sets window")
 
 	Must(t, os.WriteFile(file, []byte("policies: {stripe: {adaptive: true, cooldown: 7s}}"), 0o600))
@@ -29,7 +28,7 @@ func TestAnAdaptiveBreakerSaysWhatTheFleetIsHeldTo(t *testing.T) {
 	limit := protocol.FormatRate(s.AwaitState("stripe", state.Open).Adaptive.Limit)
 	b.sees("#overview .next", "held to "+limit+" call", "a second")
 	b.sees(".mode", "Its limit "+limit+"/s", "Served 0/s")
-	b.sees("#admitted-chart", "Admitted25%")
+	b.await("Math.max(...plots[1].data[1]) === 25")
 	b.lacks("#overview", "Next probe")
 	b.click("#back")
 	b.sees("li.row", "held to "+limit+" call")

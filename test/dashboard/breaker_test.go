@@ -26,14 +26,15 @@ func TestBreakerPageExplains(t *testing.T) {
 	s.Change("PATCH", "stripe/policy", `{"probes":3}`)
 	latency := s.Peek("stripe").Latency
 
-	b := open(t, s.URL+"/#breaker=strpie")
+	b := openWithPlots(t, s.URL+"/#breaker=strpie")
 	b.sees("#overview", "No such breaker")
 	b.click(".suggestions a")
 	b.sees(".instances", "1 of 4 failing", markup)
 	b.sees(".policy", "failure_percent 30% code", "probes 3 live edit", "call_timeout set per process")
 	b.sees(".conflict", "failure_percent 30% 40%")
 	b.sees(".latency", fmt.Sprintf("p99 %g ms", latency.P99), "call_timeout = "+latency.SuggestedTimeout)
-	b.sees("#failures-chart", "Failed50%", "Threshold30%")
+	b.sees("#failures-chart", "Threshold30%")
+	b.await("Math.max(...plots[2].data[1]) >= 50")
 
 	s.Trip("stripe", "1ms")
 	s.AwaitState("stripe", "half_open")

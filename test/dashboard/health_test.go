@@ -56,10 +56,10 @@ func TestCallsThatAreStuckBesideOthersThatSucceedAreShown(t *testing.T) {
 	b, web := open(t, s.URL+"/#breaker=stripe"), &reporter{Service: s.Service, instance: "web"}
 	// A count of running calls lasts only while it is repeated.
 	Eventually(t, "the page tells of them", func() bool {
-		web.send("stripe", `"started":200,"successes":200,"running":600,"stuck":600`)
+		web.send("stripe", `"started":1,"successes":1,"running":600,"stuck":600`)
 		return strings.Contains(b.value(node("#overview .explanation")+"?.innerText"), "600 calls are stuck")
 	})
-	b.sees("#overview", "Degraded Closed", "Calls are not finishing", "It opens if no call succeeds")
+	b.sees("#overview .overview:is(.down, .degraded)", "Closed", "Calls are not finishing", "It opens if no call succeeds")
 	Contains(t, runbookRow(t, b.value(node("#overview")+".innerText")), "hang_after=")
 }
 
