@@ -114,7 +114,7 @@ func (c *Condition) Badness(s state.State, forced bool) float64 {
 		health = c.LastKnown
 	}
 	unplanned := health.Losing() && !c.Shadow && c.Trouble != ForcedOpen
-	for _, worse := range []bool{unplanned, health == Down, forced, health == Degraded, s != state.Closed} {
+	for _, worse := range []bool{unplanned, health == Down, forced, health == Degraded, s != state.Closed, health == Unknown && c.LostPercent > 0} {
 		if rank *= 2; worse {
 			rank++
 		}

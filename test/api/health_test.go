@@ -40,7 +40,7 @@ func TestEveryBreakerCanBeListedWorstFirstAndSearched(t *testing.T) {
 	}
 	first := list(s, "limit=2")
 	Equal(t, "the worst", first.Breakers[0].Name+" "+first.Breakers[1].Name, "z-down y-failing")
-	Equal(t, "headline", first.Headline.Text, "z-down is down. y-failing is degraded.")
+	Equal(t, "headline", first.Headline.Text, "2 down: z-down and y-failing.")
 	seen := map[string]bool{}
 	for page := list(s, "limit=200"); ; page = list(s, fmt.Sprint("limit=200&offset=", page.NextOffset)) {
 		for _, b := range page.Breakers {

@@ -206,7 +206,7 @@ func TestListFiltersPagesAndRanks(t *testing.T) {
 		}
 		Equal(t, query, strings.TrimSuffix(got+">"+list.Next, ">"), want)
 	}
-	Equal(t, "totals", *testfleet.Do[protocol.List](s, "GET", "/v1/breakers?order=worst&limit=1", "").Totals, protocol.Totals{Open: 2, Closed: 2, Forced: 1, Down: 2, OK: 2})
+	Equal(t, "totals", *testfleet.Do[protocol.List](s, "GET", "/v1/breakers?order=worst&limit=1", "").Totals, protocol.Totals{Open: 2, Closed: 2, Forced: 1, Down: 1, OK: 1, Unknown: 2})
 }
 
 func TestReportsCountOnceAndNotWhenLate(t *testing.T) {

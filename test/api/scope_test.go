@@ -99,7 +99,7 @@ func TestAScopeLimitsSuggestionsHeadlinesWiderOverridesAndTheStream(t *testing.T
 	_, suggested, _ := strings.Cut(detail, "did you mean ")
 	Equal(t, "suggestions", suggested, "search1:web?")
 	list := testfleet.Do[protocol.List](scoped, "GET", "/v1/breakers?order=worst&match=*", "")
-	Equal(t, "totals", *list.NameTotals, protocol.Totals{Closed: 1, Forced: 1, OK: 1})
+	Equal(t, "totals", *list.NameTotals, protocol.Totals{Closed: 1, Forced: 1, Unknown: 1})
 
 	// One that reaches beyond the scope is shown, since it forces the team's breakers, but is not the team's to end.
 	wide := all.Stand(`"match":"s*","state":"open","starts_at":"in 1h"`)

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -106,6 +107,11 @@ func spell(seen []protocol.Breaker) string {
 	return text.String()
 }
 
+// steadyShapes are how health must be spelt under faults that do not change. In window mode the callers' own experience swings.
+var steadyShapes = map[simulate.Kind]string{
+	simulate.Shed: `^\.*d+\.*$`, simulate.Quota: `^\.*d+\.*$`, simulate.Outage: `^\.*d*D+d*\.*$`, simulate.Hang: `^\.*d*D+d*\.*$`,
+}
+
 func TestHealthAndIncidentsAgreeWithTheCallersLog(t *testing.T) {
 	// An overload in adaptive mode with a restart, and an outage in window mode with an override.
 	chosen := []uint64{30, 39}
@@ -147,6 +153,9 @@ func TestHealthAndIncidentsAgreeWithTheCallersLog(t *testing.T) {
 				f.Logf("%s\n%s", in, spell(seen))
 				f.checkHealth(&log, seen, unheard[1])
 				f.checkIncidents(&log, began, unheard)
+				if shape := steadyShapes[in.Kind]; mode == "adaptive" && upset != "override" && !regexp.MustCompile(shape).MatchString(spell(seen)) {
+					f.Errorf("health flapped: it does not fit %s", shape)
+				}
 			})
 		})
 	}
