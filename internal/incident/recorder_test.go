@@ -66,7 +66,7 @@ func (w *world) sleep(length time.Duration) {
 	}
 }
 
-func refused(n int64) state.Report { return testfleet.Counted("a", state.Counts{Refused: n}) }
+func tenRefused() state.Report { return testfleet.Counted("a", state.Counts{Refused: 10}) }
 
 func (w *world) list(q Query) protocol.Incidents {
 	q.Wants = func(string, string) bool { return true }
@@ -102,10 +102,10 @@ func TestOneIncidentRunsThroughProbesRelapsesAndChangesOfReplica(t *testing.T) {
 		began := w.Now() + 1000
 		for range 2 {
 			w.run(1, calls("a", 0, 20))
-			w.run(3, refused(10))
+			w.run(3, tenRefused())
 			w.Probe("a", false)
 			w.takeOver()
-			w.run(3, refused(10))
+			w.run(3, tenRefused())
 			w.Probe("a", true)
 			w.run(3, calls("a", 1, 0))
 		}
@@ -176,7 +176,7 @@ func TestCallsThatAnOperatorRefusesAreAnIncidentButNotAnUnplannedOne(t *testing.
 	w.Done(w.Force(t.Context(), w.By("bob", "upgrade"), state.Open, 0))
 	w.run(3)
 	Equal(t, "incidents while nobody calls", len(w.all()), 0)
-	w.run(5, refused(10))
+	w.run(5, tenRefused())
 	Equal(t, "toll", tollOf(w.only()), toll{Cause: protocol.ForcedOpen, Refused: 50})
 	Equal(t, "who forced it", w.only().Actions[0].Actor, "bob")
 	Equal(t, "unplanned", w.lease.State[0].Unplanned(), -1)
@@ -188,10 +188,10 @@ func TestAnOverrideAndTheOutageAfterItAreBothCauses(t *testing.T) {
 	w.run(1, calls("a", 10, 0))
 	w.Pass(500 * time.Millisecond)
 	forced := w.Done(w.Force(t.Context(), w.By("bob", "drill"), state.Open, 5000))
-	w.Send(refused(10))
-	w.run(5, refused(10))
+	w.Send(tenRefused())
+	w.run(5, tenRefused())
 	w.Probe("a", false)
-	w.run(3, refused(10))
+	w.run(3, tenRefused())
 	got := w.only()
 	Equal(t, "its start", got.StartedAt, forced.Time(forced.Since))
 	Equal(t, "its cause", got.Cause, protocol.Tripped)
@@ -216,15 +216,15 @@ func TestABreakInRecordingIsStatedOnlyIfCountsAreMissing(t *testing.T) {
 	w.run(2, calls("a", 0, 20))
 	for range 6 { // another replica takes the reports, and has yet to take over the recording
 		w.Pass(time.Second)
-		w.Send(refused(10))
+		w.Send(tenRefused())
 	}
-	w.run(2, refused(10))
+	w.run(2, tenRefused())
 	Equal(t, "refused and uncounted", fmt.Sprint(w.only().Refused, w.only().Uncounted), "80 0")
 	w.lease.Leave(t.Context())
 	w.Restart(time.Minute)
 	w.takeOver()
 	w.run(2)
-	w.run(2, refused(10))
+	w.run(2, tenRefused())
 	Contains(t, w.only().Summary, "still in progress", "100 refused; breakerd could not count for up to 1m3s")
 }
 

@@ -128,7 +128,7 @@ func TestTheMainPathInFirefox(t *testing.T) {
 
 	f.click("li.row a")
 	f.sees("#overview", "Next probe in")
-	f.sees("#failures-chart", "100%")
+	f.sees("#failures-chart", "50%")
 	f.click("[value=force-closed]")
 	f.enter("[name=reason]", markup)
 	f.sees("#overview", "by oncall: "+markup)

@@ -22,8 +22,8 @@ import (
 
 var healthSeeds = flag.Uint64("health-seeds", 0, "how many random incidents the test of health tries, in place of its usual few")
 
-// fewSeconds is how far the service's word may lag the callers' experience.
-const fewSeconds = 7 * time.Second
+// allowedLag is how far the service's word may lag the callers' experience.
+const allowedLag = 7 * time.Second
 
 // callLog is the callers' own record of their calls.
 type callLog struct {
@@ -76,7 +76,7 @@ func (l *callLog) stuckAt(at time.Time, limit time.Duration) (stuck int64) {
 
 // throughout reports whether each second of the last few meets a condition.
 func (l *callLog) throughout(until time.Time, condition func(at time.Time, e experience) bool) bool {
-	for at := until; until.Sub(at) < fewSeconds; at = at.Add(-time.Second) {
+	for at := until; until.Sub(at) < allowedLag; at = at.Add(-time.Second) {
 		if !condition(at, l.between(at.Add(-time.Second), at)) {
 			return false
 		}
@@ -168,11 +168,11 @@ func (f fleet) checkHealth(log *callLog, seen []protocol.Breaker, restarted time
 			return e.lost() > 0 && 5*e.lost() >= e.all() || stuck >= 2 && stuck >= 2*e.succeeded
 		})
 		serving := log.throughout(b.Now, func(_ time.Time, e experience) bool { return e.succeeded > 0 && 4*e.succeeded >= e.all() })
-		dead := log.between(b.Now.Add(-fewSeconds), b.Now)
+		dead := log.between(b.Now.Add(-allowedLag), b.Now)
 		recent := log.between(b.Now.Add(-10*time.Second), b.Now.Add(-time.Second))
 		var fault string
 		switch before := seen[max(0, i-1)].Health; {
-		case b.Now.After(restarted.Add(-time.Second)) && b.Now.Before(restarted.Add(fewSeconds)):
+		case b.Now.After(restarted.Add(-time.Second)) && b.Now.Before(restarted.Add(allowedLag)):
 		case losing && !b.Health.Losing():
 			fault = "calls have been lost or stuck for seconds"
 		case serving && b.Health == protocol.Down:
@@ -206,7 +206,7 @@ func (f fleet) checkIncidents(log *callLog, began time.Time, unheard [2]time.Tim
 		if i.StartedAt.Before(unheard[0]) && end(&i).After(unheard[1]) {
 			missed := log.between(unheard[0].Add(-time.Second), unheard[1].Add(3*time.Second))
 			least.failed, least.refused = least.failed-missed.failed, least.refused-missed.refused
-			if gap := time.Duration(i.Uncounted) * time.Millisecond; gap < 9*time.Second || gap > 10*time.Second+fewSeconds {
+			if gap := time.Duration(i.Uncounted) * time.Millisecond; gap < 9*time.Second || gap > 10*time.Second+allowedLag {
 				f.Errorf("the incident says that %s went uncounted, in a restart of 10s", gap)
 			}
 		}
@@ -221,7 +221,7 @@ func (f fleet) checkIncidents(log *callLog, began time.Time, unheard [2]time.Tim
 		}
 	}
 	for at := began; at.Before(time.Now()); at = at.Add(time.Second) {
-		from, to := at.Add(-fewSeconds), at
+		from, to := at.Add(-allowedLag), at
 		e := log.between(from, to)
 		covers := func(i protocol.Incident) bool { return i.StartedAt.Before(to) && end(&i).After(from.Add(-time.Second)) }
 		heard := to.Before(unheard[0]) || from.After(unheard[1].Add(3*time.Second))
