@@ -47,6 +47,7 @@ type verdict struct {
 }
 
 func TestHealthSaysWhetherCallsAreLostAndWhatHappensNext(t *testing.T) {
+	redis := StartRedis(t)
 	for _, c := range []struct {
 		name string
 		play func(*World)
@@ -130,7 +131,8 @@ func TestHealthSaysWhetherCallsAreLostAndWhatHappensNext(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			w := NewWorld(t, "", nil)
+			w := NewWorld(t, redis.URL(), nil)
+			w.Name = store.NewID()
 			w.SetPolicy("adaptive=false")
 			c.play(w)
 			got := health.Assess(w.Read())

@@ -223,7 +223,10 @@ func (f fleet) checkIncidents(log *callLog, began time.Time, unheard [2]time.Tim
 	for at := began; at.Before(time.Now()); at = at.Add(time.Second) {
 		from, to := at.Add(-allowedLag), at
 		e := log.between(from, to)
-		covers := func(i protocol.Incident) bool { return i.StartedAt.Before(to) && end(&i).After(from.Add(-time.Second)) }
+		// The service dates a loss by its report.
+		covers := func(i protocol.Incident) bool {
+			return i.StartedAt.Before(to.Add(wire.MaxPace)) && end(&i).After(from.Add(-time.Second))
+		}
 		heard := to.Before(unheard[0]) || from.After(unheard[1].Add(3*time.Second))
 		if heard && e.lost() >= 10 && 5*e.lost() >= e.all() && !slices.ContainsFunc(incidents, covers) {
 			f.Errorf("no incident covers the seconds before %s: %+v", at.Sub(began), e)
