@@ -65,6 +65,11 @@ paths:
                 properties:
                   breakers: {type: array, items: {$ref: "#/components/schemas/Breaker"}}
                   next: {type: string, description: Absent on the last page.}
+                  unread:
+                    type: integer
+                    description: |
+                      The breakers that are in no row or total, because their shard of a Cluster does not answer. Also, with order=worst a request
+                      reads at most 10,000, and ranks the others as they were within the last 30 s. Those that it has yet to read are counted here; ask again.
                   next_offset: {type: integer, description: 'With order=worst, the offset of the next page. Absent on the last.'}
                   totals:
                     type: object

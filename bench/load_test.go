@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/internal/wire"
@@ -116,7 +117,47 @@ func grow(b *testing.B, n int) {
 		_ = wire.ReadStream(response.Body, func(wire.Frame) { response.Body.Close() })
 	})
 	metrics["replica-B"] = r.Metric("process_resident_memory_bytes")
+	for i := 0; i < n; i += 250 {
+		failures := wire.Report{Instance: "failing", Client: "failing-client", Sequence: int64(i + 1)}
+		for j := i; j < i+250; j++ {
+			failures.Entries = append(failures.Entries, wire.Entry{Entry: state.Entry{Name: name(j), Started: 30, Failures: 30, Run: 30}})
+		}
+		r.Try("POST", "/v1/reports", string(wire.JSON(failures)))
+	}
+	measure("list-worst-failing-sec", func() { testfleet.Do[protocol.List](r.Service, "GET", "/v1/breakers?order=worst&limit=100", "") })
 	report(b, metrics)
+}
+
+// Each client watches its own few names, beside many forced breakers, when a standing override is set on one name of each.
+func BenchmarkFleetStandingOverride(b *testing.B) {
+	r := newRig(b)
+	for i := range scaled(10_000) {
+		r.Force(fmt.Sprint("other-", i), "open", "1h")
+	}
+	var breakers []*client.Breaker
+	var clients []*client.Client
+	for i := range scaled(2000) {
+		c, err := client.New(client.Config{Servers: []string{r.URL}, Match: []string{fmt.Sprintf("team-%d:*", i)}, Logger: slog.New(slog.DiscardHandler)})
+		Must(b, err)
+		defer c.Close()
+		Eventually(b, "a client connects", func() bool { return c.Status().Connected })
+		clients, breakers = append(clients, c), append(breakers, r.breakers([]*client.Client{c}, fmt.Sprintf("team-%d:mail", i))...)
+	}
+	took := timed(func() {
+		r.Stand(`"match":"team-*","state":"open","duration":"1h"`)
+		for _, breaker := range breakers {
+			Eventually(b, "a client obeys", func() bool { return breaker.State() == client.Open })
+		}
+	})
+	disconnected := map[*client.Client]bool{}
+	for end := time.Now().Add(scaled(10 * time.Second)); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		for _, c := range clients {
+			if !c.Status().Connected {
+				disconnected[c] = true
+			}
+		}
+	}
+	report(b, map[string]float64{"to-obey-sec": took.Seconds(), "disconnected": float64(len(disconnected))})
 }
 
 // meter counts a client's requests, and the bytes of the replies' bodies.

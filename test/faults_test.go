@@ -3,6 +3,7 @@ package test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -177,6 +178,35 @@ func TestAClusterLosesAMaster(t *testing.T) {
 			Equal(t, "stored states", r.stored(), asStarted)
 		})
 	}
+}
+
+func TestTheOtherShardsOfAClusterCarryOnWhileOneIsFrozen(t *testing.T) {
+	quick(t)
+	url, nodes := StartCluster(t, false)
+	for _, node := range nodes { // or the others would soon refuse everything
+		node.Run("CONFIG SET cluster-node-timeout 600000")
+	}
+	s := newReplica(t, "--redis", url).start()
+	s.AwaitReady()
+	const breakers = 12
+	for i := range breakers {
+		s.Trip(fmt.Sprint("dep-", i), "1h")
+	}
+	keys := func(node *Redis, pattern string) []string {
+		return node.Keys(t.Context(), "breakerd:default:"+pattern).Val()
+	}
+	frozen := slices.IndexFunc(nodes, func(node *Redis) bool { return len(keys(node, "meta"))+len(keys(node, "index")) == 0 })
+	lost, kept := len(keys(nodes[frozen], "b:*")), strings.TrimPrefix(keys(nodes[(frozen+1)%3], "b:*")[0], "breakerd:default:b:")
+	nodes[frozen].Signal(syscall.SIGSTOP)
+
+	for _, query := range []string{"", "?state=open", "?order=worst"} {
+		list := Do[protocol.List](s.Service, "GET", "/v1/breakers"+query, "")
+		Equal(t, "rows, and breakers unread"+query, fmt.Sprint(len(list.Breakers), list.Unread), fmt.Sprint(breakers-lost, lost))
+	}
+	Contains(t, Do[protocol.List](s.Service, "GET", "/v1/breakers?order=worst", "").Headline.Text, fmt.Sprint(lost, " breakers could not be read"))
+	s.Force(kept, "closed", "1h")
+	Eventually(t, "the metrics have the change", func() bool { return s.Metric(`circuit_breaker_forced{name="`+kept+`"}`) == 1 })
+	NewInstance(t, "web", adaptive, s.URL).AwaitConnected(true)
 }
 
 func TestAClusterIsResharded(t *testing.T) {

@@ -67,14 +67,16 @@ func isPattern(target string) bool { return strings.Contains(target, "*") }
 
 func (a *action) targets(cmd *cobra.Command, service *apiclient.Service, target string) ([]protocol.Breaker, error) {
 	if isPattern(target) {
-		breakers, err := service.List(cmd.Context(), url.Values{"match": {target}})
-		if err == nil && len(breakers) == 0 {
+		list, err := service.List(cmd.Context(), url.Values{"match": {target}})
+		if err == nil && list.Unread > 0 {
+			err = fmt.Errorf("%d of the breakers that match are on a shard of Redis that is not answering\nNothing was changed. Name the others one by one", list.Unread)
+		} else if err == nil && len(list.Breakers) == 0 {
 			err = fmt.Errorf("no breaker matches %q on %s\nNothing was changed. See `breakerd list`", target, service)
 			if cmd.Flag("standing") != nil {
 				err = fmt.Errorf("%w, or add --standing to cover names that appear later", err)
 			}
 		}
-		return breakers, err
+		return list.Breakers, err
 	}
 	b, err := service.Get(cmd.Context(), target)
 	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Status == http.StatusNotFound {

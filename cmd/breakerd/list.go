@@ -34,9 +34,13 @@ func listCommand(s *session) *cobra.Command {
 		if edited {
 			query.Set("edited", "true")
 		}
-		breakers, err := service.List(cmd.Context(), query)
+		list, err := service.List(cmd.Context(), query)
 		if err != nil {
 			return err
+		}
+		breakers := list.Breakers
+		if list.Unread > 0 {
+			warn(cmd, "%s could not be read, because a shard of Redis is not answering", protocol.Plural(int64(list.Unread), "breaker"))
 		}
 		// Otherwise a misspelt pattern would read as "nothing is open".
 		if err := service.CheckPatterns(cmd.Context(), patterns); err != nil {
@@ -46,7 +50,7 @@ func listCommand(s *session) *cobra.Command {
 		out := cmd.OutOrStdout()
 		warnOfStatus(cmd, &service.Status)
 		if s.json() {
-			return printJSON(out, protocol.List{Breakers: breakers})
+			return printJSON(out, list)
 		}
 		switch {
 		case edited:

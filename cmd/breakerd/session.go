@@ -68,8 +68,8 @@ func (s *session) command(cmd *cobra.Command, run func(cmd *cobra.Command, servi
 	}
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) (names []string, _ cobra.ShellCompDirective) {
 		if service, err := s.dial(cmd); err == nil && len(args) == 0 {
-			breakers, _ := service.List(cmd.Context(), url.Values{"match": {typed + "*"}})
-			for _, b := range breakers {
+			list, _ := service.List(cmd.Context(), url.Values{"match": {typed + "*"}})
+			for _, b := range list.Breakers {
 				names = append(names, cobra.CompletionWithDesc(b.Name, stateWords(&b)))
 			}
 		}

@@ -52,8 +52,9 @@ type API struct {
 	// Closing ends the streams, which would otherwise hold up a shutdown.
 	Closing context.Context
 
-	streams atomic.Int64
-	turns   turns
+	streams   atomic.Int64
+	turns     turns
+	sightings sightings
 }
 
 // handler answers a request, or returns an error for a problem document.

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/breakerd/breakerd/internal/health"
 	"github.com/breakerd/breakerd/internal/protocol"
 	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/store"
@@ -106,9 +105,16 @@ func (f *nameFilter) skipsName(name string) bool {
 	return !f.scope.Match(name) || !f.match.Match(name) || !f.search.Match(strings.ToLower(name))
 }
 
-func (q *listQuery) wants(b *store.Breaker) bool {
-	return (q.state == "" || q.state == b.State) && (q.forced == nil || *q.forced == b.Forced) &&
-		(q.edited == nil || *q.edited != b.Live.IsZero()) && (q.health == "" || q.health == health.Judge(b).Health)
+func (q *listQuery) wants(b *sighting) bool {
+	return (q.state == "" || q.state == b.state) && (q.forced == nil || *q.forced == b.forced) &&
+		(q.edited == nil || *q.edited == b.edited) && (q.health == "" || q.health == b.Health)
+}
+
+// noteUnread counts in the list the breakers of a shard that did not answer, and returns any other error.
+func noteUnread(list *protocol.List, err error) error {
+	unread, err := store.Skipped(err)
+	list.Unread += len(unread)
+	return err
 }
 
 func (a *API) list(w http.ResponseWriter, r *http.Request) error {
@@ -121,18 +127,18 @@ func (a *API) list(w http.ResponseWriter, r *http.Request) error {
 	if q.worst {
 		names, err = a.worstNames(r.Context(), &q, &list)
 	} else {
-		names, list.Next, err = a.pageOfNames(r.Context(), &q)
+		names, err = a.pageOfNames(r.Context(), &q, &list)
 	}
 	if err != nil {
 		return err
 	}
 	breakers, err := a.Store.Summaries(r.Context(), names)
-	if err != nil {
+	if err = noteUnread(&list, err); err != nil {
 		return err
 	}
 	naming := namingRows
 	for _, b := range breakers {
-		if !q.wants(b) {
+		if !q.wants(sight(b)) {
 			continue
 		}
 		row := a.describe(b)
@@ -148,12 +154,12 @@ func (a *API) list(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, list)
 }
 
-func (a *API) pageOfNames(ctx context.Context, q *listQuery) (page []string, next string, err error) {
+func (a *API) pageOfNames(ctx context.Context, q *listQuery, list *protocol.List) (page []string, err error) {
 	batch := max(q.limit+1, defaultPage)
 	for after, more := q.after, true; more && len(page) <= q.limit; {
 		names, err := a.Store.Names(ctx, after, batch)
 		if err != nil {
-			return nil, "", err
+			return nil, err
 		}
 		if more = len(names) == batch; more {
 			after = names[batch-1]
@@ -163,53 +169,16 @@ func (a *API) pageOfNames(ctx context.Context, q *listQuery) (page []string, nex
 			continue
 		}
 		err = a.Store.Glance(ctx, names, func(b *store.Breaker) {
-			if q.wants(b) {
+			if q.wants(sight(b)) {
 				page = append(page, b.Name)
 			}
 		})
-		if err != nil {
-			return nil, "", err
+		if err = noteUnread(list, err); err != nil {
+			return nil, err
 		}
 	}
 	if len(page) > q.limit {
-		return page[:q.limit], page[q.limit-1], nil
+		page, list.Next = page[:q.limit], page[q.limit-1]
 	}
-	return page, "", nil
-}
-
-// worstNames returns one page of the worst-first order, and gives the list what sums up all pages.
-func (a *API) worstNames(ctx context.Context, q *listQuery, list *protocol.List) ([]string, error) {
-	names, err := a.Store.AllNames(ctx)
-	if err != nil {
-		return nil, err
-	}
-	type ranked struct {
-		name string
-		protocol.Condition
-		score  float64
-		wanted bool
-	}
-	var all []ranked
-	list.Totals, list.NameTotals = &protocol.Totals{}, &protocol.Totals{}
-	err = a.Store.Glance(ctx, slices.DeleteFunc(names, q.skipsName), func(b *store.Breaker) {
-		entry := ranked{name: b.Name, Condition: health.Judge(b), wanted: q.wants(b)}
-		entry.score = entry.Badness(b.State, b.Forced)
-		if list.NameTotals.Count(b.State, b.Forced, entry.Health); entry.wanted {
-			list.Totals.Count(b.State, b.Forced, entry.Health)
-		}
-		all = append(all, entry)
-	})
-	slices.SortStableFunc(all, func(a, b ranked) int { return cmp.Compare(b.score, a.score) })
-	var headline health.Headline
-	names = names[:0]
-	for _, entry := range all {
-		if headline.Add(entry.name, entry.Condition); entry.wanted {
-			names = append(names, entry.name)
-		}
-	}
-	list.Headline = new(headline.Describe())
-	if names = names[min(q.offset, len(names)):]; len(names) > q.limit {
-		names, list.NextOffset = names[:q.limit], q.offset+q.limit
-	}
-	return names, err
+	return page, nil
 }

@@ -145,11 +145,12 @@ func (s *Service) Get(ctx context.Context, name string) (protocol.Breaker, error
 }
 
 // List returns every breaker that the query selects, page after page.
-func (s *Service) List(ctx context.Context, query url.Values) ([]protocol.Breaker, error) {
-	all := []protocol.Breaker{}
+func (s *Service) List(ctx context.Context, query url.Values) (protocol.List, error) {
+	all := protocol.List{Breakers: []protocol.Breaker{}}
 	for {
 		page, err := Do[protocol.List](ctx, s, http.MethodGet, "/v1/breakers?"+query.Encode(), nil)
-		if all = append(all, page.Breakers...); err != nil || page.Next == "" {
+		all.Breakers, all.Unread = append(all.Breakers, page.Breakers...), all.Unread+page.Unread
+		if err != nil || page.Next == "" {
 			return all, err
 		}
 		query.Set("after", page.Next)
@@ -160,7 +161,7 @@ func (s *Service) List(ctx context.Context, query url.Values) ([]protocol.Breake
 func (s *Service) CountMatches(ctx context.Context, pattern string) (int64, error) {
 	page, err := Do[protocol.List](ctx, s, http.MethodGet, "/v1/breakers?order=worst&limit=1&match="+url.QueryEscape(pattern), nil)
 	totals := cmp.Or(page.Totals, &protocol.Totals{})
-	return int64(totals.Open + totals.HalfOpen + totals.Closed), err
+	return int64(totals.Open + totals.HalfOpen + totals.Closed + page.Unread), err
 }
 
 // ErrNoMatch is the error of a pattern that selects nothing.
@@ -172,7 +173,7 @@ func (s *Service) CheckPatterns(ctx context.Context, patterns []string) error {
 		page, err := Do[protocol.List](ctx, s, http.MethodGet, "/v1/breakers?limit=1&match="+url.QueryEscape(pattern), nil)
 		if err != nil {
 			return err
-		} else if len(page.Breakers) > 0 || page.Next != "" {
+		} else if len(page.Breakers) > 0 || page.Next != "" || page.Unread > 0 {
 			continue
 		}
 		advice := "see `breakerd list`"

@@ -171,8 +171,15 @@ func (r *Recorder) look(ctx context.Context, s *store.Store, job *recording) err
 		}
 		record.endIfQuiet(now)
 	})
+	unread, err := store.Skipped(err)
 	if err != nil {
 		return err
+	}
+	for _, name := range unread {
+		delete(missing, name)
+		if start, was := job.Status[name]; was {
+			watched[name] = start
+		}
 	}
 	job.Status = watched
 	for _, record := range missing {

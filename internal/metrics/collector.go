@@ -87,7 +87,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 		if held := condition.controller; held.Rate > 0 {
 			gauge(limitDesc, held.Rate, name, string(held.Why))
 		}
-		if !c.Store.TakesNoWrites() {
+		if !c.Store.TakesNoWrites() && condition.Trouble != protocol.Uncounted {
 			gauge(healthDesc, float64(condition.Health.Severity()), name)
 		}
 		if inTrouble {
@@ -154,10 +154,14 @@ func (c Collector) troubled(ctx context.Context, views map[string]state.View) (m
 		}
 	}
 	troubled := map[string]trouble{}
-	return troubled, c.Store.Glance(ctx, names, func(b *store.Breaker) {
+	unread, err := store.Skipped(c.Store.Glance(ctx, names, func(b *store.Breaker) {
 		policy := b.Policy()
 		troubled[b.Name] = trouble{health.Judge(b), b.Controller, policy.Mode(), health.AdmittedPercent(b) / 100, b.Now - b.DownSince}
-	})
+	}))
+	for _, name := range unread {
+		troubled[name] = trouble{Condition: protocol.Condition{Trouble: protocol.Uncounted}}
+	}
+	return troubled, err
 }
 
 // names lists the breakers, and drops the counters of those that are gone.

@@ -185,6 +185,9 @@ type List struct {
 	Breakers []Breaker `json:"breakers"`
 	// Next is the "after" of the next page, if there may be one.
 	Next string `json:"next,omitempty"`
+	// Unread counts the breakers that are in no row or total: those of a shard
+	// that does not answer, and those that a very long list has yet to read.
+	Unread int `json:"unread,omitempty"`
 	// Totals counts all that match, when the order is worst first.
 	Totals *Totals `json:"totals,omitempty"`
 	// The rest come with Totals. NextOffset is the "offset" of the next page, if there is one.

@@ -93,10 +93,18 @@ func (s *Store) AllNames(ctx context.Context) ([]string, error) {
 	}
 }
 
-// Unread says that so many breakers could not be read, though the others were.
+// Unread says that some breakers could not be read, though the other shards of a Cluster answered.
 type Unread struct {
-	Breakers int
-	cause    error
+	Names []string
+	cause error
+}
+
+// Skipped returns the names that an [*Unread] lists. Any other error is returned as it is.
+func Skipped(err error) ([]string, error) {
+	if unread, ok := errors.AsType[*Unread](err); ok {
+		return unread.Names, nil
+	}
+	return nil, err
 }
 
 func (u *Unread) Error() string { return u.cause.Error() }
@@ -105,7 +113,7 @@ func (u *Unread) Unwrap() error { return u.cause }
 // scan reads some fields of many breakers with plain commands, which cost far
 // less than scripts. The first field must be "state". Visit gets field and
 // value pairs, or nil for a breaker that is missing; unreadable ones are skipped.
-// If only some shards of a Cluster fail, the error is an [*Unread].
+// If shards of a Cluster fail, the error is an [*Unread].
 func (s *Store) scan(ctx context.Context, names, fields []string, visit func(name string, pairs []string)) error {
 	var unread Unread
 	for chunk := range slices.Chunk(names, readsPerExchange) {
@@ -118,7 +126,7 @@ func (s *Store) scan(ctx context.Context, names, fields []string, visit func(nam
 		for i, command := range commands {
 			values := command.Val()
 			if command.Err() != nil || len(values) == 0 {
-				unread.Breakers++
+				unread.Names = append(unread.Names, chunk[i])
 				continue
 			}
 			var pairs []string
@@ -129,7 +137,7 @@ func (s *Store) scan(ctx context.Context, names, fields []string, visit func(nam
 			}
 			visit(chunk[i], pairs)
 		}
-		if unread.cause = cmp.Or(unread.cause, err); err != nil && (s.shards == nil || unread.Breakers == len(names)) {
+		if unread.cause = cmp.Or(unread.cause, err); err != nil && s.shards == nil {
 			return err
 		}
 	}
@@ -224,10 +232,11 @@ func (s *Store) Glance(ctx context.Context, names []string, visit func(*Breaker)
 	})
 }
 
-// Summaries returns the named breakers that exist, without members or history.
+// Summaries returns the named breakers that exist, without members or history. With an [*Unread] it returns the others.
 func (s *Store) Summaries(ctx context.Context, names []string) ([]*Breaker, error) {
 	var found []*Breaker
-	if err := s.Glance(ctx, names, func(b *Breaker) { found = append(found, b) }); err != nil {
+	err := s.Glance(ctx, names, func(b *Breaker) { found = append(found, b) })
+	if _, err := Skipped(err); err != nil {
 		return nil, err
 	}
 	for i, b := range found {
@@ -238,5 +247,5 @@ func (s *Store) Summaries(ctx context.Context, names []string) ([]*Breaker, erro
 			found[i] = advanced
 		}
 	}
-	return found, nil
+	return found, err
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"syscall"
 	"testing"
@@ -53,8 +52,8 @@ func TestAFrozenShardOfAClusterCostsOnlyItsOwnBreakers(t *testing.T) {
 	Eventually(t, "only the frozen shard's reports fail: "+want, func() bool { return failed() == want })
 	err := w.Glance(w.ctx, names, func(*Breaker) {})
 	ErrorContains(t, err, "the shard at "+frozen.Addr+" is not answering") // which it says without waiting
-	unread, _ := errors.AsType[*Unread](err)
-	Equal(t, "breakers that could not be read", unread.Breakers, onFrozen)
+	unread, _ := Skipped(err)
+	Equal(t, "breakers that could not be read", len(unread), onFrozen)
 	Eventually(t, "the feed is up", func() bool { _, err := w.Check(w.ctx); return err == nil })
 
 	frozen.Signal(syscall.SIGCONT)

@@ -20,7 +20,7 @@ export async function coverage({ match, state, starts_at: start, duration }, sta
   const when = `It lasts from ${start ? dated(from) : 'now'} ${until}.`;
   const found = await listWorst({ match: pattern, limit: NAMES_SHOWN }).catch(() => null);
   if (!found) return { text: `The service did not say what it covers. ${when}`, question: 'Set it all the same' };
-  const count = found.totals.open + found.totals.half_open + found.totals.closed;
+  const count = found.totals.open + found.totals.half_open + found.totals.closed + (found.unread ?? 0);
   if (count === 0) return { text: `No breaker fits it now, so check the spelling. ${when}`, question: 'Set it for names to come' };
   const names = found.breakers.map(({ name }) => name).join(', ') + (count > NAMES_SHOWN ? ` and ${number(count - NAMES_SHOWN)} more` : '');
   const isAll = /^\*+$/.test(pattern);
