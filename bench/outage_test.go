@@ -3,9 +3,12 @@ package bench
 import (
 	"context"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/pkg/client"
 )
@@ -15,50 +18,48 @@ func BenchmarkFleetOutage(b *testing.B) {
 	const step, callsPerStep = 50 * time.Millisecond, 5
 	r := newRig(b)
 	breakers := r.breakers(r.clients(scaled(1000)), "dep")
-	tick := time.Tick(step)
-	var busiest float64
-	replicaSeconds := func() float64 { return r.Metric("process_cpu_seconds_total") }
-	sampledAt, sampled := time.Now(), r.redisSeconds()
-	// drive makes calls that return result, until done says so. It is told how many clients have had a call refused in this step.
-	drive := func(result error, done func(elapsed time.Duration, refusing int) bool) time.Duration {
-		call := func(context.Context) error { return result }
-		for began := time.Now(); time.Since(began) < time.Minute; <-tick {
-			refusing := 0
-			for _, breaker := range breakers {
-				refused := 0
+	var down atomic.Bool
+	var refusing atomic.Int64 // the clients that had a call refused in their latest step
+	call := func(context.Context) error {
+		if down.Load() {
+			return testfleet.ErrDown
+		}
+		return nil
+	}
+	ctx, stop := context.WithTimeout(b.Context(), 3*time.Minute)
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer stop()
+	// Each client has a caller of its own, since a call that asks for a permit waits.
+	for _, breaker := range breakers {
+		callers.Go(func() {
+			for tick, before := time.Tick(step), int64(0); ctx.Err() == nil; <-tick {
+				refused := int64(0)
 				for range callsPerStep {
-					if testfleet.Reason(breaker.Do(b.Context(), call)) != "" {
+					if testfleet.Reason(breaker.Do(ctx, call)) != "" {
 						refused = 1
 					}
 				}
-				refusing += refused
+				refusing.Add(refused - before)
+				before = refused
 			}
-			if elapsed := time.Since(sampledAt); elapsed >= time.Second {
-				used := r.redisSeconds()
-				busiest, sampledAt, sampled = max(busiest, (used-sampled)/elapsed.Seconds()), time.Now(), used
-			}
-			if done(time.Since(began), refusing) {
-				return time.Since(began)
-			}
-		}
-		b.Fatalf("gave up: %s", r.Peek("dep").Summary)
-		return 0
+		})
 	}
-	lasts := func(length time.Duration) func(time.Duration, int) bool {
-		return func(elapsed time.Duration, _ int) bool { return elapsed >= scaled(length) }
-	}
-	drive(nil, lasts(10*time.Second)) // the pace settles
-	busiest = 0                       // joining is not part of the outage
-	toRefuse := drive(testfleet.ErrDown, func(_ time.Duration, refusing int) bool { return refusing == len(breakers) })
-	redis, replica := r.redisSeconds(), replicaSeconds()
-	outage := drive(testfleet.ErrDown, lasts(20*time.Second)).Seconds()
-	redis, replica = r.redisSeconds()-redis, replicaSeconds()-replica
-	toRecover := drive(nil, func(_ time.Duration, refusing int) bool {
-		return refusing == 0 && !slices.ContainsFunc(breakers, func(b *client.Breaker) bool { return b.State() != client.Closed })
+	time.Sleep(scaled(10 * time.Second)) // the pace settles
+
+	redis, replica, began := r.redisSeconds(), r.Metric("process_cpu_seconds_total"), time.Now()
+	down.Store(true)
+	toRefuse := timed(func() { Eventually(b, "all refuse", func() bool { return refusing.Load() == int64(len(breakers)) }) })
+	time.Sleep(scaled(20 * time.Second))
+	down.Store(false)
+	toRecover := timed(func() {
+		Eventually(b, "all are back", func() bool {
+			return refusing.Load() == 0 && !slices.ContainsFunc(breakers, func(b *client.Breaker) bool { return b.State() != client.Closed })
+		})
 	})
-	drive(nil, lasts(3*time.Second))
+	length := time.Since(began).Seconds()
 	report(b, map[string]float64{
-		"to-refuse-sec": toRefuse.Seconds(), "to-recover-sec": toRecover.Seconds(), "peak-redis-cores": busiest,
-		"redis-cores": redis / outage, "replica-cores": replica / outage,
+		"to-refuse-sec": toRefuse.Seconds(), "to-recover-sec": toRecover.Seconds(),
+		"redis-cores": (r.redisSeconds() - redis) / length, "replica-cores": (r.Metric("process_cpu_seconds_total") - replica) / length,
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/breakerd/breakerd/internal/protocol"
+	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/internal/testfleet"
 	"github.com/breakerd/breakerd/pkg/client"
@@ -47,10 +48,13 @@ func startLargeFleet(b *testing.B, size int) *largeFleet {
 	b.Cleanup(func() { cancel(); reporters.Wait(); streams.Wait(); f.closeLinks() })
 	for i := range f.size {
 		s := &standIn{crowd: &f.crowd, id: fmt.Sprintf("web-%06d", i), servers: []string{addresses[i%2], addresses[1-i%2]}, wake: make(chan struct{}, 1)}
+		for j := range busyBreakers {
+			s.hold(j, state.View{})
+		}
 		streams.Go(func() { s.watch(ctx) })
 		reporters.Go(func() { s.report(reporting) })
 		if i%100 == 99 {
-			time.Sleep(40 * time.Millisecond)
+			time.Sleep(scaled(200 * time.Millisecond))
 		}
 	}
 	for i := range urls {

@@ -3,13 +3,13 @@ package bench
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -45,6 +45,8 @@ type standIn struct {
 	mu     sync.Mutex
 	stream int64
 	views  [busyBreakers]state.View
+	// heads has the start of each breaker's entry.
+	heads [busyBreakers]string
 
 	sequence int64
 	pace     time.Duration
@@ -92,6 +94,10 @@ func (s *standIn) watch(ctx context.Context) {
 	}
 }
 
+func (s *standIn) hold(i int, view state.View) {
+	s.views[i], s.heads[i] = view, fmt.Sprintf(`,{"name":"dep-%d","generation":%q,"version":%d,"policy":{}`, i, view.Generation, view.Version)
+}
+
 func (s *standIn) apply(view state.View) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -103,7 +109,7 @@ func (s *standIn) apply(view state.View) {
 	if was, is := held.Version > 0 && held.State != state.Closed, view.State != state.Closed; i == 0 && was != is {
 		s.limited.Add(map[bool]int64{true: 1, false: -1}[is])
 	}
-	if *held = view; i == 0 {
+	if s.hold(i, view); i == 0 {
 		s.askAt = time.Time{}
 		select {
 		case s.wake <- struct{}{}:
@@ -154,9 +160,11 @@ func (s *standIn) compose(body *bytes.Buffer, now time.Time, sinceWhole time.Dur
 	body.Reset()
 	fmt.Fprintf(body, `{"instance":%[1]q,"client":%[1]q,"sequence":%d,"stream":%d,"breakers":[`, s.id, s.sequence, s.stream)
 	successes = s.firstEntry(body, now)
-	for i, calls := 1, int64(sinceWhole.Seconds()*standInRate+rand.Float64()); i < busyBreakers && sinceWhole > 0; i++ {
-		fmt.Fprintf(body, `,{"name":"dep-%d","generation":%q,"version":%d,"policy":{},"started":%[4]d,"successes":%[4]d,"latency":{"30":%[4]d}}`,
-			i, s.views[i].Generation, s.views[i].Version, calls)
+	calls := int64(sinceWhole.Seconds()*standInRate + rand.Float64())
+	counts := fmt.Sprintf(`,"started":%[1]d,"successes":%[1]d,"latency":{"30":%[1]d}}`, calls)
+	for i := 1; i < busyBreakers && sinceWhole > 0; i++ {
+		body.WriteString(s.heads[i])
+		body.WriteString(counts)
 		successes += calls
 	}
 	body.WriteString("]}")
@@ -242,7 +250,7 @@ func (s *standIn) send(body []byte) (receipt wire.Receipt, err error) {
 		if l.conn, err = net.Dial("tcp", address); err != nil {
 			return receipt, err
 		}
-		l.reader = bufio.NewReaderSize(l.conn, 1024)
+		l.reader = bufio.NewReader(l.conn)
 	}
 	if receipt, err = l.exchange(body); err != nil {
 		l.conn.Close()
@@ -257,14 +265,16 @@ func (l reportLink) exchange(body []byte) (receipt wire.Receipt, err error) {
 	if _, err = fmt.Fprintf(l.conn, "POST /v1/reports HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", len(body), body); err != nil {
 		return receipt, err
 	}
-	response, err := http.ReadResponse(l.reader, nil)
-	if err != nil {
-		return receipt, err
+	if status, err := l.lineStarting("HTTP/"); err != nil || !bytes.Contains(status, []byte(" 200 ")) {
+		return receipt, cmp.Or(err, errors.New(string(status)))
 	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	if err != nil || response.StatusCode != http.StatusOK {
-		return receipt, fmt.Errorf("%s: %s: %w", response.Status, strings.TrimSpace(string(text)), err)
+	text, err := l.lineStarting("{") // the body is one line
+	return receipt, cmp.Or(err, json.Unmarshal(text, &receipt))
+}
+
+func (l reportLink) lineStarting(prefix string) (line []byte, err error) {
+	for err == nil && !bytes.HasPrefix(line, []byte(prefix)) {
+		line, err = l.reader.ReadSlice('\n')
 	}
-	return receipt, json.Unmarshal(text, &receipt)
+	return line, err
 }

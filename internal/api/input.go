@@ -128,6 +128,12 @@ func decodeJSON[T any](r *http.Request, need presence, strict bool) (body T, err
 	case len(data) == 0 || data[0] != '{':
 		return body, badInput(errors.New("the body must be a JSON object"))
 	}
+	if own, ok := any(&body).(json.Unmarshaler); ok && !strict { // it checks the text itself
+		if err := own.UnmarshalJSON(data); err != nil {
+			return body, badInput(explainJSON(err, reflect.TypeFor[T]()))
+		}
+		return body, nil
+	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	if strict {
 		decoder.DisallowUnknownFields()
@@ -151,7 +157,7 @@ func explainJSON(err error, body reflect.Type) error {
 	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
 		return fmt.Errorf("unknown field %.60s; %s", field, state.Suggest(strings.Trim(field, `"`), jsonFields(body)))
 	}
-	if _, ok := errors.AsType[*json.SyntaxError](err); ok || errors.Is(err, io.ErrUnexpectedEOF) {
+	if _, ok := errors.AsType[*json.SyntaxError](err); ok || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		return fmt.Errorf("the body is not valid JSON: %w", err)
 	}
 	return err

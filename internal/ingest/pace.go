@@ -10,12 +10,14 @@ import (
 // Rough processor time, in Redis and the replica together, of each unit of work.
 // Counting work rather than timing it keeps a slow network from slowing the pace.
 const (
-	requestCost = 60 * time.Microsecond
-	pooledCost  = 15 * time.Microsecond
+	requestCost = 120 * time.Microsecond
+	pooledCost  = 20 * time.Microsecond
 	entryCost   = 110 * time.Microsecond
 	scriptCost  = 300 * time.Microsecond
 	// budget is the share of one core that reports should take.
-	budget      = 0.45
+	budget = 0.45
+	// At this many times the budget, clients may be waiting to be heard, and the work done understates what they want.
+	saturation  = 1.5
 	reviewEvery = 500 * time.Millisecond
 	// Up to this many requests a second may each have a script to themselves. Each one more adds to the wait for company.
 	promptRequests   = 100
@@ -23,8 +25,8 @@ const (
 )
 
 // work is what some reports took: the requests, and those of them that waited for Redis;
-// the entries that a pool took, and those that Redis did; and the scripts.
-type work struct{ requests, waited, pooled, entries, scripts int }
+// the entries that a pool took, and those that Redis did; and the scripts. clients is how many the replica has.
+type work struct{ requests, waited, pooled, entries, scripts, clients int }
 
 // pacer sets the time between a client's reports so that the work stays within budget.
 type pacer struct {
@@ -33,9 +35,9 @@ type pacer struct {
 	since time.Time
 	work  time.Duration
 	least time.Duration
-	// requests have waited for Redis since then, and crowding is the linger that those before called for.
-	requests int
-	crowding time.Duration
+	// These have come since then, and crowding is the linger that those before called for.
+	requests, waited, clients int
+	crowding                  time.Duration
 }
 
 // Pace is how long clients should leave between reports.
@@ -65,16 +67,20 @@ func (p *pacer) record(now time.Time, w work) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.work += time.Duration(w.requests)*requestCost + time.Duration(w.pooled)*pooledCost + time.Duration(w.entries)*entryCost + time.Duration(w.scripts)*scriptCost
-	p.requests += w.waited
+	p.requests, p.waited, p.clients = p.requests+w.requests, p.waited+w.waited, max(p.clients, w.clients)
 	// A new pace takes one pace to reach every client; judging sooner would overshoot.
 	elapsed := now.Sub(p.since)
 	if elapsed < max(reviewEvery, p.pace) {
 		return
 	}
 	load := float64(p.work) / float64(elapsed) / budget
-	p.pace = min(max(time.Duration(float64(max(p.pace, wire.MinPace))*load), wire.MinPace), wire.MaxPace)
-	p.crowding = time.Duration(float64(p.requests)/elapsed.Seconds()-promptRequests) * lingerPerRequest
-	p.since, p.work, p.requests = now, 0, 0
+	pace := float64(max(p.pace, wire.MinPace)) * load
+	if load > saturation {
+		pace = max(pace, float64(p.clients)*float64(p.work)/float64(max(1, p.requests))/budget)
+	}
+	p.pace = min(max(time.Duration(pace), wire.MinPace), wire.MaxPace)
+	p.crowding = time.Duration(float64(p.waited)/elapsed.Seconds()-promptRequests) * lingerPerRequest
+	p.since, p.work, p.requests, p.waited, p.clients = now, 0, 0, 0, 0
 }
 
 // allowFor slows clients at once, so that those who are answered keep out of the way of the entries that still wait.

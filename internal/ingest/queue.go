@@ -98,7 +98,7 @@ func (q *Queue) enqueue(ctx context.Context, reports []state.Report, results []s
 			rest = append(rest, reports[i])
 		}
 	}
-	q.record(now, work{requests: 1, pooled: len(reports) - len(rest)})
+	q.record(now, work{requests: 1, pooled: len(reports) - len(rest), clients: len(q.roster.clients)})
 	if q.queued+len(rest) > maxQueued {
 		return nil, ErrBusy
 	}

@@ -116,6 +116,10 @@ func TestThePaceFollowsTheLoad(t *testing.T) {
 	}
 	Equal(t, "pace of 100,000 clients", settle(100_000), wire.MaxPace)
 	settle(10)
+	now = now.Add(time.Second)
+	p.record(now, work{requests: 4000, pooled: 40_000, clients: 5000})
+	Equal(t, "pace once the replica hears only some of its clients", p.Pace(), wire.MaxPace)
+	settle(10)
 	p.allowFor(10_000)
 	Equal(t, "pace behind a burst", p.Pace(), wire.MaxPace)
 	Equal(t, "pace once they have gone", settle(10), wire.MinPace)

@@ -14,6 +14,9 @@ func (l Layer) MarshalJSON() ([]byte, error) { return Patch{Set: l}.MarshalJSON(
 // UnmarshalJSON skips fields that it does not know, so that a client can read
 // a newer service. What people write is read by [Patch], which is strict.
 func (l *Layer) UnmarshalJSON(data []byte) error {
+	if *l = (Layer{}); string(data) == "{}" { // as in most entries of most reports
+		return nil
+	}
 	var patch Patch
 	err := eachField(data, func(name, text string) error {
 		if f, unknown := ParseField(name); unknown == nil {
