@@ -39,6 +39,8 @@ type place struct {
 	ownAt      time.Time
 	// These number its latest report that went to a pool, and its latest that did not.
 	pooledSequence, ownSequence int64
+	// share is the part of its reports that come here. A balancer may put it in a pool on each replica, where it counts for that much.
+	share float64
 
 	calledAt, voteUntil  time.Time
 	gap                  time.Duration
@@ -84,13 +86,13 @@ func (c *crowd) poolFor(r *state.Report) *pool {
 }
 
 // absorb adds an entry to a pool if it can, and otherwise readies it to go to Redis.
-func (p *place) absorb(now time.Time, r *state.Report, mayPool bool, pace time.Duration) (absorbed bool) {
+func (p *place) absorb(now time.Time, r *state.Report, pace time.Duration) (absorbed bool) {
 	if r.Sequence <= p.pooledSequence { // a resend
 		return true
 	}
 	var to *pool
 	healthy := false
-	if mayPool && p.crowd.isRoutine(r) {
+	if r.Sequence > p.ownSequence && p.crowd.isRoutine(r) {
 		if healthy = p.crowd.isHealthy(r); healthy || p.onlyRefuses(r) {
 			to = p.crowd.poolFor(r)
 		}

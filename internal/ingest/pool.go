@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"math"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -76,13 +77,16 @@ func (p *pool) report(now time.Time, view *state.View) state.Report {
 	if p.unanswered && now.Sub(p.sentAt) < resendFor {
 		return p.sent
 	}
-	r := state.Report{Entry: p.counts, Caller: p.caller, Sequence: p.sent.Sequence + 1, Pool: state.Pool{Is: true, Clients: int64(len(p.clients))}}
+	var clients, voters, running, justStarted float64
 	for client := range p.clients {
-		if now.Before(client.voteUntil) {
-			r.Pool.Voters++
-			r.Running, r.JustStarted = r.Running+client.running, r.JustStarted+client.justStarted
+		if clients += client.share; now.Before(client.voteUntil) {
+			voters += client.share
+			running, justStarted = running+client.share*float64(client.running), justStarted+client.share*float64(client.justStarted)
 		}
 	}
+	whole := func(sum float64) int64 { return int64(math.Round(sum)) }
+	r := state.Report{Entry: p.counts, Caller: p.caller, Sequence: p.sent.Sequence + 1}
+	r.Pool, r.Running, r.JustStarted = state.Pool{Is: true, Clients: whole(clients), Voters: whole(voters)}, whole(running), whole(justStarted)
 	if !p.hasCounts {
 		r.Generation = view.Generation
 	}

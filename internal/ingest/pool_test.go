@@ -130,11 +130,13 @@ func TestAPoolsReportIsSentAgainUntilItIsAnsweredAndCountsOnce(t *testing.T) {
 	Equal(t, "successes", p.counted.Successes, 3*pooledClients+7)
 }
 
-func TestAClientThatAlsoReportsElsewhereIsNotPooled(t *testing.T) {
+func TestClientsThatABalancerSpreadsOverTwoReplicasCountForHalfOnEach(t *testing.T) {
 	p := newPooled(t, state.Layer{})
-	p.sequences[0]++
-	for range 3 {
-		Equal(t, "reports that went to Redis", p.send(0, 2, state.Entry{Policy: new(state.Layer), Started: 1, Successes: 1}), 1)
+	for range 20 {
+		for i := range p.sequences {
+			p.sequences[i]++
+		}
+		Equal(t, "reports that went to Redis", p.send(0, pooledClients, state.Entry{Policy: new(state.Layer), Started: 1, Successes: 1}), 0)
 	}
-	Equal(t, "members listed", p.read().MemberList().Count, pooledClients)
+	Equal(t, "voters", p.read().Votes.Marks[state.MarkVoter], pooledClients/2)
 }

@@ -14,8 +14,8 @@ const (
 	maxRoster = 500_000
 	// A client that has left is remembered for longer than one of its reports can be on the way.
 	leftMemory = time.Minute
-	// A client whose reports are spread over replicas would be in a pool on each, so for this long it is in none.
-	wanderMemory = time.Minute
+	// strideMemory is about how many of a client's reports show how they are spread over the replicas.
+	strideMemory = 4
 )
 
 // roster remembers on which breakers each connected client has reported through
@@ -38,9 +38,9 @@ type rosterEntry struct {
 	// stream is the latest that its reports named, and ended the latest that is known to have ended, at endedAt.
 	stream, ended int64
 	endedAt       time.Time
-	// sequence numbers its latest report here. At wanderedAt, the one before had gone to another replica.
-	sequence   int64
-	wanderedAt time.Time
+	// sequence numbers its latest report here, and skipped is how many it usually sends elsewhere between two that come here.
+	sequence int64
+	skipped  float64
 }
 
 func (r *roster) entry(client string) *rosterEntry {
@@ -68,10 +68,9 @@ func (r *roster) enrol(now time.Time, reports []state.Report, results []store.Re
 			leaves = append(leaves, state.Report{Entry: state.Entry{Name: report.Name}, Caller: report.Caller, Left: true})
 			continue
 		}
-		e.note(now, report)
+		e.note(report)
 		if p := r.place(e, report.Name); p != nil {
-			isNew := report.Sequence > p.ownSequence
-			if p.reportedAt = now; p.absorb(now, report, isNew && now.Sub(e.wanderedAt) > wanderMemory, pace) {
+			if p.reportedAt, p.share = now, 1/(1+e.skipped); p.absorb(now, report, pace) {
 				results[i].View = p.crowd.view
 			}
 		}
@@ -79,9 +78,9 @@ func (r *roster) enrol(now time.Time, reports []state.Report, results []store.Re
 	return leaves
 }
 
-func (e *rosterEntry) note(now time.Time, report *state.Report) {
-	if report.Stream == e.stream && e.sequence > 0 && report.Sequence > e.sequence+1 {
-		e.wanderedAt = now
+func (e *rosterEntry) note(report *state.Report) {
+	if report.Stream == e.stream && e.sequence > 0 && report.Sequence > e.sequence {
+		e.skipped += (float64(report.Sequence-e.sequence-1) - e.skipped) / strideMemory
 	}
 	e.instance, e.stream, e.sequence = report.Instance, max(e.stream, report.Stream), max(e.sequence, report.Sequence)
 }
