@@ -146,6 +146,19 @@ func TestAnInstanceThatSucceedsInAnOutageKeepsCalling(t *testing.T) {
 	})
 }
 
+func TestALargeFleetAtTheSlowestPaceIsSoonBackFromAnOutage(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		const demand = 2000
+		instances := f.join("web", 400, adaptive)
+		f.SlowReports()
+		f.run(instances, 1, demand, 5*time.Second, healthy)
+		f.run(instances, 2, demand, 5*time.Second, func(call simulate.Call) simulate.Fate { return simulate.Failing(call, 1) })
+		Equal(f, "state in the outage", f.Peek("dep").State, state.Open)
+		atMost(f, "time to the last refusal", f.run(instances, 3, demand, 10*time.Second, healthy).lastRefusal, 6*time.Second)
+		Equal(f, "state", f.Peek("dep").State, state.Closed)
+	})
+}
+
 func TestRefusalsThatTheLimitDidNotCauseDoNotKeepIt(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		all, sequence := f.join("web", 2, adaptive), 0

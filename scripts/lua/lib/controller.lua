@@ -30,6 +30,8 @@ local OVERLOAD_LINGERS = 3
 -- A return starts at this share of the traffic, and is multiplied by this at each clean step.
 local FIRST_SHARE = 0.1
 local QUICK_CLIMB = 3
+-- So many successes in a step show how a return is going, though a large fleet has yet to spend all its permits, or report on them.
+local AMPLE_CALLS = 100
 
 local STEP = 0.4
 local STEP_CALLS = 6
@@ -201,6 +203,14 @@ local function learn_noise(c, step, fleet)
   end
 end
 
+local function is_returning_well(c)
+  return c.capacity == 0 and c.good >= AMPLE_CALLS
+end
+
+local function demand(c, step)
+  return max(c.traffic, (c.started + c.refused) / step.span)
+end
+
 -- Climbs quickly far below the capacity, and slowly near it.
 local function climb(c, now, step, resting)
   local rate = c.rate * (step.failed < 0.1 + c.noise and QUICK_CLIMB or 1.5)
@@ -214,7 +224,14 @@ local function climb(c, now, step, resting)
   end
   -- The successes must keep up, or a queue would be deep before it showed.
   local proven = c.capacity > 0 and LEAD * (c.goodput + step.served) / 2 or QUICK_CLIMB * step.served
-  set_rate(c, now, min(rate, max(1.05 * c.rate, resting, proven / (1 - c.noise))))
+  if is_returning_well(c) then
+    proven = max(proven, QUICK_CLIMB * c.rate * c.good / max(c.good, c.started))
+  end
+  rate = min(rate, max(1.05 * c.rate, resting, proven / (1 - c.noise)))
+  if is_returning_well(c) and rate >= 2 * demand(c, step) then
+    return controller.free(c, now)
+  end
+  return set_rate(c, now, rate)
 end
 
 local function review_limit(c, now, fleet)
@@ -225,7 +242,8 @@ local function review_limit(c, now, fleet)
   local luck = step.judged * max(c.noise, LEAST_NOISE)
   local failing = c.bad >= 2 and (c.bad > luck + 2.5 * sqrt(luck) + 1 or step.failed * 100 >= fleet.percent and c.bad > 2 * luck)
   local resting = c.capacity * (RESTING - FRAGILE_REST * c.fragile)
-  local shortest = max((c.capacity == 0 or c.rate < resting / 2) and 0 or STEP, c.usual, fleet.lag)
+  local shortest = max((c.capacity == 0 or c.rate < resting / 2) and 0 or STEP, c.usual,
+    is_returning_well(c) and min(fleet.lag, STEP) or fleet.lag)
   local enough = step.judged >= STEP_CALLS or c.good > 0 and step.span > max(1, 2 * c.usual) * (c.good > 1 and 1 or 2)
   if not (failing and step.span > c.usual / 2 or enough and step.span >= shortest) then
     return nil
@@ -258,7 +276,7 @@ local function review_limit(c, now, fleet)
     c.usual = c.usual + (step.latency - c.usual) * (c.usual == 0 and 1 or 0.2)
   end
   -- Refusals under a limit far above the demand are old news, or have another cause.
-  if c.denied > 0 or c.refused > 0 and c.rate < QUICK_CLIMB * max(c.traffic, (c.started + c.refused) / step.span) then
+  if c.denied > 0 or c.refused > 0 and c.rate < QUICK_CLIMB * demand(c, step) then
     c.wanted_at = now
     return climb(c, now, step, resting)
   elseif now - c.wanted_at >= max(1, 3 * c.usual) then

@@ -26,6 +26,8 @@ local SPARE_LIFE = 500
 local SPARE_LIFE_IN_QUOTA = 10
 -- While the quota has plenty, the members together hold at most one part in this many of it.
 local PLENTY_SHARES = 5
+-- A batch for longer would lie unspent while other members go without, and hide from the controller what it has allowed.
+local LONGEST_HORIZON = 1000
 local LONGEST_PROBE_WAIT = 1000
 local REJOIN_TIME = 3
 -- A disconnected member may keep to this much of an equal part, and the rest goes by demand.
@@ -102,7 +104,7 @@ local function in_advance(k, m, want, plenty)
   if b.state == 'open' or not plenty and quota.limit() > 0 and request.policy.max_wait > 0 then
     return 0, 0
   end
-  local horizon = max(request.pace, 1000 * (k[want.priority] - now()))
+  local horizon = max(request.pace, min(1000 * (k[want.priority] - now()), LONGEST_HORIZON))
   if plenty then
     -- A caller that waits for each permit cannot show its demand, so its batches start small and grow.
     local expected = horizon * want.offered / max(want.over_ms, 1)
