@@ -153,7 +153,9 @@ func TestALimitThatIsReachedIsCountedAndLoggedOnce(t *testing.T) {
 
 	s.Try("POST", "/v1/breakers/second/permits", "")
 	Do[wire.Receipt](s.Service, "POST", "/v1/reports", `{"client":"12345678","sequence":1,"breakers":[{"name":"third"}]}`)
-	s.Change("POST", "dep/outcomes", `{"outcome":"success","instance":"b"}`)
+	for _, instance := range []string{"a", "b", "c"} {
+		s.Change("POST", "dep/outcomes", `{"outcome":"success","instance":"`+instance+`"}`)
+	}
 	for range 2 {
 		s.Try("GET", "/v1/watch", "")
 		s.Try("POST", "/v1/breakers/dep/permits", strings.Repeat(" ", 1001))

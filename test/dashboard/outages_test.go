@@ -110,6 +110,9 @@ func TestOnCallIsToldOfAnOutageFromStartToEnd(t *testing.T) {
 					s.Metric(`circuit_breaker_lost_share{name="dep"}`) >= 0.1
 			})
 			started := incidentIn(t, inbox.Await(1), "incident.started")
+			Eventually(t, "the incident, which is updated each second, has the health that the page showed", func() bool {
+				return Do[protocol.Incidents](s.Service, "GET", "/v1/incidents", "").Incidents[0].Health == outage.health
+			})
 
 			calls.heal()
 			calls.await(t, "every client succeeds again", func() bool { return !slices.Contains(calls.succeeding, false) })
