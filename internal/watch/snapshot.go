@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -64,6 +65,7 @@ func (s *Stream) takeSnapshot(ctx context.Context) ([]byte, error) {
 	}
 	if shared.at == nil || shared.at.serial < since || asked.Sub(shared.copiedAt) > snapshotLifetime {
 		m.copyForSnapshots()
+		slices.SortFunc(shared.views, byName)
 	}
 	filter := fmt.Sprintf("%q", s.filters)
 	if shared.byFilter[filter] == nil {
@@ -106,10 +108,28 @@ func (s *Stream) encodeSnapshot() []byte {
 			snapshot.Standing = append(snapshot.Standing, wire.StandingViewOf(&o, snapshot.Now))
 		}
 	}
-	for _, b := range shared.views {
+	for _, b := range s.candidates(shared.views) {
 		if s.selects(b.view.Name) {
 			snapshot.Views = append(snapshot.Views, st.Resolve(b.aged()))
 		}
 	}
 	return wire.Frame{Snapshot: &snapshot}.Encode()
+}
+
+func byName(a, b *mirrored) int { return strings.Compare(a.view.Name, b.view.Name) }
+
+// candidates returns those of the sorted views whose names start as one of the stream's patterns does.
+func (s *Stream) candidates(views []*mirrored) (found []*mirrored) {
+	if len(s.filters) == 0 {
+		return views
+	}
+	for _, pattern := range s.filters[0] {
+		prefix, _, _ := strings.Cut(string(pattern), "*")
+		i, _ := slices.BinarySearchFunc(views, prefix, func(b *mirrored, prefix string) int { return strings.Compare(b.view.Name, prefix) })
+		for ; i < len(views) && strings.HasPrefix(views[i].view.Name, prefix); i++ {
+			found = append(found, views[i])
+		}
+	}
+	slices.SortFunc(found, byName)
+	return slices.Compact(found)
 }

@@ -78,6 +78,9 @@ func TestAStreamCarriesOnlyTheNamesThatMatch(t *testing.T) {
 	m.receive(forced("a", 1))
 	m.beat()
 	Equal(t, "second write", next(t, narrow), "a1 heartbeat")
+	m.receive(forced("ab", 1))
+	m.receive(forced("c", 1))
+	Equal(t, "patterns that overlap", next(t, m.Stream(state.Patterns{"*b", "a*"})), "snapshot(a1ab1b2)")
 }
 
 func TestAStoreThatWentBackwardsGivesReadersASnapshot(t *testing.T) {

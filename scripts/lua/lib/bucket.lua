@@ -25,7 +25,8 @@ local SHARE_SLACK = 0.3
 local BACKGROUND_MEMORY = 10
 
 -- A line lets about so many askers come for each permit. The ratio is not whole, or the permits would
--- always fall to the same members. Past so many asks a second, it lets more come only for whole batches.
+-- always fall to the same members. Past so many asks a second, it lets more come only for whole batches,
+-- and only if calls cannot wait for their turn.
 local ASKS_PER_PERMIT = 2.7
 local MANY_ASKS = 200
 local BATCH = 10
@@ -86,9 +87,9 @@ function bucket.take(k, now, supply, member, members, count)
 end
 
 -- Puts an asker in line, and returns how long it should wait before it asks again.
-function bucket.line_up(k, now, supply, priority)
+function bucket.line_up(k, now, supply, priority, calls_wait)
   local calls = supply.rate / supply.cost
-  local asks = min(ASKS_PER_PERMIT * calls, max(MANY_ASKS, calls / BATCH), MOST_ASKS)
+  local asks = min(ASKS_PER_PERMIT * calls, max(MANY_ASKS, calls_wait and 0 or calls / BATCH), MOST_ASKS)
   k[priority] = min(max(now, k[priority]) + 1 / asks, now + LONGEST_WAIT)
   return max(SHORTEST_WAIT, k[priority] - now)
 end

@@ -138,9 +138,13 @@ local function serve_waiting(k, priority, costs, tokens, room)
   return count, nil
 end
 
+local function line_up(k, priority)
+  return 1000 * bucket.line_up(k, now(), supply, priority, request.policy.max_wait > 0)
+end
+
 -- Notes a call that went without. Returns how long its member should wait, and the reason for refusing meanwhile.
 local function deny(k, priority, cost, lacks_room)
-  local wait = 1000 * bucket.line_up(k, now(), supply, priority)
+  local wait = line_up(k, priority)
   k.short_at = max(k.short_at, now())
   if lacks_room then
     reserve.claim(k, priority, cost, wait)
@@ -185,7 +189,7 @@ local function draw(m, want, costs)
   -- A member also gets in line if its batch was short, or if its calls can wait. Otherwise each of them would ask.
   local short = extra + 1 <= wanted and not plenty and priority ~= 'critical'
   local can_wait = waiting > 0 and is_scarce() and in_quota and request.policy.max_wait > 0
-  return count, valid, (short or can_wait) and math.ceil(1000 * bucket.line_up(k, now(), supply, priority)) or 0, supply.reason
+  return count, valid, (short or can_wait) and math.ceil(line_up(k, priority)) or 0, supply.reason
 end
 
 -- Returns the permits given, how long they are good for, the wait before the next ask, and the reason for refusing meanwhile.
