@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"time"
@@ -58,6 +59,8 @@ type quotaTally struct {
 }
 
 func (q quota) run(b *testing.B, maxWait time.Duration) {
+	// Real instances do not share a collector, whose pauses would stop them all at once.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
 	r, p := newRig(b), &provider{limit: q.limit}
 	breakers := r.breakers(r.clients(max(2, scaled(q.instances))), "provider", client.WithPolicy(client.Policy{RateLimit: fmt.Sprint(q.limit, "/s"), MaxWait: maxWait}))
 	r.AwaitMembers("provider", len(breakers))
