@@ -12,7 +12,7 @@ local votes = require('votes')
 local b = require('record').breaker
 
 local STEADY_ENOUGH = 5
-local STEADY_CAP = 10
+local STEADY_CAP = 20
 -- So "steady" drifts up only while fewer than one call in five fails.
 local STEADY_STRIDE = 4
 -- Under this many calls a second clients report each outcome at once, whatever the pace.
@@ -87,7 +87,7 @@ function adaptive.weigh(m, r, timed, seconds)
   local bad = math.min(done, r.failures + r.slow)
   local n = {
     started = r.started, refused = r.held_back, good = done - bad, bad = bad, run = bad == done and bad or r.failure_run,
-    throttled = math.min(r.throttled, bad), late = 0, timed = timed, seconds = seconds,
+    throttled = math.min(r.throttled, bad), late = 0, excused = 0, timed = timed, seconds = seconds,
   }
   -- A success from before the fleet was limited does not show that a member is well.
   local proven = m.succeeded > (c.rate > 0 and 1000 * c.since or 0)
@@ -100,6 +100,7 @@ function adaptive.weigh(m, r, timed, seconds)
     m.earned = b.state == 'open' and bad == 0 and 1 or 0
   end
   if n.good == 0 and (members.fails_alone(m) or c.rate > 0 and not proven) and adaptive.some_succeed_steadily() then
+    n.excused = n.bad
     n.bad = 0
     n.run = 0
     n.throttled = 0

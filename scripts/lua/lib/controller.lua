@@ -223,9 +223,9 @@ local function climb(c, now, step, resting)
     rate = c.rate + c.capacity * c.gain
   end
   -- The successes must keep up, or a queue would be deep before it showed.
-  local proven = c.capacity > 0 and LEAD * (c.goodput + step.served) / 2 or QUICK_CLIMB * step.served
+  local proven = c.capacity > 0 and LEAD * (c.goodput + step.served) / 2 or QUICK_CLIMB * (c.good + c.excused) / step.span
   if is_returning_well(c) then
-    proven = max(proven, QUICK_CLIMB * c.rate * c.good / max(c.good, c.started))
+    proven = max(proven, QUICK_CLIMB * c.rate * min(1, (c.good + c.excused) / max(1, c.started)))
   end
   rate = min(rate, max(1.05 * c.rate, resting, proven / (1 - c.noise)))
   if is_returning_well(c) and rate >= 2 * demand(c, step) then

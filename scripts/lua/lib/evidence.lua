@@ -11,9 +11,9 @@ local evidence = {}
 
 local max = math.max
 
--- "lingering" are failures of calls that were admitted before the last cut took hold. "slow" is the
--- reports whose successes took much longer than usual, less those whose did not.
-local COUNTS = { 'started', 'refused', 'denied', 'good', 'bad', 'lingering', 'throttled', 'seconds', 'timed', 'slow' }
+-- "lingering" are failures of calls that were admitted before the last cut took hold, and "excused" those of sick members.
+-- "slow" is the reports whose successes took much longer than usual, less those whose did not.
+local COUNTS = { 'started', 'refused', 'denied', 'good', 'bad', 'lingering', 'excused', 'throttled', 'seconds', 'timed', 'slow' }
 local SLOW_FACTOR = 1.5
 -- A dependency that throttles has said that it is full, so far fewer such calls are enough.
 local THROTTLED_SHARE = 0.1
@@ -60,7 +60,7 @@ local function follow_silence(c, now, n)
   end
 end
 
--- Adds one report's counts: started, refused, good, bad, run, throttled, late failures, and timed calls with their seconds.
+-- Adds one report's counts: started, refused, good, bad, run, throttled, late and excused failures, and timed calls with their seconds.
 function evidence.add(c, now, n, percent)
   c.step_at = c.step_at > 0 and c.step_at or now
   follow_silence(c, now, n)
@@ -71,6 +71,7 @@ function evidence.add(c, now, n, percent)
   c.refused = c.refused + n.refused
   c.good = c.good + n.good
   c.lingering = c.lingering + n.late
+  c.excused = c.excused + n.excused
   if n.timed > 0 then
     c.timed = c.timed + n.timed
     c.seconds = c.seconds + n.seconds
