@@ -55,7 +55,7 @@ func serveCommand() *cobra.Command {
 	flags.StringVar(&opts.Redis.KeyFile, "redis-key", "", "the `file` with that certificate's key")
 	flags.StringVar(&opts.Redis.ServerName, "redis-server-name", "", "expect this `name` in every Redis node's certificate, in place of its address")
 	flags.IntVar(&opts.Store.MaxBreakers, "max-breakers", store.DefaultMaxBreakers, "the most breakers that clients can create")
-	flags.IntVar(&opts.Store.MaxMembers, "max-members", store.DefaultMaxMembers, "the most members of a breaker; further ones are only pooled")
+	flags.IntVar(&opts.Store.MaxMembers, "max-members", store.DefaultMaxMembers, "the most members of a breaker that have a vote; the calls of further ones still count")
 	flags.Int64Var(&opts.MaxBody, "max-body", api.DefaultMaxBody, "the most `bytes` in a request body")
 	flags.Int64Var(&opts.MaxStreams, "max-streams", api.DefaultMaxStreams, "the most event streams on this replica")
 	flags.StringVar(&logFormat, "log-format", "text", "text or json")

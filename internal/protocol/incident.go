@@ -29,7 +29,7 @@ type Incident struct {
 	// Shadow says that no call was really refused.
 	Shadow bool        `json:"shadow,omitempty"`
 	Kinds  state.Kinds `json:"kinds,omitempty"`
-	// Instances are those that were failing or cut off. The list may be cut short.
+	// Instances are those that were failing or locally open. The list may be cut short.
 	Instances []string `json:"instances"`
 	Failed    int64    `json:"failed"`
 	Refused   int64    `json:"refused"`
