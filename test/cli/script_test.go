@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"os/user"
+	"path/filepath"
 	"regexp"
 	"runtime/debug"
 	"slices"
@@ -23,13 +25,19 @@ import (
 	"github.com/breakerd/breakerd/internal/wire"
 )
 
+// fastBinary never has the race detector.
+var fastBinary string
+
 func TestMain(m *testing.M) {
-	// Under the race detector, the binary gets it too.
-	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		_ = os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -race")
-	}
 	bin, remove := testenv.Build("cmd/breakerd")
 	defer remove()
+	fastBinary = filepath.Join(bin, "breakerd")
+	// Under the race detector, the binary on the PATH gets it too.
+	if build, ok := debug.ReadBuildInfo(); ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		_ = os.Setenv("GOFLAGS", os.Getenv("GOFLAGS")+" -race")
+		bin, remove = testenv.Build("cmd/breakerd")
+		defer remove()
+	}
 	if err := os.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH")); err != nil {
 		panic(err)
 	}
@@ -51,7 +59,7 @@ func TestScripts(t *testing.T) {
 			env.Vars = append(env.Vars, "ADDR="+addr, "ADDR2="+testenv.FreeAddr(t), "ADDR3="+testenv.FreeAddr(t),
 				"BREAKERD_SERVER=http://"+addr, "CERT="+cert, "KEY="+key, "ME="+me.Username, "USER="+me.Username, "TZ=UTC", "INBOX="+inbox.URL,
 				// An 8-bit CSI and a right-to-left override get past filters that know only ESC.
-				"NASTY=a\x1b[2J\nb\u009b\u202e", "GORACE=atexit_sleep_ms=0")
+				"NASTY=a\x1b[2J\nb\u009b\u202e", "GORACE=atexit_sleep_ms=0", "FAST="+fastBinary)
 			env.Values[processesKey{}] = processes{}
 			return nil
 		},
@@ -99,7 +107,7 @@ type (
 func running(ts *testscript.TestScript) processes { return ts.Value(processesKey{}).(processes) }
 
 // spawn NAME ARGS... starts breakerd, writing to NAME.out and NAME.err, which
-// unlike the output of "exec &" can be read while it runs.
+// unlike the output of "exec &" can be read while it runs. $SPAWNED names another binary.
 func spawn(ts *testscript.TestScript, _ bool, args []string) {
 	create := func(suffix string) *os.File {
 		file, err := os.Create(ts.MkAbs(args[0] + suffix))
@@ -107,7 +115,7 @@ func spawn(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Defer(func() { _ = file.Close() })
 		return file
 	}
-	cmd := exec.Command("breakerd", args[1:]...)
+	cmd := exec.Command(cmp.Or(ts.Getenv("SPAWNED"), "breakerd"), args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), create(".out"), create(".err")
 	for name := range strings.FieldsSeq(inherited) {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
