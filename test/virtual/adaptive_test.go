@@ -159,6 +159,20 @@ func TestALargeFleetAtTheSlowestPaceIsSoonBackFromAnOutage(t *testing.T) {
 	})
 }
 
+func TestACapacityThatIsLongPastDoesNotSlowTheClimb(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		const demand = 20_000
+		instances := f.join("web", 4, adaptive)
+		f.run(instances, 1, demand, 2*time.Second, healthy)
+		quickest := time.Hour
+		for range 2 { // a cut just before the recovery can delay one by several seconds
+			f.run(instances, 2, demand, 8*time.Second, simulate.Shedding(100))
+			quickest = min(quickest, f.run(instances, 3, demand, 13*time.Second, healthy).lastRefusal)
+		}
+		atMost(f, "time to the last refusal", quickest, 10*time.Second)
+	})
+}
+
 func TestRefusalsThatTheLimitDidNotCauseDoNotKeepIt(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		all, sequence := f.join("web", 2, adaptive), 0

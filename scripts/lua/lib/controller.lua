@@ -272,6 +272,8 @@ local function review_limit(c, now, fleet)
     return answer_queue(c, now, step, fleet)
   end
   c.cuts = 0
+  -- A capacity that is so far behind was a moment's, and would only slow the climb.
+  c.capacity = step.served > QUICK_CLIMB * c.capacity and c.good >= AMPLE_CALLS and 0 or c.capacity
   if c.usual == 0 or step.latency < (1 - 1.5 * doubt) * c.usual then
     c.usual = c.usual + (step.latency - c.usual) * (c.usual == 0 and 1 or 0.2)
   end
