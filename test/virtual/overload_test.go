@@ -106,8 +106,11 @@ func TestRetryingRefusalsGainsNothing(t *testing.T) {
 		return reached
 	}
 	total := func(reached [4]int) int { return reached[0] + reached[1] + reached[2] + reached[3] }
-	patient, eager := run(t, 0, 0), run(t, 0, 20)
-	atMost(t, "calls that reach a dead dependency", total(eager), total(patient)*5/4)
+	var patient, eager int
+	for range 4 { // with or without retries, one run differs from the next by up to a quarter
+		patient, eager = patient+total(run(t, 0, 0)), eager+total(run(t, 0, 20))
+	}
+	atMost(t, "calls that reach a dead dependency", eager, patient*5/4)
 	shared := run(t, 24, 20)
 	atMost(t, "the retrying instance's share of the calls", float64(shared[0])/float64(total(shared)), 0.33)
 }
