@@ -120,7 +120,7 @@ func grow(b *testing.B, n int) {
 	for i := 0; i < n; i += 250 {
 		failures := wire.Report{Instance: "failing", Client: "failing-client", Sequence: int64(i + 1)}
 		for j := i; j < i+250; j++ {
-			failures.Entries = append(failures.Entries, wire.Entry{Entry: state.Entry{Name: name(j), Started: 30, Failures: 30, Run: 30}})
+			failures.Entries = append(failures.Entries, state.Entry{Name: name(j), Started: 30, Failures: 30, Run: 30})
 		}
 		r.Try("POST", "/v1/reports", string(wire.JSON(failures)))
 	}

@@ -27,7 +27,7 @@ func TestAFloodOfNamesIsBoundedAndSparesTheRest(t *testing.T) {
 			report := wire.Report{Instance: "flood", Client: "flood-client", Sequence: int64(next + 1)}
 			for range 250 {
 				next++
-				report.Entries = append(report.Entries, wire.Entry{Entry: state.Entry{Name: fmt.Sprint("name", next), Successes: 1}})
+				report.Entries = append(report.Entries, state.Entry{Name: fmt.Sprint("name", next), Successes: 1})
 			}
 			// A busy machine may take too long to make so many breakers. A client then resends.
 			var receipt wire.Receipt

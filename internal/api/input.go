@@ -96,12 +96,6 @@ const (
 	required presence = true
 )
 
-// decode reads a JSON object that a person may have written, and refuses unknown fields.
-func decode[T any](r *http.Request, need presence) (T, error) { return decodeJSON[T](r, need, true) }
-
-// decodeTolerantly reads a JSON object from a client, which may be newer and send fields that are unknown here.
-func decodeTolerantly[T any](r *http.Request) (T, error) { return decodeJSON[T](r, required, false) }
-
 func readBody(r *http.Request) ([]byte, error) {
 	data, err := io.ReadAll(r.Body)
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -114,30 +108,31 @@ func readBody(r *http.Request) ([]byte, error) {
 	return data, nil
 }
 
-// decodeJSON ignores the Content-Type, which curl -d gets wrong.
-func decodeJSON[T any](r *http.Request, need presence, strict bool) (body T, err error) {
+// readObject returns a body that looks like a JSON object, or nothing if it is optional and empty.
+// It ignores the Content-Type, which curl -d gets wrong.
+func readObject(r *http.Request, need presence) ([]byte, error) {
 	data, err := readBody(r)
 	if err != nil {
-		return body, err
+		return nil, err
 	}
 	switch data = bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\ufeff"))); {
 	case len(data) == 0 && need == optional:
-		return body, nil
 	case !utf8.Valid(data):
-		return body, badInput(errors.New("the body is not valid UTF-8"))
+		return nil, badInput(errors.New("the body is not valid UTF-8"))
 	case len(data) == 0 || data[0] != '{':
-		return body, badInput(errors.New("the body must be a JSON object"))
+		return nil, badInput(errors.New("the body must be a JSON object"))
 	}
-	if own, ok := any(&body).(json.Unmarshaler); ok && !strict { // it checks the text itself
-		if err := own.UnmarshalJSON(data); err != nil {
-			return body, badInput(explainJSON(err, reflect.TypeFor[T]()))
-		}
-		return body, nil
+	return data, nil
+}
+
+// decode reads a JSON object that a person may have written, and refuses unknown fields.
+func decode[T any](r *http.Request, need presence) (body T, err error) {
+	data, err := readObject(r, need)
+	if len(data) == 0 {
+		return body, err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
-	if strict {
-		decoder.DisallowUnknownFields()
-	}
+	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&body); err != nil {
 		return body, badInput(explainJSON(err, reflect.TypeFor[T]()))
 	}

@@ -1,12 +1,9 @@
 package api
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
-	"reflect"
 	"slices"
 	"time"
 
@@ -20,45 +17,36 @@ import (
 const askTooOld = 1250 * time.Millisecond
 
 func (a *API) report(w http.ResponseWriter, r *http.Request) error {
-	report, err := decodeTolerantly[wire.Report](r)
-	if err = cmp.Or(err, badInput(report.Check())); err != nil {
+	report, err := readReport(r)
+	if err != nil {
 		return err
 	}
-	for i := range report.Entries {
-		if e := &report.Entries[i]; e.Fault == nil {
-			e.Fault = checkScope(r, state.Pattern(e.Name))
-		}
-	}
-	late := report.At > 0 && a.Store.Now()-report.At > wire.LateAfter.Milliseconds()
-	if report.At > 0 && a.Store.Now()-report.At > (a.Reports.Pace()+askTooOld).Milliseconds() {
-		dropOldAsks(&report)
+	olderThan := func(age time.Duration) bool { return report.At > 0 && a.Store.Now()-report.At > age.Milliseconds() }
+	reports, late, heldUp := report.Entries.good, olderThan(wire.LateAfter), olderThan(a.Reports.Pace()+askTooOld)
+	for i := range reports {
+		prepare(&reports[i], &report.Report, late, heldUp)
 	}
 	var last *store.Departure
 	if report.Leaving {
 		last = &store.Departure{Client: report.Client, Stream: report.Stream, Exited: true}
 	}
-	results, err := a.Reports.Submit(r.Context(), reportsOf(&report, late), last)
+	results, err := a.Reports.Submit(r.Context(), reports, last)
 	if err != nil {
 		return err
 	}
 	if last != nil {
 		_ = a.Store.Announce(r.Context(), *last) // the end of its stream says so again
 	}
-	receipt := wire.Receipt{Now: a.Store.Now(), Protocol: wire.Protocol, Pace: a.Reports.Pace().Milliseconds(), Late: late}
+	receipt := wire.Receipt{Now: a.Store.Now(), Protocol: wire.Protocol, Pace: a.Reports.Pace().Milliseconds(), Late: late, Rejected: report.Entries.rejected}
 	unavailable := 0
-	for i, entry := range report.Entries {
-		if entry.Fault != nil {
-			detail := fmt.Sprintf("breakers[%d]: %.300s", i, explainJSON(entry.Fault, reflect.TypeFor[state.Entry]()))
-			receipt.Rejected = append(receipt.Rejected, wire.Rejection{Name: fmt.Sprintf("%.*s", state.MaxNameLength, entry.Name), Detail: detail})
-			continue
-		}
-		result := results[0]
-		if results = results[1:]; result.Err != nil {
+	for i, result := range results {
+		entry := &reports[i]
+		if result.Err != nil {
 			receipt.Rejected = append(receipt.Rejected, wire.Rejection{Name: entry.Name, Detail: result.Err.Error()})
 			if !errors.Is(result.Err, store.ErrFull) {
 				unavailable++
 			}
-			if unavailable == len(report.Entries) {
+			if unavailable == len(results) {
 				return result.Err
 			}
 			continue
@@ -73,41 +61,27 @@ func (a *API) report(w http.ResponseWriter, r *http.Request) error {
 	return reply(w, receipt)
 }
 
-// dropOldAsks is for a report that was held up, as by a failover. Its client has since been giving itself
-// permits, and the service's would come on top of those, unless the entry says how many they are.
-func dropOldAsks(report *wire.Report) {
-	for i := range report.Entries {
-		if e := &report.Entries[i]; e.OwnPerSecond == 0 {
-			e.Wants = nil
+// prepare gives an entry its sender, and leaves only what may be counted.
+func prepare(r *state.Report, from *wire.Report, late, heldUp bool) {
+	if r.Policy != nil {
+		*r.Policy = r.Policy.Declaration()
+	}
+	// The client of a report that was held up, as by a failover, has since been giving itself permits.
+	// The service's would come on top of those, unless the entry says how many they are.
+	if heldUp && r.OwnPerSecond == 0 {
+		r.Wants = nil
+	}
+	if late { // it loses its counts, and keeps what holds now
+		r.Entry = state.Entry{
+			Name: r.Name, Generation: r.Generation, Version: r.Version, Policy: r.Policy, Idle: r.Idle, Running: r.Running, Stuck: r.Stuck,
+			JustStarted: r.JustStarted, LocallyOpen: r.LocallyOpen, Wants: r.Wants, OwnPerSecond: r.OwnPerSecond,
 		}
 	}
-}
-
-// reportsOf returns a report for each good entry. Late ones lose their counts, and keep what holds now.
-func reportsOf(report *wire.Report, late bool) []state.Report {
-	reports := make([]state.Report, 0, len(report.Entries))
-	for _, e := range report.Entries {
-		if e.Fault != nil {
-			continue
-		}
-		r := state.Report{Entry: e.Entry, Caller: state.Caller{Instance: report.Instance, Client: report.Client, Stream: report.Stream}, Sequence: report.Sequence}
-		if late {
-			r.Entry = state.Entry{
-				Name: e.Name, Generation: e.Generation, Idle: e.Idle, Running: e.Running, Stuck: e.Stuck, JustStarted: e.JustStarted,
-				LocallyOpen: e.LocallyOpen, Wants: e.Wants, OwnPerSecond: e.OwnPerSecond,
-			}
-		}
-		if e.Policy != nil {
-			r.Policy = new(e.Policy.Declaration())
-		}
-		if r.Permit != "" { // the permits route knew its caller only by the instance
-			r.Client, r.Stream, r.Sequence = "", 0, 0
-		}
-		maps.DeleteFunc(r.Refusals, func(reason state.Reason, calls int64) bool {
-			return calls == 0 || !slices.Contains(state.Reasons[:], reason)
-		})
-		r.Kinds = r.Kinds.Within(r.Failures + r.Late.Failures + r.Shadowed.Failures)
-		reports = append(reports, r)
+	if r.Instance = from.Instance; r.Permit == "" { // the permits route knew its caller only by the instance
+		r.Client, r.Stream, r.Sequence = from.Client, from.Stream, from.Sequence
 	}
-	return reports
+	maps.DeleteFunc(r.Refusals, func(reason state.Reason, calls int64) bool {
+		return calls == 0 || !slices.Contains(state.Reasons[:], reason)
+	})
+	r.Kinds = r.Kinds.Within(r.Failures + r.Late.Failures + r.Shadowed.Failures)
 }

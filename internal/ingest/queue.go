@@ -91,6 +91,9 @@ func (q *Queue) enqueue(ctx context.Context, reports []state.Report, results []s
 	now, pace := time.Now(), q.Pace()
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.queued+len(reports) > maxQueued {
+		return nil, ErrBusy
+	}
 	leaves := q.roster.enrol(now, reports, results, pace)
 	var rest []state.Report
 	for i := range reports {
@@ -99,9 +102,6 @@ func (q *Queue) enqueue(ctx context.Context, reports []state.Report, results []s
 		}
 	}
 	q.record(now, work{requests: 1, pooled: len(reports) - len(rest), clients: len(q.roster.clients)})
-	if q.queued+len(rest) > maxQueued {
-		return nil, ErrBusy
-	}
 	if len(rest) > 0 || last != nil {
 		sub = &submission{reports: rest, done: make(chan []store.Result, 1)}
 		sub.ctx, sub.cancel = context.WithTimeout(ctx, submitTimeout)

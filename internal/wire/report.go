@@ -1,12 +1,8 @@
 package wire
 
 import (
-	"bytes"
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -18,8 +14,8 @@ type Report struct {
 	Client   string `json:"client"`
 	Sequence int64  `json:"sequence"`
 	// At is the store's time, as the client reckons it, of the oldest outcome.
-	At      int64   `json:"at_ms,omitempty"`
-	Entries []Entry `json:"breakers"`
+	At      int64         `json:"at_ms,omitempty"`
+	Entries []state.Entry `json:"breakers"`
 
 	// Stream is the number of the stream that the client holds open, if it does.
 	Stream int64 `json:"stream,omitempty"`
@@ -27,14 +23,7 @@ type Report struct {
 	Leaving bool `json:"leaving,omitempty"`
 }
 
-// Entry is one breaker's part of a report.
-type Entry struct {
-	state.Entry
-	// Fault says why an entry that was received cannot be counted.
-	Fault error `json:"-"`
-}
-
-// Check says what is wrong with the report as a whole, or returns nil. Each entry has its own Fault.
+// Check says what is wrong with the report as a whole, or returns nil. It does not look at the entries.
 func (r *Report) Check() error {
 	if err := errors.Join(state.CheckInstance(r.Instance), CheckID("client", r.Client)); err != nil {
 		return err
@@ -45,72 +34,8 @@ func (r *Report) Check() error {
 	return checkRange("stream", r.Stream, MaxSerial)
 }
 
-// UnmarshalJSON skips unknown fields, and gives a bad entry a Fault. It reads one entry at a time, so that a list past the limit costs
-// little memory. Reading reports is most of a replica's work, so the service calls it directly, which spares two passes over the text.
-func (r *Report) UnmarshalJSON(data []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	if first, _ := decoder.Token(); first != json.Delim('{') {
-		return errors.New("a report must be a JSON object")
-	}
-	fields := map[string]any{"instance": &r.Instance, "client": &r.Client, "sequence": &r.Sequence, "at_ms": &r.At, "stream": &r.Stream, "leaving": &r.Leaving}
-	for decoder.More() {
-		key, err := decoder.Token()
-		name, _ := key.(string)
-		switch {
-		case err != nil:
-		case name == "breakers":
-			err = r.readEntries(decoder)
-		default:
-			err = decoder.Decode(cmp.Or(fields[name], any(new(json.RawMessage))))
-			if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-				wrong.Field = name
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	if _, err := decoder.Token(); err != nil {
-		return err
-	}
-	if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
-		return errors.New("the body has text after its JSON object")
-	}
-	return nil
-}
-
-func (r *Report) readEntries(decoder *json.Decoder) error {
-	if first, err := decoder.Token(); err != nil || first == nil {
-		return err
-	} else if first != json.Delim('[') {
-		return errors.New("breakers must be a list")
-	}
-	r.Entries = make([]Entry, 0, 16)
-	names := map[string]bool{}
-	for decoder.More() {
-		if len(r.Entries) == MaxEntries {
-			return fmt.Errorf("breakers has over %d entries, which is the limit", MaxEntries)
-		}
-		r.Entries = append(r.Entries, Entry{})
-		e := &r.Entries[len(r.Entries)-1]
-		// Unless the text itself is broken, after an error the decoder is at the next entry.
-		e.Fault = decoder.Decode(e)
-		if _, broken := errors.AsType[*json.SyntaxError](e.Fault); broken || errors.Is(e.Fault, io.ErrUnexpectedEOF) || errors.Is(e.Fault, io.EOF) {
-			return e.Fault
-		}
-		if e.Fault == nil {
-			e.Fault = e.check()
-		}
-		if e.Fault == nil && names[e.Name] {
-			e.Fault = fmt.Errorf("%s appears twice", e.Name)
-		}
-		names[e.Name] = names[e.Name] || e.Fault == nil
-	}
-	_, err := decoder.Token()
-	return err
-}
-
-func (e *Entry) check() error {
+// CheckEntry says why an entry cannot be counted, or returns nil.
+func CheckEntry(e *state.Entry) error {
 	err := errors.Join(
 		state.CheckName(e.Name), CheckOptionalID("generation", e.Generation), CheckOptionalID("lease", e.Permit),
 		checkCount("started", e.Started), checkCount("successes", e.Successes), checkCount("failures", e.Failures),

@@ -50,7 +50,7 @@ func FuzzAcceptedReportsAreSafeForTheScripts(f *testing.F) {
 			return
 		}
 		for _, e := range report.Entries {
-			if e.Fault != nil {
+			if CheckEntry(&e) != nil {
 				continue
 			}
 			if min(e.Running, e.Stuck, e.JustStarted, e.Started, e.Successes, e.Failures, e.Slow, e.Ignored, e.Refused, e.Late.Failures, e.Run, e.RetryAfter) < 0 ||

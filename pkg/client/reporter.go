@@ -276,7 +276,7 @@ func (c *Client) takeReport(candidates []*Breaker) (report wire.Report, breakers
 		b.update(func(now int64) {
 			if entry, since, ok := b.core.TakeReport(now); ok {
 				entry.Latency = b.counter.Take()
-				report.Entries, breakers, oldest = append(report.Entries, wire.Entry{Entry: entry}), append(breakers, b), min(oldest, since)
+				report.Entries, breakers, oldest = append(report.Entries, entry), append(breakers, b), min(oldest, since)
 			}
 		})
 	}

@@ -74,7 +74,7 @@ func (s *fakeService) takeReport(body io.Reader) (receipt wire.Receipt, err erro
 	var report wire.Report
 	err = json.NewDecoder(body).Decode(&report)
 	for _, entry := range report.Entries {
-		s.entries, err = append(s.entries, entry.Entry), errors.Join(err, entry.Fault)
+		s.entries, err = append(s.entries, entry), errors.Join(err, wire.CheckEntry(&entry))
 		for _, view := range s.views {
 			if view.Name != entry.Name {
 				continue

@@ -137,17 +137,29 @@ func TestABadEntryCostsOnlyItselfAndUnknownFieldsAreSkipped(t *testing.T) {
 		`{"name":"b","own_per_second":1e308}`:                      "own_per_second is 1e+308",
 		`{"name":"b","wants":[{"priority":"urgent"}]}`:             "critical, normal and background",
 		`{"name":"b","wants":[{"priority":"normal","costs":[0]}]}`: "each from 1",
-		`7`:                         "must be an object",
-		`{"name":"c"},{"name":"c"}`: "appears twice",
+		`{"late":{"failures":"1"},"name":"b"}`:                     "late.failures must be a whole number, not string",
+		`7`:                                                        "an entry must be an object, not number",
+		`{"name":"c"},{"name":"c"}`:                                "appears twice",
 	} {
 		sent++
 		receipt := testfleet.Do[wire.Receipt](s, "POST", "/v1/reports", fmt.Sprintf(
 			`{"client":"abcdefgh","sequence":%d,"mood":[1],"breakers":[%s,{"name":"good","successes":1,"colour":{},"policy":{"novel":1}}]}`, sent, entry))
 		Equal(t, "rejections for "+entry, len(receipt.Rejected), 1)
 		Contains(t, receipt.Rejected[0].Detail, cause)
+		Equal(t, "a name for "+entry, receipt.Rejected[0].Name != "", entry != "7")
 	}
 	Equal(t, "successes counted", s.Peek("good").Window.Successes, sent)
 	Equal(t, "a breaker made by a bad entry", s.Peek("b").Name, "")
+
+	for rest, cause := range map[string]string{
+		`"sequence":"1"}`:                  "sequence must be a whole number, not string",
+		`"sequence":1,"breakers":{}}`:      "breakers must be a list",
+		`"sequence":1,"breakers":[{"name"`: "not valid JSON",
+		`"sequence":1} x`:                  "not valid JSON",
+		`"sequence":1,"breakers":[` + strings.Repeat("{},", wire.MaxEntries) + `{}]}`: "which is the limit",
+	} {
+		expect(s, `POST /v1/reports {"client":"abcdefgh",`+rest, 400, cause)
+	}
 }
 
 func TestPolicyLayersAndReload(t *testing.T) {

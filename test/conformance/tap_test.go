@@ -17,6 +17,7 @@ import (
 
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
+	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/wire"
 )
 
@@ -72,7 +73,7 @@ func (p *tap) keep(body []byte) (doomed bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.reports = append(p.reports, report)
-	if slices.ContainsFunc(report.Entries, func(e wire.Entry) bool { return e.Successes > 0 }) {
+	if slices.ContainsFunc(report.Entries, func(e state.Entry) bool { return e.Successes > 0 }) {
 		doomed, p.doomed[report.Instance] = p.doomed[report.Instance], false
 	}
 	return doomed

@@ -75,7 +75,7 @@ func createHosts(s Service, count int) {
 	for first := 0; first < count; first += batch {
 		report := wire.Report{Instance: "web", Client: "seeding-client", Sequence: int64(first + 1)}
 		for i := first; i < min(count, first+batch); i++ {
-			report.Entries = append(report.Entries, wire.Entry{Entry: state.Entry{Name: fmt.Sprintf("host-%04d", i)}})
+			report.Entries = append(report.Entries, state.Entry{Name: fmt.Sprintf("host-%04d", i)})
 		}
 		// A busy machine may answer 503. A report that is sent again counts once.
 		Eventually(s.T, "the report is taken", func() bool {
