@@ -66,7 +66,7 @@ local function count(asker, reason)
   tally.flush()
   members.note_call(asker)
   if request.adaptive and b.forced == 0 then
-    adaptive.weigh(asker, c, 0, 0)
+    adaptive.weigh(asker, c, 0, 0, 0)
   end
 end
 

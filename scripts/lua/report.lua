@@ -183,7 +183,7 @@ local function take(m, r)
   judge_time(r)
   sort_out_late(r)
   note_gauges(m, r)
-  local timed, seconds = latency.add(r.latency)
+  local timed, seconds, logs = latency.add(r.latency)
   if r.successes + r.late.successes > 0 then
     b.success_at = request.now
     b.newly_stuck = 0
@@ -203,7 +203,7 @@ local function take(m, r)
     labels.add_to_chart(r.kinds)
   end
   if request.adaptive and b.forced == 0 then
-    adaptive.weigh(m, r, timed, seconds)
+    adaptive.weigh(m, r, timed, seconds, logs)
   end
   if r.unused > 0 then
     permits.take_back(r.unused)

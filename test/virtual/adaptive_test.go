@@ -131,6 +131,20 @@ func TestHealthyInstancesKeepCallingBesideASickMajority(t *testing.T) {
 	})
 }
 
+func TestASickMajorityOfQuietInstancesDoesNotLimitTheFleet(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		instances := f.join("web", 150, adaptive)
+		f.run(instances, 1, 30, 20*time.Second, healthy)
+		f.run(instances, 2, 30, 20*time.Second, func(call simulate.Call) simulate.Fate {
+			if call.Instance < 100 {
+				return simulate.Failing(call, 1)
+			}
+			return healthy(call)
+		})
+		Equal(f, "changes of state", f.Causes("dep"), "")
+	})
+}
+
 func TestAnInstanceThatSucceedsInAnOutageKeepsCalling(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		sick, well := f.join("sick", 8, adaptive), f.join("well", 1, adaptive)
@@ -156,6 +170,23 @@ func TestALargeFleetAtTheSlowestPaceIsSoonBackFromAnOutage(t *testing.T) {
 		Equal(f, "state in the outage", f.Peek("dep").State, state.Open)
 		atMost(f, "time to the last refusal", f.run(instances, 3, demand, 10*time.Second, healthy).lastRefusal, 6*time.Second)
 		Equal(f, "state", f.Peek("dep").State, state.Closed)
+	})
+}
+
+func TestAFewFailuresDoNotSetBackAReturnFromAnOutage(t *testing.T) {
+	onFleet(t, func(f fleet) {
+		const demand = 1000
+		instances := f.join("web", 4, adaptive)
+		f.run(instances, 1, demand, 2*time.Second, healthy)
+		f.run(instances, 2, demand, 4*time.Second, func(call simulate.Call) simulate.Fate { return simulate.Failing(call, 1) })
+		calls := 0
+		back := f.run(instances, 3, demand, 6*time.Second, func(call simulate.Call) simulate.Fate {
+			if calls++; calls > 100 && calls%20 == 0 {
+				return simulate.Failing(call, 1)
+			}
+			return simulate.Failing(call, 0)
+		})
+		atMost(f, "time to the last refusal", back.lastRefusal, 2500*time.Millisecond)
 	})
 }
 

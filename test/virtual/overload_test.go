@@ -47,6 +47,24 @@ func TestAnOverloadedDependencyIsKeptNearItsCapacity(t *testing.T) {
 	}
 }
 
+// Each of these can mislead the controller about the latency that load does not cause.
+func TestTheUsualLatencyIsNotMistakenForAQueueNorAQueueForIt(t *testing.T) {
+	mixed, late := incident(simulate.MixedQueue, 60), incident(simulate.SlowPace, 60)
+	mixed.Latency, mixed.Calm = 0.4, 12
+	late.Latency, late.Demand, late.Fault = 0.05, 130, 40
+	for _, in := range []simulate.Incident{mixed, late} {
+		t.Run(string(in.Kind), func(t *testing.T) {
+			in.After = 15
+			onFleet(t, func(f fleet) {
+				got := f.Meet(in)
+				atMost(f, "capacity that went unused", 1-got.Served, 0.25)
+				atMost(f, "median latency, to a healthy call's", got.Slower, 40)
+				atMost(f, "seconds of traffic lost afterwards", got.LostAfter, 9)
+			})
+		})
+	}
+}
+
 func TestAHealthyDependencyLosesNextToNothing(t *testing.T) {
 	for _, kind := range []simulate.Kind{simulate.Farther, simulate.Burst, simulate.Mixed, simulate.SickZone} {
 		t.Run(string(kind), func(t *testing.T) {

@@ -1,7 +1,7 @@
 -- Joins the controller to the circuit: it chooses the calls that are evidence, and moves the circuit as the controller says.
 --
 -- It also tells a failing dependency, which fails for everyone, from sick members, which fail while others succeed.
--- The controller's field "steady" rises when a member succeeds twice running, and falls when a success is followed by a failure.
+-- The controller's field "steady" rises when a member succeeds twice running, and falls when its failures and successes mix.
 local request = require('request')
 local object = require('object')
 local circuit = require('circuit')
@@ -15,6 +15,8 @@ local STEADY_ENOUGH = 5
 local STEADY_CAP = 20
 -- So "steady" drifts up only while fewer than one call in five fails.
 local STEADY_STRIDE = 4
+-- A member that begins to fail says little, since a sick one does so too, once.
+local FALLING_SICK = 0.5
 -- Under this many calls a second clients report each outcome at once, whatever the pace.
 local PROMPT_RATE = 50
 local PROMPT_LAG = 0.1
@@ -80,22 +82,29 @@ function adaptive.some_succeed_steadily()
   return c.steady >= STEADY_ENOUGH and request.now - b.success_at < math.max(2000 + request.pace, 10000 / math.max(c.traffic, 0.1))
 end
 
--- Weighs a member's report, before its outcomes are counted. timed and seconds describe its successes' latency.
-function adaptive.weigh(m, r, timed, seconds)
+local function steadiness(m, n, proven)
+  if m.failing_from > 0 then
+    return n.good > 0 and -STEADY_STRIDE or 0
+  elseif not proven then
+    return 0
+  end
+  return n.good > 0 and n.good - STEADY_STRIDE * n.bad or -FALLING_SICK
+end
+
+-- Weighs a member's report, before its outcomes are counted. The last three are from latency.add.
+function adaptive.weigh(m, r, timed, seconds, logs)
   local c = load()
   local done = r.successes + r.failures
   local bad = math.min(done, r.failures + r.slow)
   local n = {
     started = r.started, refused = r.held_back, good = done - bad, bad = bad, run = bad == done and bad or r.failure_run,
-    throttled = math.min(r.throttled, bad), late = 0, excused = 0, timed = timed, seconds = seconds,
+    throttled = math.min(r.throttled, bad), late = r.late.failures, excused = 0, timed = timed, seconds = seconds, logs = logs,
   }
   -- A success from before the fleet was limited does not show that a member is well.
   local proven = m.succeeded > (c.rate > 0 and 1000 * c.since or 0)
   if done > 0 then
     m.ahead = evidence.member_ahead(c, m.ahead, n, request.policy.failure_percent)
-    if m.failing_from == 0 and proven then
-      c.steady = math.max(0, math.min(c.steady + n.good - STEADY_STRIDE * bad, STEADY_CAP))
-    end
+    c.steady = math.max(0, math.min(c.steady + steadiness(m, n, proven), STEADY_CAP))
     m.succeeded = n.good > 0 and request.now or m.succeeded
     m.earned = b.state == 'open' and bad == 0 and 1 or 0
   end
@@ -107,10 +116,7 @@ function adaptive.weigh(m, r, timed, seconds)
   elseif b.state ~= 'closed' and r.retry_after_ms > 0 then
     circuit.prolong(r.retry_after_ms)
   end
-  if b.state ~= 'closed' then
-    n.good = n.good + r.late.successes
-    n.late = r.late.failures
-  end
+  n.good = n.good + r.late.successes
   evidence.add(c, now(), n, request.policy.failure_percent)
 end
 
@@ -146,6 +152,7 @@ function adaptive.review(agreed)
     stuck = stuck, stuck_after = circuit.stuck_after() / 1000,
     percent = request.policy.failure_percent > 0 and request.policy.failure_percent or 100,
     lag = adaptive.wants_each_outcome() and PROMPT_LAG or request.pace / 1000,
+    some_are_well = adaptive.some_succeed_steadily(),
     agreed = function() return agreed(grounds) end,
   })
   if to == 'closed' then

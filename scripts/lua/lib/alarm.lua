@@ -1,6 +1,7 @@
 -- Watches a fleet that is free: it learns what is usual, and notices failures, throttling and a backlog.
 -- It is the first half of the controller, whose memory it shares. Its own fields are:
 --   backlog, backlog_at   the calls that were running when a backlog last grew, and when it began
+--   lessons               the steps that the usual latency has been learned from
 --   queued                the successes of the steps in a row that have looked like a queue
 local evidence = require('evidence')
 
@@ -25,7 +26,10 @@ local GROWTH = 1.3
 local PLATEAU = 5
 -- Over fewer successes than this, a slower dependency can look like a queue by chance.
 local QUEUED_CALLS = 12
+local SLOWER = 1.35
 local LEARNING = 0.05
+-- With fewer lessons than this the usual latency may be too short, and calls that end as fast as they start correct it.
+local ENOUGH_LESSONS = 10
 
 local alarm = {}
 
@@ -38,14 +42,15 @@ local function too_many_failures(c, fleet, traffic)
   end
   -- Failures often come sooner than successes, so the calls that they have overtaken get their chance.
   local heard = c.alarm_bad * 100 >= fleet.percent * (c.alarm_good + c.alarm_bad + fleet.overtaken)
-  local failing = 2 * c.ahead >= max(AHEAD * luck, hiccup) or c.run >= max(RUN * luck * max(1, fleet.percent / 50), hiccup)
+  local failing = 2 * c.ahead >= max(AHEAD * luck, hiccup) and not fleet.some_are_well
+    or c.run >= max(RUN * luck * max(1, fleet.percent / 50), hiccup)
   return heard and failing and 'failure_percent' or nil
 end
 
 local function learn(c, step)
-  if c.timed > 0 then
-    c.usual = c.usual + (min(step.latency, 2 * c.usual) - c.usual) * (step.latency < c.usual and 2 or 1) * LEARNING
-  end
+  c.lessons = min(c.lessons + 1, 2 / LEARNING)
+  -- The first calls to end are the quick ones, so the first steps are soon outweighed.
+  evidence.learn_latency(c, step, 2 / (2 + c.lessons))
   if 2 * c.ahead < AHEAD / 2 then
     c.noise = c.noise + (step.failed - c.noise) * min(2 * LEARNING, step.span * LEARNING)
     c.traffic = c.traffic + (step.sent - c.traffic) * (c.traffic == 0 and 1 or min(1, 2 * LEARNING + step.span / LONGEST_STEP))
@@ -55,8 +60,13 @@ end
 -- A dependency that has only become slower also has more calls running, but its successes catch up with the traffic.
 -- A queue's do not: they stay as they were while the backlog and the latency grow.
 local function is_queue(c, step)
-  return c.backlog > 0 and c.slow > 0 and c.served > 0 and step.latency > 1.2 * c.latency
-    and step.served < 1.1 * c.served + sqrt(c.good) / step.span
+  return c.backlog > 0 and step.slowness > math.log(SLOWER) + 2 * step.doubt and step.latency > 1.2 * c.latency
+    and c.served > 0 and step.served < 1.1 * c.served + sqrt(c.good) / step.span
+end
+
+local function has_levelled(c, step)
+  return step.span > max(PLATEAU, 2 * (c.step_at - c.backlog_at))
+    or c.lessons < ENOUGH_LESSONS and step.span > 2 * step.latency and step.judged > 0.9 * c.started
 end
 
 -- Returns the sign of trouble, and the calls a second that the dependency is serving; or nil.
@@ -70,7 +80,7 @@ function alarm.check(c, now, fleet)
     return nil
   end
 
-  c.usual = c.usual > 0 and c.usual or step.latency
+  evidence.learn_latency(c, step, 0)
   local expected = max(step.sent, c.sent) * c.usual -- Little's law
   if c.usual == 0 or fleet.running <= 1.5 * expected + 3 * sqrt(expected) + 3 then
     c.backlog = 0
@@ -79,13 +89,14 @@ function alarm.check(c, now, fleet)
     c.queued = is_queue(c, step) and c.queued + c.good or 0
     if c.queued >= QUEUED_CALLS then
       c.backlog = 0
+      c.queued = 0
       c.latency = step.latency
       return 'backlog', step.served
     end
     c.backlog_at = c.backlog == 0 and c.step_at or c.backlog_at
     c.backlog = fleet.running
-  elseif step.span > max(PLATEAU, 2 * (c.step_at - c.backlog_at)) and c.timed > 0 then
-    c.usual = max(c.usual, step.latency)
+  elseif c.timed > 0 and has_levelled(c, step) then
+    evidence.learn_latency(c, step, 1)
     c.backlog = 0
   else
     return nil

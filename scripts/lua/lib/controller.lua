@@ -3,12 +3,14 @@
 --
 -- Its memory is an object (lib/object.lua), which it shares with lib/evidence.lua and lib/alarm.lua:
 --   rate, why, trickling   what the fleet is held to, or 0 while it is free; the sign that last cut it; 1 in an outage
---   usual, noise           the latency and the failed share that load does not cause
+--   noise                  the failed share that load does not cause
 --   traffic, since         the calls a second before the trouble, and when that began
---   capacity, gain         what the dependency was last seen to serve, or 0; the latest rise past it, as a share of it
+--   capacity, measured     what the dependency was last seen to serve, or 0; for how long that was seen
+--   gain                   the latest rise past the capacity, as a share of it
 --   fragile                from 0 to 1, how badly the dependency has lately taken a small excess
---   cuts, settled_at       the cuts in a row, and when the last will have taken hold
---   peak, worst, halved_at since calls were last quick: the goodput then, the longest latency, and when the rate fell to half of it
+--   cuts, settled_at       the cuts since the last clean step, and when the last will have taken hold
+--   peak, fell_at          the goodput when calls were last quick, and since when it has been far less
+--   on_trial               while a cut is testing whether load causes the latency, that latency
 --   low_good, low_bad      the latest calls that were made at far less than the capacity
 --   sent, served, latency  what the last step measured
 --   wanted_at              when a call last went without a permit
@@ -42,7 +44,7 @@ local RESTING = 0.98
 local FIRST_GAIN = 0.03
 local FIRST_CALLS = 0.3
 local GAIN_GROWTH = 1.6
--- It is at most this many times what is being served.
+-- Near the capacity it is at most this many times what is being served.
 local LEAD = 1.4
 -- A sturdy dependency is cut to this share of its capacity. A fragile one is cut deeper, and rests lower.
 local CUT_TO = 0.92
@@ -54,12 +56,17 @@ local FRAGILE_MEMORY = 0.85
 local SHORT_QUEUE = 1.2
 local DRAIN_TIME = 0.7
 local DEEPEST_DRAIN = 0.25
-local LATENCY_DOUBT = 0.5
--- A queue that is sent half of what it serves is gone within twice its wait.
-local HELP_LATENCIES = 2.5
+-- Successes that fall to this share of their peak while calls stay slow are a reason to doubt the queue.
+local FALLEN = 0.6
 -- So many calls at a low rate show the failures that load does not cause.
 local LOW_CALLS = 20
+-- This share of failures is always put down to luck. A rate that triples meets an overload with far more, so it can forgive more.
 local LEAST_NOISE = 0.01
+local LEAST_NOISE_IN_RETURN = 0.05
+
+local OF_AN_INCIDENT = {
+  'trickling', 'capacity', 'gain', 'fragile', 'cuts', 'settled_at', 'low_good', 'low_bad', 'woke', 'peak', 'fell_at',
+}
 
 local controller = {}
 
@@ -73,6 +80,7 @@ local function set_rate(c, now, rate)
   c.ahead = 0
   c.throttling = 0
   c.run = 0
+  c.on_trial = 0
   evidence.begin_step(c, now)
 end
 
@@ -85,7 +93,7 @@ end
 
 -- Lets the fleet go, and forgets the incident.
 function controller.free(c, now)
-  for _, name in ipairs({ 'trickling', 'capacity', 'gain', 'fragile', 'cuts', 'settled_at', 'low_good', 'low_bad', 'woke', 'peak' }) do
+  for _, name in ipairs(OF_AN_INCIDENT) do
     c[name] = 0
   end
   c.sent = c.traffic
@@ -106,10 +114,12 @@ end
 
 local function start_return(c, now)
   c.trickling = 0
-  c.cuts = 0
+  -- If even the trickle mostly failed, this may be a lucky moment, and no capacity is learned before a clean step.
+  c.cuts = c.bad > c.good and 1 or 0
   c.gain = 0
   c.wanted_at = now
-  set_rate(c, now, max(2 * c.rate, min(TRIAL_RATE, max(1, c.traffic)), c.capacity > 0 and c.capacity / 2 or FIRST_SHARE * c.traffic))
+  local unknown = max(2 * c.rate, min(TRIAL_RATE, max(1, c.traffic)), FIRST_SHARE * c.traffic)
+  set_rate(c, now, c.capacity > 0 and max(c.capacity / 2, min(c.rate, c.capacity)) or unknown)
   return 'half_open'
 end
 
@@ -140,48 +150,65 @@ local function cut(c, now, why, rate, settle)
 end
 
 -- Cuts to what is being served, less what drains the backlog; and further, the longer the backlog stays.
-local function drain(c, now, fleet)
+local function drain(c, now, fleet, at_most)
   local unqueued = c.capacity * c.usual
   local backlog = fleet.running - SHORT_QUEUE * unqueued - sqrt(unqueued) - 0.5
   local rate = (c.capacity - backlog / max(DRAIN_TIME, 2 * c.usual, 3 * fleet.lag)) * 0.9 ^ max(0, c.cuts - 2)
   c.fragile = 1
-  return cut(c, now, 'backlog', max(rate, DEEPEST_DRAIN * c.capacity), 0)
+  return cut(c, now, 'backlog', min(at_most, max(rate, DEEPEST_DRAIN * c.capacity)), 0)
 end
 
-local function is_piling_up(c, step)
-  return c.started > 1.3 * (step.judged + c.lingering) + 2
-end
-
--- Whether calls have stayed slow although the fleet has long been sending less than half of what was served. Then load is not the cause.
-local function cuts_do_not_help(c, now, step, slow)
-  if not slow or c.peak == 0 or is_piling_up(c, step) then
-    c.peak = max(c.goodput, c.cuts > 0 and not slow and c.capacity or 0)
-    c.worst = 0
-    c.halved_at = 0
-  end
-  c.worst = max(c.worst, step.latency)
-  if slow and c.halved_at == 0 and c.rate <= max(c.peak / 2, 1.1 * trickle(c, now)) then
-    c.halved_at = c.step_at
-  end
-  return c.halved_at > 0 and now - c.halved_at > 1 + HELP_LATENCIES * step.latency and step.latency > c.worst / 2
-end
-
-local function answer_queue(c, now, step, fleet)
+-- A dependency with a queue is never idle, so its successes measure its capacity, unless calls are timing out.
+-- Those stay in its queue, unseen, so then the rate may only fall.
+local function answer_queue(c, now, step, fleet, failing)
+  local memory = evidence.goodput_memory(c)
   local serving = max(c.goodput, min(step.served, 1.5 * c.goodput))
-  c.capacity = (c.cuts == 0 or is_piling_up(c, step)) and serving or max(c.capacity, c.goodput)
-  return drain(c, now, fleet)
+  c.measured = min(c.cuts == 0 and memory or c.measured, 3 * memory) + step.span
+  if c.capacity == 0 or c.cuts == 0 and serving > c.capacity then
+    c.capacity = serving
+  elseif not failing and c.lingering == 0 then
+    c.capacity = c.capacity + (step.served - c.capacity) * step.span / c.measured
+  end
+  return drain(c, now, fleet, failing and 0.7 * c.rate or math.huge)
+end
+
+-- Whether successes have fallen with the rate while calls stayed slow. Either the capacity has fallen too, or there is no queue.
+local function doubts_queue(c, now, step, slow)
+  if not slow or c.peak == 0 then
+    c.peak = max(c.goodput, c.capacity)
+  end
+  local fallen = slow and c.goodput <= max(FALLEN * c.peak, 1.1 * trickle(c, now))
+  c.fell_at = not fallen and 0 or c.fell_at > 0 and c.fell_at or now
+  return fallen and now - c.fell_at > 1 + step.latency / 2
+end
+
+-- A queue that is sent half of what it serves is gone within twice its wait.
+local function begin_trial(c, now, step, fleet)
+  local to = cut(c, now, 'backlog', c.goodput / 2, 2 * step.latency + fleet.lag)
+  c.on_trial = step.latency
+  return to
+end
+
+local function end_trial(c, now, step, slow)
+  if slow and step.latency > FALLEN * c.on_trial then -- load is not the cause
+    evidence.learn_latency(c, step, 1)
+    return controller.free(c, now)
+  end
+  c.cuts = 0
+  c.peak = 0
+  return set_rate(c, now, max(c.capacity, c.rate))
 end
 
 local function answer_failures(c, now, step, fleet)
   local rate
   c.peak = 0
   if c.cuts == 0 and c.goodput * evidence.goodput_memory(c) >= STEP_CALLS / 2 then
-    c.capacity = max(c.goodput / (1 - c.noise), 0.6 * min(c.rate, c.capacity))
+    c.capacity = c.goodput / (1 - c.noise)
     c.fragile = c.fragile * FRAGILE_MEMORY
     rate = min(c.rate, c.capacity) * (CUT_TO - FRAGILE_CUT * c.fragile)
   else
     -- Either the dependency has served next to nothing, or the last cut was not enough.
-    c.capacity = c.cuts == 0 and 0 or c.capacity * (c.cuts == 1 and 0.95 or 0.85)
+    c.capacity = c.cuts == 0 and 0 or 0.9 * c.capacity
     c.fragile = c.capacity > 0 and step.failed > 0.3 and 1 or c.fragile
     rate = c.rate * max(c.capacity > 0 and 0.5 or 0, 0.7 * (1 - step.failed))
   end
@@ -211,9 +238,9 @@ local function demand(c, step)
   return max(c.traffic, (c.started + c.refused) / step.span)
 end
 
--- Climbs quickly far below the capacity, and slowly near it.
-local function climb(c, now, step, resting)
-  local rate = c.rate * (step.failed < 0.1 + c.noise and QUICK_CLIMB or 1.5)
+-- Climbs quickly far below the capacity, slowly near it, and quickly again once it is far behind.
+local function climb(c, now, step, resting, clean)
+  local rate = c.rate * (clean and QUICK_CLIMB or 1.5)
   if c.capacity > 0 and c.rate < 0.99 * resting then
     rate = min(4 * c.rate, resting)
   elseif c.capacity > 0 then
@@ -223,7 +250,8 @@ local function climb(c, now, step, resting)
     rate = c.rate + c.capacity * c.gain
   end
   -- The successes must keep up, or a queue would be deep before it showed.
-  local proven = c.capacity > 0 and LEAD * (c.goodput + step.served) / 2 or QUICK_CLIMB * (c.good + c.excused) / step.span
+  local lead = c.capacity > 0 and min(max(LEAD, c.goodput / c.capacity), QUICK_CLIMB) or QUICK_CLIMB
+  local proven = lead * ((c.capacity > 0 and (c.goodput + step.served) / 2 or step.served) + c.excused / step.span)
   if is_returning_well(c) then
     proven = max(proven, QUICK_CLIMB * c.rate * min(1, (c.good + c.excused) / max(1, c.started)))
   end
@@ -239,7 +267,7 @@ local function review_limit(c, now, fleet)
     return evidence.begin_step(c, now)
   end
   local step = evidence.measure(c, now)
-  local luck = step.judged * max(c.noise, LEAST_NOISE)
+  local luck = step.judged * max(c.noise, c.capacity > 0 and LEAST_NOISE or LEAST_NOISE_IN_RETURN)
   local failing = c.bad >= 2 and (c.bad > luck + 2.5 * sqrt(luck) + 1 or step.failed * 100 >= fleet.percent and c.bad > 2 * luck)
   local resting = c.capacity * (RESTING - FRAGILE_REST * c.fragile)
   local shortest = max((c.capacity == 0 or c.rate < resting / 2) and 0 or STEP, c.usual,
@@ -250,37 +278,30 @@ local function review_limit(c, now, fleet)
   end
 
   c.latency = step.latency
-  -- The mean of a few calls' latency is off by about this share.
-  local doubt = LATENCY_DOUBT / sqrt(max(1, c.timed))
-  local slow = c.usual > 0 and step.latency > (SHORT_QUEUE + doubt) * c.usual
-  local unqueued = max(c.goodput, c.why == 'backlog' and 0 or step.sent) * c.usual
+  local slow = step.slowness > math.log(SHORT_QUEUE) + step.doubt or c.timed == 0 and c.why == 'backlog' and c.cuts > 0
+  local unqueued = max(c.goodput, step.sent) * c.usual
   -- Calls that time out in a queue are part of it. Stuck ones that quick calls are passing are left over from a hang.
   local running = fleet.running - (step.latency < fleet.stuck_after / 2 and fleet.stuck or 0)
-  local queued = slow and running > 1.2 * unqueued + (c.why == 'backlog' and 1 or 2) * sqrt(unqueued) + 0.5
+  local queued = slow and running > SHORT_QUEUE * unqueued + sqrt(unqueued) + 0.5
   if not queued then
     learn_noise(c, step, fleet)
   end
   if failing and not queued then
     return answer_failures(c, now, step, fleet)
-  elseif cuts_do_not_help(c, now, step, slow and not failing) then
-    c.usual = step.latency
-    c.capacity = 0
-    c.cuts = 0
-    c.peak = 0
-    return set_rate(c, now, max(2 * c.traffic, 2 * c.rate))
+  elseif c.on_trial > 0 and not failing then
+    return end_trial(c, now, step, slow)
+  elseif doubts_queue(c, now, step, slow and not failing and c.lingering == 0) then
+    return begin_trial(c, now, step, fleet)
   elseif queued then
-    return answer_queue(c, now, step, fleet)
+    return answer_queue(c, now, step, fleet, failing)
   end
-  c.cuts = 0
-  -- A capacity that is so far behind was a moment's, and would only slow the climb.
-  c.capacity = step.served > QUICK_CLIMB * c.capacity and c.good >= AMPLE_CALLS and 0 or c.capacity
-  if c.usual == 0 or step.latency < (1 - 1.5 * doubt) * c.usual then
-    c.usual = c.usual + (step.latency - c.usual) * (c.usual == 0 and 1 or 0.2)
-  end
+  local clean = step.failed < 0.1 + c.noise
+  c.cuts = (clean or c.capacity > 0) and 0 or c.cuts
+  evidence.learn_latency(c, step, step.slowness < -2.5 * step.doubt and 0.2 or 0)
   -- Refusals under a limit far above the demand are old news, or have another cause.
   if c.denied > 0 or c.refused > 0 and c.rate < QUICK_CLIMB * demand(c, step) then
     c.wanted_at = now
-    return climb(c, now, step, resting)
+    return climb(c, now, step, resting, clean)
   elseif now - c.wanted_at >= max(1, 3 * c.usual) then
     return controller.free(c, now)
   end
@@ -304,6 +325,7 @@ end
 --   running, overtaken   the calls that are running; those of them that later calls have overtaken
 --   stuck, stuck_after   those of them that are stuck, and the time after which a call is
 --   percent, lag         failure_percent; the time between a client's reports
+--   some_are_well        whether some members succeed steadily
 --   agreed               a function that says whether a quorum of the members is failing
 function controller.review(c, now, fleet)
   if c.woke == 2 then
@@ -320,9 +342,9 @@ function controller.review(c, now, fleet)
   begin_trouble(c, now)
   if sign == 'backlog' then
     c.capacity = serving
+    c.measured = STEP
     c.goodput = serving
-    c.peak = serving
-    return drain(c, now, fleet)
+    return drain(c, now, fleet, math.huge)
   end
   c.goodput = min(c.goodput, serving)
   return cut(c, now, sign, CUT_TO * serving, fleet.lag + (sign == 'throttled' and 1 or c.usual))

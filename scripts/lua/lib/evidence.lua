@@ -2,6 +2,7 @@
 --
 -- These are its fields in the controller's memory:
 --   step_at, and those in COUNTS   the present step, which is the time since the controller last looked
+--   usual, typical                 the mean and the geometric mean of the latency that load does not cause
 --   goodput, goodput_at            the successes a second, smoothed
 --   ahead, behind, throttling      running sums, floored at 0: how far failures are ahead of failure_percent,
 --                                  how far they are behind it, and how far throttled calls are ahead of their own share
@@ -12,9 +13,10 @@ local evidence = {}
 local max = math.max
 
 -- "lingering" are failures of calls that were admitted before the last cut took hold, and "excused" those of sick members.
--- "slow" is the reports whose successes took much longer than usual, less those whose did not.
-local COUNTS = { 'started', 'refused', 'denied', 'good', 'bad', 'lingering', 'excused', 'throttled', 'seconds', 'timed', 'slow' }
-local SLOW_FACTOR = 1.5
+-- "seconds" and "logs" add up the latency of the "timed" successes, and its logarithm.
+local COUNTS = { 'started', 'refused', 'denied', 'good', 'bad', 'lingering', 'excused', 'throttled', 'seconds', 'logs', 'timed' }
+-- The logarithm of a call's latency is taken to deviate by at least this much.
+local LEAST_SPREAD = 0.3
 -- A dependency that throttles has said that it is full, so far fewer such calls are enough.
 local THROTTLED_SHARE = 0.1
 -- The goodput is that of about the last second, or of this many calls if they take longer.
@@ -60,7 +62,7 @@ local function follow_silence(c, now, n)
   end
 end
 
--- Adds one report's counts: started, refused, good, bad, run, throttled, late and excused failures, and timed calls with their seconds.
+-- Adds one report's counts: started, refused, good, bad, run, throttled, late and excused failures, timed, seconds and logs.
 function evidence.add(c, now, n, percent)
   c.step_at = c.step_at > 0 and c.step_at or now
   follow_silence(c, now, n)
@@ -72,11 +74,9 @@ function evidence.add(c, now, n, percent)
   c.good = c.good + n.good
   c.lingering = c.lingering + n.late
   c.excused = c.excused + n.excused
-  if n.timed > 0 then
-    c.timed = c.timed + n.timed
-    c.seconds = c.seconds + n.seconds
-    c.slow = c.slow + (n.seconds > SLOW_FACTOR * c.usual * n.timed and 1 or -1)
-  end
+  c.timed = c.timed + n.timed
+  c.seconds = c.seconds + n.seconds
+  c.logs = c.logs + n.logs
   if now < c.settled_at then
     return
   end
@@ -99,13 +99,27 @@ function evidence.add(c, now, n, percent)
 end
 
 -- What the present step shows. With no success in it, the latency is the one last seen.
+-- slowness is the logarithm of how much slower than typical its calls were, and doubt is about how far chance moves that.
+-- A geometric mean shows a queue, which delays every call, and is little moved by a few that are long by nature.
 function evidence.measure(c, now)
   local span = max(now - c.step_at, 0.01)
   local judged = c.good + c.bad
+  local typical = c.timed > 0 and math.exp(c.logs / c.timed) or c.typical
+  local spread = c.typical > 0 and math.sqrt(2 * math.log(max(1, c.usual / c.typical))) or 0
   return {
     span = span, judged = judged, sent = c.started / span, served = c.good / span, failed = c.bad / max(1, judged),
-    latency = c.timed > 0 and c.seconds / c.timed or c.latency,
+    latency = c.timed > 0 and c.seconds / c.timed or c.latency, typical = typical,
+    slowness = c.typical > 0 and math.log(typical / c.typical) or 0, doubt = max(LEAST_SPREAD, spread) / math.sqrt(max(1, c.timed)),
   }
+end
+
+-- Moves the usual latency a share of the way to a step's, or all the way if none is known.
+function evidence.learn_latency(c, step, share)
+  if c.timed > 0 then
+    share = c.typical > 0 and share or 1
+    c.usual = c.usual + (step.latency - c.usual) * share
+    c.typical = c.typical + (step.typical - c.typical) * share
+  end
 end
 
 return evidence

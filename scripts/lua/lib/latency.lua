@@ -13,16 +13,19 @@ local SHORTEST_STUCK = 1000
 local latency = {}
 local histogram = {}
 
--- Adds a report's histogram. Returns its calls, and about the seconds that they took in all.
+-- Adds a report's histogram. Returns its calls, and the sums of about the seconds that each took, and of their logarithms.
 function latency.add(buckets)
   local count = 0
   local seconds = 0
+  local logs = 0
   for bucket, calls in pairs(buckets) do
     histogram[bucket] = (histogram[bucket] or 0) + calls
+    local took = FIRST_BOUND * 2 ^ ((value[bucket] - 0.5) / 4)
     count = count + calls
-    seconds = seconds + calls * FIRST_BOUND * 2 ^ ((value[bucket] - 0.5) / 4)
+    seconds = seconds + calls * took
+    logs = logs + calls * math.log(took)
   end
-  return count, seconds
+  return count, seconds, logs
 end
 
 local function add_stored(text)
