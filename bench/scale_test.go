@@ -32,9 +32,8 @@ type largeFleet struct {
 	disconnected [2]atomic.Int64
 }
 
-func startLargeFleet(b *testing.B, size, busy int) *largeFleet {
+func startLargeFleet(b *testing.B, size int) *largeFleet {
 	f := &largeFleet{b: b, size: size - 2, rig: rig{redis: StartRedis(b)}}
-	f.busy = busy
 	var urls, addresses []string
 	for i := range f.replicas {
 		f.replicas[i] = testfleet.NewDaemon(b, binary, "--redis", f.rig.redis.URL()).Serve()
@@ -121,14 +120,10 @@ func (f *largeFleet) await(what string, condition func() bool) float64 {
 
 func BenchmarkFleetScale(b *testing.B) {
 	for _, size := range []int{1000, 10_000} {
-		b.Run(fmt.Sprint("healthy/instances=", size), func(b *testing.B) { startLargeFleet(b, scaled(size), busyBreakers).healthy() })
+		b.Run(fmt.Sprint("healthy/instances=", size), func(b *testing.B) { startLargeFleet(b, scaled(size)).healthy() })
 	}
-	// Two cores carry 10,000 instances with ten breakers, but with nothing to spare for an event.
-	for _, size := range [][2]int{{4000, busyBreakers}, {10_000, 1}} {
-		name := fmt.Sprintf("/instances=%d/breakers=%d", size[0], size[1])
-		b.Run("outage"+name, func(b *testing.B) { startLargeFleet(b, scaled(size[0]), size[1]).outage() })
-		b.Run("replica-dies"+name, func(b *testing.B) { startLargeFleet(b, scaled(size[0]), size[1]).loseReplica() })
-	}
+	b.Run("outage", func(b *testing.B) { startLargeFleet(b, scaled(10_000)).outage() })
+	b.Run("replica-dies", func(b *testing.B) { startLargeFleet(b, scaled(10_000)).loseReplica() })
 }
 
 func (f *largeFleet) healthy() {

@@ -24,8 +24,6 @@ const standInRate = 5
 
 // crowd is what the stand-ins share.
 type crowd struct {
-	// busy is how many breakers each calls.
-	busy int
 	// links holds the idle connections to each replica.
 	links map[string]chan reportLink
 	// down makes every call on the first breaker fail.
@@ -164,7 +162,7 @@ func (s *standIn) compose(body *bytes.Buffer, now time.Time, sinceWhole time.Dur
 	successes = s.firstEntry(body, now)
 	calls := int64(sinceWhole.Seconds()*standInRate + rand.Float64())
 	counts := fmt.Sprintf(`,"started":%[1]d,"successes":%[1]d,"latency":{"30":%[1]d}}`, calls)
-	for i := 1; i < s.busy && sinceWhole > 0; i++ {
+	for i := 1; i < busyBreakers && sinceWhole > 0; i++ {
 		body.WriteString(s.heads[i])
 		body.WriteString(counts)
 		successes += calls
