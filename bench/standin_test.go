@@ -26,6 +26,8 @@ const standInRate = 5
 type crowd struct {
 	// links holds the idle connections to each replica.
 	links map[string]chan reportLink
+	// decoded holds the view in each line of the stream.
+	decoded sync.Map
 	// down makes every call on the first breaker fail.
 	down atomic.Bool
 	// limited counts the stand-ins whose first breaker is not closed.
@@ -83,15 +85,24 @@ func (s *standIn) watch(ctx context.Context) {
 		// HTTP/1.0 has no chunks, so each line is whole.
 		fmt.Fprintf(conn, "GET /v1/watch HTTP/1.0\r\nHost: localhost\r\n%s: %s.%d\r\n\r\n", wire.StreamHeader, s.id, stream)
 		for lines := bufio.NewScanner(conn); lines.Scan(); {
-			var view state.View
-			if data, ok := bytes.CutPrefix(lines.Bytes(), []byte(`data: {"name"`)); ok && json.Unmarshal(append([]byte(`{"name"`), data...), &view) == nil {
-				s.apply(view)
+			if bytes.HasPrefix(lines.Bytes(), []byte(`data: {"name"`)) {
+				s.apply(s.readView(lines.Text()))
 			}
 		}
 		if hangUp(); ctx.Err() == nil {
 			s.moves.Add(1)
 		}
 	}
+}
+
+// readView decodes each line once for all.
+func (c *crowd) readView(line string) (view state.View) {
+	if known, ok := c.decoded.Load(line); ok {
+		return known.(state.View)
+	}
+	_ = json.Unmarshal([]byte(strings.TrimPrefix(line, "data: ")), &view) // a view that is lost shows in the figures
+	c.decoded.Store(line, view)
+	return view
 }
 
 func (s *standIn) hold(i int, view state.View) {
@@ -109,8 +120,11 @@ func (s *standIn) apply(view state.View) {
 	if was, is := held.Version > 0 && held.State != state.Closed, view.State != state.Closed; i == 0 && was != is {
 		s.limited.Add(map[bool]int64{true: 1, false: -1}[is])
 	}
+	moved := view.Generation != held.Generation
 	if s.hold(i, view); i == 0 {
-		s.askAt = time.Time{}
+		if pacedAt := s.callsAt.Add(s.pace - 20*time.Millisecond); moved || pacedAt.Before(s.askAt) {
+			s.askAt = pacedAt
+		}
 		select {
 		case s.wake <- struct{}{}:
 		default:

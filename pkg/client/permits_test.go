@@ -294,6 +294,19 @@ func TestANewGenerationDropsThePermitsAndMakesCallsLate(t *testing.T) {
 	})
 }
 
+func TestAtASlowPaceOnlyCriticalCallsAskAsSoonAsAViewComes(t *testing.T) {
+	onView(t, viewIn(state.Closed, 1), always(state.Permits{Count: 1, Valid: 5000}), func(t *testing.T, s *fakeService, b *Breaker) {
+		s.set(func() { s.pace = 2000 })
+		Must(t, b.Do(t.Context(), nothing))
+		Must(t, b.client.Flush(t.Context()))
+		s.push(b, viewIn(state.HalfOpen, 2))
+		Equal(t, "a normal call", try(t.Context(), b), "half_open after 0s")
+		Equal(t, "a critical call", try(ContextWithPriority(t.Context(), Critical), b), "made after 2ms")
+		time.Sleep(2100 * time.Millisecond)
+		Equal(t, "a normal call after the next report", try(t.Context(), b), "made after 0s")
+	})
+}
+
 func TestAPromptGrantHasEachOutcomeReportedAtOnce(t *testing.T) {
 	for prompt, want := range map[bool]int64{true: 1, false: 0} {
 		onView(t, viewIn(state.HalfOpen, 1), always(state.Permits{Count: 1}), func(t *testing.T, s *fakeService, b *Breaker) {

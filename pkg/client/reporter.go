@@ -288,7 +288,7 @@ func (c *Client) takeReport(candidates []*Breaker) (report wire.Report, breakers
 func (c *Client) deliver(report wire.Report, breakers []*Breaker) error {
 	report.Instance, report.Client = c.instance, c.link.Client
 	receipt, sent, err := c.link.Report(c.sending, c.running, report)
-	usual, parts := core.Receipt{Lost: err != nil, Sent: sent}, make(map[string]*core.Receipt, len(breakers))
+	usual, parts := core.Receipt{Lost: err != nil, Sent: sent, Pace: receipt.Pace}, make(map[string]*core.Receipt, len(breakers))
 	partOf := func(name string) *core.Receipt {
 		if parts[name] == nil {
 			parts[name] = new(usual)

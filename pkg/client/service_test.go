@@ -20,6 +20,7 @@ type fakeService struct {
 	mu sync.Mutex
 	// delay is how long each request takes.
 	delay      time.Duration
+	pace       int64
 	views      []state.View
 	configured []state.Pattern
 	// hidden keeps the views out of the snapshot, and down fails every report.
@@ -72,6 +73,7 @@ func (s *fakeService) takeReport(body io.Reader) (receipt wire.Receipt, err erro
 		return receipt, errors.New("connection refused")
 	}
 	var report wire.Report
+	receipt.Pace = s.pace
 	err = json.NewDecoder(body).Decode(&report)
 	for _, entry := range report.Entries {
 		s.entries, err = append(s.entries, entry), errors.Join(err, wire.CheckEntry(&entry))

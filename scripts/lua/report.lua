@@ -241,19 +241,22 @@ local function grant(r, repeated)
   if not m then
     return ''
   end
-  local prompt, rate, most = permits.advice(m)
-  -- The first to return would seem to be the whole fleet, and be given the parts that the others are still using.
-  local cap = m.own_rate > 0 and m.own_rate or math.huge
-  local text = string.format('%d,%.6f,%.6f', prompt, math.min(rate, cap), math.min(most, cap))
+  local text = ''
+  local given = 0
   for _, want in ipairs(r.wants) do
     -- A resend's first receipt was lost. Its permits are gone, but a probe is too rare to wait for.
     if repeated and probes.holds(r.client) and want.costs and want.costs ~= 0 then
       text = text .. string.format(' %s,%d,0,0,%s', want.priority, want.costs[1], b.state)
     elseif not repeated then
-      text = text .. string.format(' %s,%d,%d,%d,%s', want.priority, permits.ask(m, r.member, want, r.client))
+      local count, valid, wait, reason = permits.ask(m, r.member, want, r.client)
+      text = text .. string.format(' %s,%d,%d,%d,%s', want.priority, count, valid, wait, reason)
+      given = given + count
     end
   end
-  return text
+  local prompt, rate, most = permits.advice(m, given)
+  -- The first to return would seem to be the whole fleet, and be given the parts that the others are still using.
+  local cap = m.own_rate > 0 and m.own_rate or math.huge
+  return string.format('%d,%.6f,%.6f', prompt, math.min(rate, cap), math.min(most, cap)) .. text
 end
 
 -- After a wipe every client still reports the generation it last saw.

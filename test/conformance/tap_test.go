@@ -17,7 +17,6 @@ import (
 
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
-	"github.com/breakerd/breakerd/internal/state"
 	"github.com/breakerd/breakerd/internal/wire"
 )
 

@@ -315,11 +315,14 @@ export class Gate implements Reportable {
 
   private setView(view: View, at: number): void {
     if (view !== CLOSED_VIEW) [this.hadView, this.awaitsView] = [true, false];
-    if (view.version !== this.fleet.view.version) this.limiter.granted.allowAsking();
+    const newVersion = view.version !== this.fleet.view.version;
     if (view.policy) this.policy = { ...this.code.policy, ...view.policy };
     this.local.policy = this.policy.circuit;
     this.stuckTimes.setDelay(this.policy.hang_after_ms || this.policy.stuck_after_ms || this.code.policy.stuck_after_ms);
-    if (!this.fleet.setView(view, at)) return;
+    const moved = this.fleet.setView(view, at);
+    // The whole fleet hears of a view at once. If it all asked at once, a large one would swamp the service.
+    if (moved || newVersion) this.limiter.granted.allowAsking(view.state === "closed" ? 0 : this.ledger.pacedAt, !moved, at);
+    if (!moved) return;
     this.local.move("closed");
     this.alone = false;
     this.limiter.reset();
@@ -346,7 +349,7 @@ export class Gate implements Reportable {
     [granted.unused, this.reportIsOut] = [0, true];
     return {
       fields: { name: this.name, policy: this.code.reported, ...standing, ...fields }, since,
-      settle: (receipt, sentAt) => { this.settle(receipt, sentAt, { view, wants, ownPerSecond }); },
+      settle: (receipt, sentAt, pacedAt) => { this.ledger.pacedAt = pacedAt; this.settle(receipt, sentAt, { view, wants, ownPerSecond }); },
     };
   }
 
@@ -363,7 +366,7 @@ export class Gate implements Reportable {
     [this.hadView, this.awaitsView] = [true, false];
     // An answer from before the latest change of state is no answer, so the waiting calls ask again.
     if ((grant ?? sent.view).generation === fleet.view.generation) limiter.receive(sent.wants, grant, now);
-    if ((view ?? sent.view).version < fleet.view.version) limiter.granted.allowAsking();
+    if ((view ?? sent.view).version < fleet.view.version) limiter.granted.allowAsking(0, true, now);
     if (!limiter.granted.isEmpty) this.ledger.report(EACH_SECOND);
     if (sent.ownPerSecond > 0) limiter.ownPerSecond = 0;
     this.setUnheard(false, now);

@@ -17,6 +17,8 @@ export class Ledger {
   fallbacks = 0;
   urgency = NOT_DUE;
   reportedAt = -Infinity;
+  /** Just before its next report at the pace, or 0 if the service is not slowing its clients. */
+  pacedAt = 0;
   /** When a call last came, or was counted. */
   usedAt = -Infinity;
   private saidRunning = false;

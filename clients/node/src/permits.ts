@@ -81,8 +81,12 @@ export class GrantedPermits {
     this.batches.sort((a, b) => a.expires - b.expires);
   }
 
-  allowAsking(): void {
-    for (const lane of this.lanes.values()) [lane.askAt, lane.reason] = [0, undefined];
+  /** Critical calls may ask at once. Within a generation, no other is made to wait longer than it would have. */
+  allowAsking(at: number, sameGeneration: boolean, now: number): void {
+    for (const rank of at > now ? PRIORITIES.keys() : this.lanes.keys()) {
+      const lane = this.lane(rank, now);
+      [lane.askAt, lane.reason] = [rank === 0 ? 0 : Math.min(at, sameGeneration ? lane.askAt : at), undefined];
+    }
   }
 
   drop(): void {

@@ -9,6 +9,8 @@ import { Alarm, nextTurn, now, SECOND, systemClock } from "./time.js";
 const ENTRIES_PER_REPORT = 200;
 const MIN_PACE = 100;
 const MAX_PACE = 2000;
+/** This lets a report that is a little early carry the asks that waited for it. */
+const PACE_MARGIN = 20;
 
 /** How soon a breaker is to be reported on. A higher one is sooner. */
 export const NOT_DUE = 0;
@@ -21,8 +23,8 @@ export interface Entry {
   fields: Json;
   /** The time of its oldest outcome. */
   since: number;
-  /** Takes the receipt, or undefined if the report was lost. */
-  settle(receipt: Receipt | undefined, sentAt: number): void;
+  /** Takes the receipt, or undefined if the report was lost. `pacedAt` is as in the ledger. */
+  settle(receipt: Receipt | undefined, sentAt: number, pacedAt: number): void;
 }
 
 export interface Reportable {
@@ -103,7 +105,7 @@ export class Reporter {
       if (entries.length === 0 && !leaving) continue;
       if (await this.deliver(entries, leaving) || this.link.connected) continue;
       // With the service away, the rest would only pile up behind reports that fail.
-      for (const entry of this.take([...round], round)) entry.settle(undefined, 0);
+      for (const entry of this.take([...round], round)) entry.settle(undefined, 0, 0);
     } while (round.size > 0);
   }
 
@@ -136,7 +138,7 @@ export class Reporter {
     if (cause !== undefined && this.link.connected) this.log.write("warn", `a report was not counted, so local circuits cover its breakers: ${cause}`, "report");
     if (receipt) this.pace = Math.min(Math.max(receipt.pace, MIN_PACE), MAX_PACE);
     if (leaving) this.link.close();
-    for (const entry of entries) entry.settle(receipt, sentAt);
+    for (const entry of entries) entry.settle(receipt, sentAt, this.pace > MIN_PACE ? sentAt + this.pace - PACE_MARGIN : 0);
     return receipt !== undefined;
   }
 }

@@ -60,6 +60,18 @@ describe("a limited breaker", () => {
     }
   });
 
+  test("at a slow pace, asks as soon as a view comes only for critical calls", async (t) => {
+    const { service, client, breaker } = await start(t, { state: "closed" }, () => ({ count: 1 }), { generation: "generation2" });
+    const { answer } = service;
+    service.answer = (body) => ({ ...answer(body), pace_ms: 2000 });
+    await tryCall(breaker);
+    await client.flush();
+    service.push("view", view({ state: "half_open", version: 6, generation: "generation2" }));
+    await eventually(() => breaker.state !== "closed");
+    assert.deepEqual([await tryCall(breaker), await tryCall(breaker, { priority: "critical" })], ["half_open", "made"]);
+    await eventually(async () => (await tryCall(breaker)) === "made");
+  });
+
   test("takes one permit a call when it has no rate limit, and reports at once when asked to", async (t) => {
     const { service, client, breaker } = await start(t, { state: "half_open" }, () => ({ count: 1, ask_after_ms: HOUR, reason: "half_open" }), { prompt: true });
     const { answer } = service;

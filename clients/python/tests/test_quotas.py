@@ -220,3 +220,19 @@ def test_two_clients_share_one_limit_on_the_real_service(service):
         breakers = [client.breaker("quota", rate_limit="20/s", max_wait=HOUR) for client in (one, other)]
         made = sorted(pool.map(lambda n: breakers[n % 2].call(time.monotonic), range(45)))
     assert made[-1] - made[0] > 1, "more than two periods' permits were spent within one"
+
+
+def test_at_a_slow_pace_only_critical_calls_ask_as_soon_as_a_view_comes(stand_in, monkeypatch):
+    monkeypatch.setattr("breakerd._reporter.MAX_PACE", HOUR)
+    stand_in.snapshot()
+    asked = answering(stand_in, "half_open", count=1, valid_ms=HOUR * 1000)
+    answer = stand_in.on_report
+    stand_in.on_report = lambda report: answer(report) | {"pace_ms": HOUR * 1000}
+    with stand_in.connect() as client:
+        dep = client.breaker("dep")
+        dep.call(int)
+        client.flush()
+        stand_in.push("view", **view("half_open", 2))
+        eventually(lambda: dep.state == "half_open")
+        assert (refusal(dep), dep.guard(priority="critical").call(int)) == ("half_open", 0)
+        assert [want["priority"] for want in asked] == ["critical"]

@@ -50,6 +50,11 @@ function adaptive.wants_each_outcome()
   return b.state ~= 'closed' and adaptive.rate() < PROMPT_RATE
 end
 
+-- Whether the fleet is climbing back, and knows of no capacity.
+function adaptive.is_returning()
+  return b.state == 'half_open' and adaptive.rate() > 0 and memory.capacity == 0
+end
+
 -- Tells the controller that a call went without a permit.
 function adaptive.note_denial()
   load().denied = memory.denied + 1

@@ -49,11 +49,12 @@ end
 
 local function learn(c, step)
   c.lessons = min(c.lessons + 1, 2 / LEARNING)
-  -- The first calls to end are the quick ones, so the first steps are soon outweighed.
-  evidence.learn_latency(c, step, 2 / (2 + c.lessons))
+  -- The first steps miss the slow calls and some members' reports, so they are soon outweighed.
+  local share = 2 / (2 + c.lessons)
+  evidence.learn_latency(c, step, share)
   if 2 * c.ahead < AHEAD / 2 then
     c.noise = c.noise + (step.failed - c.noise) * min(2 * LEARNING, step.span * LEARNING)
-    c.traffic = c.traffic + (step.sent - c.traffic) * (c.traffic == 0 and 1 or min(1, 2 * LEARNING + step.span / LONGEST_STEP))
+    c.traffic = c.traffic + (step.sent - c.traffic) * (c.traffic == 0 and 1 or min(1, share + LEARNING + step.span / LONGEST_STEP))
   end
 end
 
@@ -97,6 +98,7 @@ function alarm.check(c, now, fleet)
     c.backlog = fleet.running
   elseif c.timed > 0 and has_levelled(c, step) then
     evidence.learn_latency(c, step, 1)
+    learn(c, step)
     c.backlog = 0
   else
     return nil

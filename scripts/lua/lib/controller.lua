@@ -138,6 +138,7 @@ end
 
 local function cut(c, now, why, rate, settle)
   if rate <= trickle(c, now) and why ~= 'backlog' then
+    c.capacity = c.capacity > TRIAL_RATE and c.capacity or 0 -- so few successes may have been luck
     return controller.stop(c, now, why)
   end
   c.why = why

@@ -3,8 +3,10 @@
 --
 -- This adds to the bucket's memory:
 --   generation, rate   those for which it was last filled
+--   called_at          when a view last called the members to ask
 --   cost               the permits that a call has lately cost
 --   rejoined, rejoin_until   the permits a second that members who are returning together gave themselves
+--   sampled_until      until when the sample of a return is full
 --   first_part         that of the first of them, which serves until some have rejoined
 local request = require('request')
 local object = require('object')
@@ -30,6 +32,10 @@ local PLENTY_SHARES = 5
 local LONGEST_HORIZON = 1000
 local LONGEST_PROBE_WAIT = 1000
 local REJOIN_TIME = 3
+local BUSY_TRICKLE = 20
+-- From this pace on, so many members a second are in the sample.
+local SAMPLED_PACE = 500
+local SAMPLES = 400
 -- A disconnected member may keep to this much of an equal part, and the rest goes by demand.
 local EQUAL_PART = 0.25
 local SLOWEST_OWN_RATE = 0.5
@@ -71,6 +77,13 @@ function permits.note_own_rate(m, per_second, has_stopped)
   end
 end
 
+-- Members that wait in a long line, made for a lower rate, are called back by a new view. That costs a large fleet much,
+-- so it is not done while they are still answering the last, nor for a trickle that has askers enough.
+local function must_call_back(k)
+  local outgrown = supply.rate > 1.5 * k.rate and max(k.normal, k.background, k.critical) > now() + 0.5
+  return outgrown and now() > k.called_at + request.pace / 1000 and (b.state ~= 'open' or k.rate < BUSY_TRICKLE * supply.cost)
+end
+
 -- Works out the supply, and fills the bucket. It has no rate if only window mode's probes limit the breaker.
 local function open_bucket()
   local k = load()
@@ -89,9 +102,9 @@ local function open_bucket()
     local since = now() < k.rejoin_until and now() or max(b.since / 1000, k.at)
     bucket.set(k, since, supply, b.state == 'open' and 0 or 1)
   end
-  -- Members that wait in a long line, made for a lower rate, are called back by a new view.
-  if k.generation ~= b.generation or supply.rate > 1.5 * k.rate and max(k.normal, k.background, k.critical) > now() + 0.5 then
+  if k.generation ~= b.generation or must_call_back(k) then
     request.changed = request.changed or k.generation == b.generation
+    k.called_at = now()
     bucket.reset_lines(k)
   end
   k.generation = b.generation
@@ -232,8 +245,18 @@ function permits.take_back(count)
   quota.refund(count)
 end
 
--- What a member should do for itself: 1 to report each outcome at once; and its own rate and the most that it may reach.
-function permits.advice(m)
+-- At a slow pace, a return would wait that long for its first outcomes. So some who have just got permits report theirs at once.
+local function joins_sample()
+  if request.pace < SAMPLED_PACE or not adaptive.is_returning() or memory.sampled_until > now() + 0.1 then
+    return false
+  end
+  memory.sampled_until = max(memory.sampled_until, now()) + 1 / SAMPLES
+  return true
+end
+
+-- What a member that was given so many permits should do for itself: 1 to report each outcome at once;
+-- and its own rate and the most that it may reach.
+function permits.advice(m, given)
   if b.state == 'open' and quota.limit() == 0 then
     return 1, 0, 0
   end
@@ -246,7 +269,7 @@ function permits.advice(m)
     rate = max(SLOWEST_OWN_RATE, part * adaptive.rate()) * (quota.limit() > 0 and max(1, load().cost) or 1)
     rate = most > 0 and min(rate, most) or rate
   end
-  return adaptive.wants_each_outcome() and 1 or 0, rate, most
+  return (adaptive.wants_each_outcome() or given > 0 and joins_sample()) and 1 or 0, rate, most
 end
 
 function permits.save()

@@ -317,9 +317,11 @@ class Engine:
         if view.policy is not None:
             self.rules, self._answered = read_rules(view.policy, self._code), True
             self._circuit.rules, self._running.check_at = self.rules.circuit, now
-        if view.version != held.version:
-            self.permits.let_all_ask()
-        if not same or held.generation not in ("", self._view.generation):
+        same = same and held.generation in ("", self._view.generation)
+        if not same or view.version != held.version:
+            # The whole fleet hears of a view at once. If it all asked at once, a large one would swamp the service.
+            self.permits.let_all_ask(0 if view.state == CLOSED else self.outbox.paced_at, same)
+        if not same:
             self._fleet_turn += 1
             self.outbox.make_late()
             self._circuit.move(CLOSED)

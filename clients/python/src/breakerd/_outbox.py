@@ -30,6 +30,8 @@ class Outbox:
         self.used_at = -math.inf
         # When a report is due even if nothing happens.
         self.report_at = 0.0
+        # Just before the next report at the pace, or 0 if the service is not slowing its clients.
+        self.paced_at = 0.0
         self.sent, self._sent_at = Condition(), 0.0
 
     def counts(self, now: float) -> Counts:

@@ -253,9 +253,11 @@ class Permits:
         self.serve(now)
         self.refuse_hopeless(now)
 
-    def let_all_ask(self) -> None:
+    def let_all_ask(self, at: float, same_generation: bool) -> None:
+        """Critical calls may ask at once. Within a generation, no other is made to wait longer than it would have."""
         for lane in self.lanes:
-            lane.ask_at, lane.reason = 0, ""
+            lane.ask_at, lane.reason = min(at, lane.ask_at) if same_generation else at, ""
+        self.lanes[0].ask_at = 0
 
     def forget(self, now: float) -> None:
         """Drops the permits held, and the demand so far."""

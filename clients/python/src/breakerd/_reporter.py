@@ -21,6 +21,8 @@ from ._view import read_view
 ENTRIES_PER_REPORT = 200
 # The range of times between reports that the service can ask for.
 MIN_PACE, MAX_PACE = 0.1, 2.0
+# This lets a report that is a little early carry the asks that waited for it.
+PACE_MARGIN = 0.02
 
 
 class Reporter:
@@ -124,6 +126,7 @@ class Reporter:
         if cause and self._link.connected:
             self._log.write(logging.WARNING, "%s; local circuits cover its breakers", self.trouble, per_minute=1)
         for engine in engines:
+            engine.outbox.paced_at = sent_at + self._pace - PACE_MARGIN if self._pace > MIN_PACE else 0
             engine.take_receipt(
                 not lost and engine.name not in rejected, views.get(engine.name), grants.get(engine.name), sent_at
             )

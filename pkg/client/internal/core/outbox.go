@@ -10,6 +10,8 @@ const (
 	outboxLimit = 4000
 	// slowPace is the time between reports that have no starts or outcomes, and that from a lost report to the next.
 	slowPace = 1000
+	// paceMargin lets a report that is a little early carry the asks that waited for it.
+	paceMargin = 20
 	// idleAfter is how long after its last call a breaker is reported as idle.
 	idleAfter = 30_000
 )
@@ -24,6 +26,8 @@ type outbox struct {
 	// announce asks for a report even with nothing to count. So does retryAt, once it has come.
 	announce bool
 	retryAt  int64
+	// pacedAt is just before the next report at the pace, or 0 if the service is not slowing its clients.
+	pacedAt int64
 	// sending is set while a report is out.
 	sending bool
 

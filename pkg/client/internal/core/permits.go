@@ -179,12 +179,17 @@ func (p *permits) expire(now int64) {
 // drop forgets the permits of a generation that has ended.
 func (p *permits) drop() {
 	p.held, p.unused, p.reviewDue = nil, 0, true
-	p.allowAsking()
 }
 
-func (p *permits) allowAsking() {
+// allowAsking lets critical calls ask at once, and the others at a time. Within a generation, none is made to wait longer than it would have.
+func (p *permits) allowAsking(at int64, sameGeneration bool) {
 	for i := range p.lanes {
-		p.lanes[i].askAt, p.lanes[i].reason = 0, ""
+		l := &p.lanes[i]
+		if l.reason = ""; state.Priorities[i] == state.Critical {
+			l.askAt = 0
+		} else if !sameGeneration || at < l.askAt {
+			l.askAt = at
+		}
 	}
 }
 

@@ -64,10 +64,10 @@ func (b *Breaker) TakeReport(now int64) (e state.Entry, since int64, ok bool) {
 type Receipt struct {
 	// Lost says that no good answer came, and Rejected that the service would not count this breaker.
 	Lost, Rejected bool
-	// Sent is when the attempt that was answered began.
-	Sent  int64
-	View  *state.View
-	Grant *state.Grant
+	// Sent is when the attempt that was answered began, and Pace the time that the service wants between reports.
+	Sent, Pace int64
+	View       *state.View
+	Grant      *state.Grant
 }
 
 // Receive ends what TakeReport began.
@@ -76,6 +76,9 @@ func (b *Breaker) Receive(now int64, r Receipt) {
 	o.sending, b.askingSince, b.unheard = false, 0, r.Lost || r.Rejected
 	if !b.unheard {
 		b.viewed, b.permits.spentOwn = true, b.permits.spentOwn && !o.sentOwnRate
+	}
+	if o.pacedAt = 0; r.Pace > wire.MinPace.Milliseconds() {
+		o.pacedAt = o.sentAt + min(r.Pace, wire.MaxPace.Milliseconds()) - paceMargin
 	}
 	if r.Lost {
 		o.retryAt = now + slowPace

@@ -49,10 +49,16 @@ func (b *Breaker) setView(next state.View, arrived int64) {
 	if next.Policy != (state.ClientPolicy{}) {
 		b.policy = next.Policy
 	}
-	if next.Version != held.Version {
-		b.permits.allowAsking()
+	same = same && (held.Generation == "" || next.Generation == held.Generation)
+	if !same || next.Version != held.Version {
+		// The whole fleet hears of a view at once. If it all asked at once, a large one would swamp the service.
+		askAt := b.outbox.pacedAt
+		if next.State == state.Closed {
+			askAt = 0
+		}
+		b.permits.allowAsking(askAt, same)
 	}
-	if !same || held.Generation != "" && next.Generation != held.Generation {
+	if !same {
 		b.epoch++
 		b.outbox.makeLate()
 		b.permits.drop()
