@@ -4,8 +4,10 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -160,14 +162,25 @@ func TestAnInstanceThatSucceedsInAnOutageKeepsCalling(t *testing.T) {
 	})
 }
 
-func TestALargeFleetAtTheSlowestPaceIsSoonBackFromAnOutage(t *testing.T) {
+func TestALargeFleetAtTheSlowestPaceDoesNotStampedeAndIsSoonBackFromAnOutage(t *testing.T) {
 	onFleet(t, func(f fleet) {
 		const demand = 2000
 		instances := f.join("web", 400, adaptive)
 		f.SlowReports()
 		f.run(instances, 1, demand, 5*time.Second, healthy)
+		var reports [50]atomic.Int64
+		began := time.Now()
+		f.Intercept(func(replica http.Handler) http.Handler {
+			return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				reports[min(time.Since(began)/(250*time.Millisecond), 49)].Add(1)
+				replica.ServeHTTP(w, r)
+			})
+		})
 		f.run(instances, 2, demand, 5*time.Second, func(call simulate.Call) simulate.Fate { return simulate.Failing(call, 1) })
 		Equal(f, "state in the outage", f.Peek("dep").State, state.Open)
+		for i := range 20 {
+			atMost(f, "reports in a quarter of a second", reports[i].Load(), 260)
+		}
 		atMost(f, "time to the last refusal", f.run(instances, 3, demand, 10*time.Second, healthy).lastRefusal, 6*time.Second)
 		Equal(f, "state", f.Peek("dep").State, state.Closed)
 	})
