@@ -60,7 +60,11 @@ func printIncidents(out io.Writer, page protocol.Incidents) error {
 		if i.Shadow {
 			worst += " (shadow)"
 		}
-		t.row(i.ID, i.Breaker, clock(i.StartedAt), length, worst, string(i.Cause),
+		cause := string(i.Cause)
+		if i.Cause == protocol.Throttled { // on-call would look for 429s
+			cause = "limited"
+		}
+		t.row(i.ID, i.Breaker, clock(i.StartedAt), length, worst, cause,
 			strconv.FormatInt(i.Failed, 10), strconv.FormatInt(i.Refused, 10), cmp.Or(i.Kinds.String(), "-"))
 	}
 	err := t.flush()

@@ -15,6 +15,7 @@ var limitCauses = map[state.Cause]string{
 	state.ByBacklog:        "calls were queueing",
 	state.ByStuckCalls:     "calls got no answer",
 	state.ByLocalCircuits:  "most instances were locally open",
+	state.Forced:           "it is climbing back from an override",
 }
 
 // isLimited reports whether adaptive mode is holding the fleet to a rate.
@@ -28,9 +29,12 @@ func rateLimit(b *protocol.Breaker) state.Rate {
 
 func limitWords(b *protocol.Breaker) string {
 	if !isLimited(b) {
-		return "none"
+		return "none set by adaptive mode"
 	}
 	words := protocol.FormatRate(b.Adaptive.Limit) + " calls a second for the whole fleet"
+	if strings.HasPrefix(words, "1 ") {
+		words = "1 call a second for the whole fleet"
+	}
 	if cause, known := limitCauses[b.Adaptive.LimitedBy]; known {
 		words += ", because " + cause
 	}

@@ -148,7 +148,7 @@ func nextByItself(b *protocol.Breaker) string {
 	case b.Override != nil:
 		return "expires in " + protocol.Roughly(b.Override.ExpiresAt.Sub(b.Now))
 	case isLimited(b) && b.NextProbe == 0:
-		return fmt.Sprintf("held to %s/s of %s/s", protocol.FormatRate(b.Adaptive.Limit), protocol.FormatRate(b.Adaptive.Demand))
+		return fmt.Sprintf("held to %s/s of %s/s wanted", protocol.FormatRate(b.Adaptive.Limit), protocol.FormatRate(b.Adaptive.Demand))
 	case b.State == state.Open, b.NextProbe > 0:
 		return "probe in " + protocol.Roughly(state.Duration(b.NextProbe))
 	case len(b.Probes.InFlight) > 0:

@@ -61,7 +61,7 @@ func show(out io.Writer, service *apiclient.Service, b *protocol.Breaker) error 
 	if rateLimit(b) > 0 {
 		t.row("Quota", quotaWords(b))
 	}
-	t.row("Window", fmt.Sprintf("the rules see %d succeeded, %d failed (%g%%), %d slow, %d ignored, %d refused, %d stale",
+	t.row("Window", fmt.Sprintf("the rules see %d succeeded, %d failed (%g%%), %d slow, %d ignored, %d refused, and leave out %d from before the last change of state",
 		w.Successes, w.Failures, w.FailurePercent, w.Slow, w.Ignored, w.Refused, w.Stale))
 	if len(b.Recent.Kinds) > 0 {
 		t.row("Kinds", b.Recent.Kinds.String())

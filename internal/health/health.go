@@ -40,7 +40,7 @@ func gather(b *store.Breaker) *facts {
 	f.shadow = f.policy[state.Shadow] != 0 && !b.Forced
 	f.series = Series(b.Series()).Since(b.Now - max(store.SeriesMemory, trippedWindows*f.window))
 	f.span = f.window
-	if len(f.series.Since(b.Now-f.span)) == 0 && b.State != state.Closed && !b.Forced && b.Trip != nil && b.Trip.Cause != state.Forced {
+	if len(f.series.Since(b.Now-f.span)) == 0 && f.mayStillBeDown() {
 		f.span *= trippedWindows
 	}
 	f.fresh = f.series.Since(b.Now - f.span)
@@ -48,6 +48,13 @@ func gather(b *store.Breaker) *facts {
 	// Calls that were stuck and have since ended are counted as what they came to.
 	f.sum.stuck = min(f.sum.stuck, b.Votes.Stuck)
 	return f
+}
+
+// mayStillBeDown reports whether a breaker with no fresh counts has tripped on evidence that silence does not undo.
+// An overload is undone: it ends when the callers stop.
+func (f *facts) mayStillBeDown() bool {
+	overloaded := f.State == state.HalfOpen && f.adaptive()
+	return f.State != state.Closed && !overloaded && !f.Forced && f.Trip != nil && f.Trip.Cause != state.Forced
 }
 
 // Assess returns a breaker's condition. It names instances only if the members were read.

@@ -71,6 +71,14 @@ func TestHealthSaysWhetherCallsAreLostAndWhatHappensNext(t *testing.T) {
 			w.Send(Calls("a", 0, 20))
 			w.Pass(2 * time.Minute)
 		}, verdict{protocol.Down, protocol.Tripped, 100}, []string{"20 of 20 calls failed in the last 10m", "No call has finished for 1m59s"}},
+		{"an overload whose callers have all stopped", func(w *World) {
+			w.SetPolicy("adaptive=true")
+			each(w, 3, Counted("a", state.Counts{Started: 1000, Successes: 1000}))
+			w.Send(Calls("a", 0, 700))
+			w.Send(Calls("a", 300, 0))
+			Equal(w.T, "state", w.Read().State, state.HalfOpen)
+			w.Pass(time.Minute)
+		}, verdict{protocol.Unknown, protocol.FewCalls, 0}, []string{"It was degraded at the last count"}},
 		{"an idle breaker, after an override", func(w *World) {
 			w.Done(w.Force(w.T.Context(), w.By("bob", "drill"), state.Open, 4000))
 			w.Pass(9 * time.Minute)

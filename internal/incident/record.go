@@ -163,6 +163,9 @@ func (r *Record) count(b *store.Breaker, periods health.Series) {
 func (r *Record) noteCause(b *store.Breaker, c protocol.Condition, before *protocol.Incident) {
 	// Refusals just after an override are its doing. Failures are a trouble of their own, and the one to tell on-call of.
 	failing := r.Failed > before.Failed || c.Hanging > 0
+	if r.Cause == "" && !failing && b.Trip != nil && b.Trip.Cause == state.Forced {
+		c.Trouble = protocol.ForcedOpen // it ended before enough calls were refused to begin an incident
+	}
 	afterOverride := r.Cause == protocol.ForcedOpen && c.Trouble != protocol.ForcedOpen
 	if afterOverride && !failing {
 		return

@@ -199,6 +199,17 @@ func TestAnOverrideAndTheOutageAfterItAreBothCauses(t *testing.T) {
 	Contains(t, got.Summary, "Forced open by bob: drill", "1 failed (timeout 1)")
 }
 
+func TestRefusalsThatFollowAnOverrideAreItsDoing(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	w.SetPolicy("adaptive=true")
+	w.run(1, calls("a", 10, 0))
+	w.Done(w.Force(t.Context(), w.By("bob", "drill"), state.Open, 1000))
+	w.Pass(2 * time.Second)
+	w.run(3, tenRefused())
+	Equal(t, "its cause", w.only().Cause, protocol.ForcedOpen)
+}
+
 func TestAQuietBreakersIncidentRunsOnTheClock(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")

@@ -3,6 +3,7 @@ package protocol
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -68,7 +69,7 @@ func ExplainEvent(e state.Event) string {
 	case state.PolicyFileChanged:
 		return "policy from the config file: " + cmp.Or(e.Detail, "none")
 	case state.ByLocalCircuits:
-		return fmt.Sprintf("%d of %s had stopped their own calls%s", e.FailingMembers, Plural(e.Members, "instance"), Aside(e.Kinds))
+		return fmt.Sprintf("%d of %s had stopped their own calls%s", e.FailingMembers, Plural(e.Members, "instance"), strings.Replace(Aside(e.Kinds), "(", "after failures (by kind: ", 1))
 	default:
 		return string(e.Cause) + by
 	}

@@ -64,7 +64,7 @@ end
 function adaptive.follow_circuit()
   local limited = request.adaptive and b.state ~= 'closed' and b.forced == 0
   if limited and load().rate == 0 then
-    controller.resume(memory, now(), b.state == 'open')
+    controller.resume(memory, now(), b.state == 'open', string.find(b.trip, '^%d+|%a+|%a+|forced|') ~= nil)
     request.changed = request.changed or b.ends_at > 0
     b.ends_at = 0
   elseif not limited and string.find(b.controller, '"rate"', 1, true) and load().rate > 0 then

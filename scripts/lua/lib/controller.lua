@@ -123,10 +123,10 @@ local function start_return(c, now)
   return 'half_open'
 end
 
--- Takes over a circuit that something else has opened, or made half-open.
-function controller.resume(c, now, open)
+-- Takes over a circuit that something else has opened, or made half-open. forced says that an override opened it.
+function controller.resume(c, now, open, forced)
   local since = c.since
-  controller.stop(c, now, c.why ~= 0 and c.why or 'failure_percent')
+  controller.stop(c, now, forced and 'forced' or c.why ~= 0 and c.why ~= 'forced' and c.why or 'failure_percent')
   c.since = open and since > 0 and since or now
   return open or start_return(c, now)
 end
