@@ -178,14 +178,16 @@ local function doubts_queue(c, now, step, slow)
   if not slow or c.peak == 0 then
     c.peak = max(c.goodput, c.capacity)
   end
-  local fallen = slow and c.goodput <= max(FALLEN * c.peak, 1.1 * trickle(c, now))
+  local draining = c.good > 1.5 * c.started + sqrt(c.good)
+  local fallen = slow and not draining and c.goodput <= max(FALLEN * c.peak, 1.1 * trickle(c, now))
   c.fell_at = not fallen and 0 or c.fell_at > 0 and c.fell_at or now
   return fallen and now - c.fell_at > 1 + step.latency / 2
 end
 
 -- A queue that is sent half of what it serves is gone within twice its wait.
 local function begin_trial(c, now, step, fleet)
-  local to = cut(c, now, 'backlog', c.goodput / 2, 2 * step.latency + fleet.lag)
+  local wait = max(step.latency, fleet.running / max(c.goodput, 1))
+  local to = cut(c, now, 'backlog', min(c.rate, c.goodput / 2), 2 * wait + fleet.lag)
   c.on_trial = step.latency
   return to
 end
