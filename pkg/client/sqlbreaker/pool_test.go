@@ -8,10 +8,12 @@ import (
 	"net/http"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
 	. "github.com/breakerd/breakerd/internal/testenv"
 	"github.com/breakerd/breakerd/pkg/client"
+	"github.com/breakerd/breakerd/pkg/client/clienttest"
 	"github.com/breakerd/breakerd/pkg/client/internal/adapter"
 	"github.com/breakerd/breakerd/pkg/client/sqlbreaker"
 )
@@ -95,6 +97,32 @@ func TestAStatementOfSeveralStepsMeetsTheRampOnce(t *testing.T) {
 		}
 		if admitted < 900 || admitted > 1300 { // nine standard deviations
 			t.Fatalf("halfway up the ramp 55%% should be admitted, and %d of 2000 were", admitted)
+		}
+	})
+}
+
+// slowToReset is a database whose pooled connections take a while to be made ready again.
+type slowToReset struct{ database }
+
+func (d *slowToReset) Connect(context.Context) (driver.Conn, error) {
+	return slowSession{&session{database: &d.database}}, nil
+}
+
+type slowSession struct{ *session }
+
+func (slowSession) ResetSession(context.Context) error {
+	time.Sleep(time.Second)
+	return nil
+}
+
+func TestASlowResetLeavesItsPlaceInTheBulkheadToItsStatement(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := clienttest.NewBreaker(t, "db", client.WithPolicy(client.Policy{MaxConcurrent: 1}))
+		db := sql.OpenDB(sqlbreaker.Wrap(b.Breaker, &slowToReset{}))
+		defer db.Close()
+		for range 20 {
+			_, err := db.Exec("x")
+			Must(t, err)
 		}
 	})
 }

@@ -41,9 +41,9 @@ func afterReset[T any](ctx context.Context, c *conn, work func(context.Context) 
 func (c *conn) upkeep(ctx context.Context, work func(context.Context) error) error {
 	workCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	finished := make(chan struct{})
-	defer close(finished)
-	defer time.AfterFunc(slowUpkeep, func() {
+	finished, released := make(chan struct{}), make(chan struct{})
+	slow := time.AfterFunc(slowUpkeep, func() {
+		defer close(released)
 		permit, err := c.connector.breaker.Allow(adapter.Paid(adapter.MustRun(ctx)))
 		if err != nil {
 			return
@@ -57,6 +57,12 @@ func (c *conn) upkeep(ctx context.Context, work func(context.Context) error) err
 			cancel()
 		}
 		permit.Finish(client.Ignored)
-	}).Stop()
+	})
+	defer func() {
+		close(finished)
+		if !slow.Stop() {
+			<-released // or the statement that follows could find the bulkhead full
+		}
+	}()
 	return work(workCtx)
 }
