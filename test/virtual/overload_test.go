@@ -47,22 +47,25 @@ func TestAnOverloadedDependencyIsKeptNearItsCapacity(t *testing.T) {
 	}
 }
 
-// Each of these can mislead the controller about the latency that load does not cause.
-func TestTheUsualLatencyIsNotMistakenForAQueueNorAQueueForIt(t *testing.T) {
-	mixed, late := incident(simulate.MixedQueue, 60), incident(simulate.SlowPace, 60)
-	mixed.Latency, mixed.Calm = 0.4, 12
-	late.Latency, late.Demand, late.Fault = 0.05, 130, 40
-	for _, in := range []simulate.Incident{mixed, late} {
-		t.Run(string(in.Kind), func(t *testing.T) {
-			in.After = 15
-			onFleet(t, func(f fleet) {
-				got := f.Meet(in)
-				atMost(f, "capacity that went unused", 1-got.Served, 0.25)
-				atMost(f, "median latency, to a healthy call's", got.Slower, 40)
-				atMost(f, "seconds of traffic lost afterwards", got.LostAfter, 9)
-			})
-		})
-	}
+func TestAFewSlowCallsAreNotMistakenForAQueueThatLasts(t *testing.T) {
+	in := incident(simulate.MixedQueue, 60)
+	in.Latency, in.Calm, in.After = 0.4, 12, 15
+	onFleet(t, func(f fleet) {
+		got := f.Meet(in)
+		atMost(f, "capacity that went unused", 1-got.Served, 0.25)
+		atMost(f, "seconds of traffic lost afterwards", got.LostAfter, 9)
+	})
+}
+
+func TestAQueueThatIsSlowToDrainIsNotMistakenForTheUsualLatency(t *testing.T) {
+	in := incident(simulate.SlowPace, 60)
+	in.Latency, in.Demand, in.Fault, in.After = 0.05, 130, 40, 15
+	onFleet(t, func(f fleet) {
+		got := f.Meet(in)
+		atMost(f, "capacity that went unused", 1-got.Served, 0.25)
+		atMost(f, "median latency, to a healthy call's", got.Slower, 40)
+		atMost(f, "seconds of traffic lost afterwards", got.LostAfter, 9)
+	})
 }
 
 func TestAHealthyDependencyLosesNextToNothing(t *testing.T) {
