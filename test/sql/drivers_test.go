@@ -70,7 +70,7 @@ func TestOnMariaDB(t *testing.T) {
 		server: StartMariaDB(t), oneArgument: "SELECT ?", badLogin: "1045",
 		lock: "UPDATE stock SET n = 3", blocked: "SET STATEMENT innodb_lock_wait_timeout = 0 FOR UPDATE stock SET n = 2", lockKind: "sql_1205",
 		failures: map[string]string{
-			"SET STATEMENT max_statement_time = 0.001 FOR SELECT count(*) FROM seq_1_to_10000000000 WHERE seq % 7 = 9": "sql_1969",
+			"SET STATEMENT max_statement_time = 0.200 FOR SELECT count(*) FROM seq_1_to_10000000000 WHERE seq % 7 = 9": "sql_1969",
 			"SET max_heap_table_size = 16384; CREATE TEMPORARY TABLE tiny ENGINE=MEMORY SELECT * FROM seq_1_to_100000": "sql_1114",
 			// Only MySQL gives this number of itself.
 			"SIGNAL SQLSTATE 'HY000' SET MYSQL_ERRNO = 3024": "sql_3024",
