@@ -31,10 +31,7 @@ func limitWords(b *protocol.Breaker) string {
 	if !isLimited(b) {
 		return "none set by adaptive mode"
 	}
-	words := protocol.FormatRate(b.Adaptive.Limit) + " calls a second for the whole fleet"
-	if strings.HasPrefix(words, "1 ") {
-		words = "1 call a second for the whole fleet"
-	}
+	words := protocol.CallsPerSecond(b.Adaptive.Limit) + " for the whole fleet"
 	if cause, known := limitCauses[b.Adaptive.LimitedBy]; known {
 		words += ", because " + cause
 	}

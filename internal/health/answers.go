@@ -244,8 +244,8 @@ func (f *facts) next(c *protocol.Condition) string {
 	case wait > 0 && f.adaptive():
 		return "The dependency asked for a wait, so the next call is in " + roughly(wait) + "."
 	case f.Controller.Rate > 0:
-		limit := protocol.FormatRate(f.Controller.Rate)
-		return fmt.Sprintf("The fleet %s held to %s %s a second, and more as they succeed.", f.tense("is", "would be"), limit, map[bool]string{true: "call", false: "calls"}[limit == "1"])
+		limit := protocol.CallsPerSecond(f.Controller.Rate)
+		return fmt.Sprintf("The fleet %s held to %s, and more as they succeed.", f.tense("is", "would be"), limit)
 	case wait > 0:
 		return "Next probe in " + roughly(wait) + "."
 	}

@@ -3,7 +3,6 @@ package protocol
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/breakerd/breakerd/internal/state"
@@ -69,7 +68,11 @@ func ExplainEvent(e state.Event) string {
 	case state.PolicyFileChanged:
 		return "policy from the config file: " + cmp.Or(e.Detail, "none")
 	case state.ByLocalCircuits:
-		return fmt.Sprintf("%d of %s had stopped their own calls%s", e.FailingMembers, Plural(e.Members, "instance"), strings.Replace(Aside(e.Kinds), "(", "after failures (by kind: ", 1))
+		text := fmt.Sprintf("%d of %s had stopped their own calls", e.FailingMembers, Plural(e.Members, "instance"))
+		if len(e.Kinds) > 0 {
+			text += fmt.Sprintf(" after failures (by kind: %s)", e.Kinds)
+		}
+		return text
 	default:
 		return string(e.Cause) + by
 	}
@@ -115,6 +118,14 @@ func Aside(kinds state.Kinds) string {
 		return ""
 	}
 	return " (" + kinds.String() + ")"
+}
+
+// CallsPerSecond writes a rate with its unit.
+func CallsPerSecond(rate float64) string {
+	if text := FormatRate(rate); text != "1" {
+		return text + " calls a second"
+	}
+	return "1 call a second"
 }
 
 // Plural writes a count with its noun.

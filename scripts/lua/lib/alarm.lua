@@ -26,6 +26,7 @@ local GROWTH = 1.3
 local PLATEAU = 5
 -- Over fewer successes than this, a slower dependency can look like a queue by chance.
 local QUEUED_CALLS = 12
+-- Calls in a queue take at least this many times their typical latency.
 local SLOWER = 1.35
 local LEARNING = 0.05
 -- With fewer lessons than this the usual latency may be too short, and calls that end as fast as they start correct it.

@@ -6,8 +6,8 @@
 --   called_at          when a view last called the members to ask
 --   cost               the permits that a call has lately cost
 --   rejoined, rejoin_until   the permits a second that members who are returning together gave themselves
---   sampled_until      until when the sample of a return is full
 --   first_part         that of the first of them, which serves until some have rejoined
+--   sampled_until      until when the sample of a return is full
 local request = require('request')
 local object = require('object')
 local bucket = require('bucket')
@@ -32,8 +32,9 @@ local PLENTY_SHARES = 5
 local LONGEST_HORIZON = 1000
 local LONGEST_PROBE_WAIT = 1000
 local REJOIN_TIME = 3
+-- A trickle of so many calls a second has askers enough for any rise.
 local BUSY_TRICKLE = 20
--- From this pace on, so many members a second are in the sample.
+-- From this pace on, so many members a second report the first outcomes of a return at once.
 local SAMPLED_PACE = 500
 local SAMPLES = 400
 -- A disconnected member may keep to this much of an equal part, and the rest goes by demand.
